@@ -1,0 +1,47 @@
+"""One log format for every process, in which no key ever appears."""
+
+import logging
+import os
+import re
+
+_SECRET_NAME = re.compile(r"KEY|SECRET|TOKEN|PASSWORD")
+_SHORTEST_SECRET = 8  # hiding a shorter value would garble ordinary words
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
+_OURS = ("agent", "bridge", "model_layer", "web", "__main__")
+
+_secrets: set[str] = set()
+
+
+def configure() -> None:
+    """Log to standard error: our own lines from INFO up, and libraries' from WARNING up."""
+    _secrets.update(value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
+    verbose = os.environ.get("NEVERMUTE_LOG", "").strip().lower() == "debug"
+    logging.basicConfig(
+        level=logging.INFO if verbose else logging.WARNING, handlers=[handler], force=True
+    )
+    for name in _OURS:
+        logging.getLogger(name).setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+def hide(secret: str) -> None:
+    """Keep a secret out of the log although its variable's name does not give it away."""
+    _secrets.add(secret)
+
+
+def redact(text: str) -> str:
+    for secret in _secrets:
+        if len(secret := secret.strip()) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return _URL_PASSWORD.sub("***", text)
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        # Text from a visitor or a provider must not forge a line or drive the terminal.
+        return _CONTROL.sub(" ", super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))

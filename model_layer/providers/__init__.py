@@ -1,0 +1,1 @@
+"""Wire formats. Nothing outside the model layer imports these."""
