@@ -1,0 +1,1 @@
+"""Turns downloaded files in `raw` into what an engine loads, in `ready`, without PyTorch."""
