@@ -79,7 +79,8 @@ def _add_weights(writer: gguf.GGUFWriter, config: dict[str, Any], file: Path) ->
 
 
 def _read_weights(file: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    for key, tensor in sorted(safetensors.deserialize(file.read_bytes())):
+    tensors = safetensors.deserialize(file.read_bytes())  # type: ignore[no-untyped-call]
+    for key, tensor in sorted(tensors):
         if tensor["dtype"] != "BF16":
             raise ValueError(f"{key} is {tensor['dtype']}, where BF16 was expected")
         # NumPy has no bfloat16, which is the upper half of a float32.

@@ -1,0 +1,48 @@
+"""Serves local models through OpenAI-compatible routes, on a socket that it inherits."""
+
+import argparse
+import signal
+import socket
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from agent import logs
+from agent.local.app import create_app
+from agent.local.catalog import CATALOG
+from agent.local.shelf import Shelf
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Let a signal end the process at once: there is nothing to save, and inference is slow."""
+        yield
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m agent.local", description=__doc__)
+    parser.add_argument("--fd", type=int, required=True, help="a listening loopback socket")
+    parser.add_argument("names", nargs="+", choices=CATALOG, metavar="NAME", help="%(choices)s")
+    arguments = parser.parse_args()
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    logs.configure()
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # jieba and cn2an warn of what no user can change.
+
+    listener = socket.socket(fileno=arguments.fd)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    shelf = Shelf()
+    shelf.stock(arguments.names)  # Meanwhile, requests wait in the socket's queue.
+    config = uvicorn.Config(
+        create_app(shelf), log_config=None, access_log=False, lifespan="off", ws="none"
+    )
+    _Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    main()

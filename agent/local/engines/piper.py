@@ -1,0 +1,31 @@
+"""A fast English voice."""
+
+import json
+from pathlib import Path
+
+from piper.config import PiperConfig
+from piper.voice import PiperVoice
+
+from agent.local import audio
+from agent.local.audio import Samples
+from agent.local.engines import english
+from agent.local.engines.voice import Voice, open_session
+from model_layer.language import Language
+
+_MODEL_FILE = "en_US-ljspeech-medium.onnx"
+
+
+class Piper(Voice):
+    def __init__(self, folder: Path) -> None:
+        config = PiperConfig.from_dict(json.loads((folder / f"{_MODEL_FILE}.json").read_bytes()))
+        self._piper = PiperVoice(session=open_session(folder / _MODEL_FILE), config=config)
+        super().__init__(greeting="Hello.")
+
+    def _phonemize(self, sentence: str, language: Language) -> str:
+        return english.phonemize(sentence)
+
+    def _synthesize(self, phonemes: str, voice: str, language: Language) -> Samples:
+        known = [phoneme for phoneme in phonemes if phoneme in self._piper.config.phoneme_id_map]
+        samples = self._piper.phoneme_ids_to_audio(self._piper.phonemes_to_ids(known))
+        assert not isinstance(samples, tuple)  # It is one only when alignments are asked for.
+        return audio.resample(samples, self._piper.config.sample_rate, audio.SPEECH_RATE)

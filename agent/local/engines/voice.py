@@ -1,0 +1,58 @@
+"""What the voices share: text goes in, and 24 kHz PCM comes out, a sentence at a time."""
+
+import re
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from agent.local import audio
+from agent.local.audio import Samples
+from agent.local.engines.runtime import THREADS, Lane
+from model_layer.language import Language, language_of
+
+_SENTENCE_END = re.compile(r"(?<=[。！？；\n])|(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s")
+_MOST_PHONEMES = 510  # Kokoro's limit. It also bounds Piper's memory.
+_MOMENT_OF_SILENCE = np.zeros(audio.SPEECH_RATE // 10, np.float32)
+_ERRORS_ONLY = 3
+
+
+def open_session(model_file: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ERRORS_ONLY
+    options.intra_op_num_threads = THREADS
+    # Busy waiting would take cores from the other models.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model_file, options, providers=["CPUExecutionProvider"])
+
+
+class Voice(ABC):
+    def __init__(self, greeting: str) -> None:
+        """`greeting` is spoken to nobody, because the first run is slow."""
+        self._lane = Lane()
+        list(self._sentences(greeting, "default"))
+
+    async def speak(self, text: str, voice: str) -> AsyncIterator[bytes]:
+        """Yields at least once: a client takes a reply with no audio for a failure."""
+        sentences = self._sentences(text, voice)
+        samples: Samples | None = await self._lane.run(lambda: next(sentences, _MOMENT_OF_SILENCE))
+        while samples is not None:
+            yield audio.to_pcm(samples)
+            samples = await self._lane.run(lambda: next(sentences, None))
+
+    def _sentences(self, text: str, voice: str) -> Iterator[Samples]:
+        language = language_of(text) or "en"
+        for sentence in _SENTENCE_END.split(text):
+            if any(map(str.isalnum, sentence)):
+                printable = "".join(c if c.isprintable() else " " for c in sentence)
+                for phonemes in textwrap.wrap(self._phonemize(printable, language), _MOST_PHONEMES):
+                    yield self._synthesize(phonemes, voice, language)
+
+    @abstractmethod
+    def _phonemize(self, sentence: str, language: Language) -> str: ...
+
+    @abstractmethod
+    def _synthesize(self, phonemes: str, voice: str, language: Language) -> Samples: ...

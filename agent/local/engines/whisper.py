@@ -1,0 +1,96 @@
+"""Speech to text, on Whisper, tuned for short utterances in Chinese and English."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from faster_whisper import WhisperModel
+from faster_whisper.tokenizer import Tokenizer
+
+from agent.local import audio
+from agent.local.audio import Samples
+from agent.local.engines.runtime import THREADS, Lane
+from agent.local.errors import RequestError
+
+_RATE = 16_000
+_FRAMES_A_SECOND = 100
+# Whisper is trained on 30 s windows, but copes with 10 s, in a third of the time.
+_SHORT_WINDOW, _FULL_WINDOW = 10, 30
+_CHUNK_SECONDS = 25  # More of fast Chinese could pass the most that Whisper writes at once.
+_MOST_TOKENS = 224
+_TOKENS_A_SECOND = 12  # Nobody speaks faster, so a longer transcript is a loop.
+_SILENCE_ODDS = 0.6
+_HINTS = {"zh": "以下是普通话的句子，请用简体中文。"}  # Or it often writes Traditional characters.
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str
+    language: str
+
+
+class Whisper:
+    def __init__(self, folder: Path) -> None:
+        self._model = WhisperModel(
+            str(folder), device="cpu", compute_type="int8", cpu_threads=THREADS
+        )
+        self._lane = Lane()
+        self._hear(np.zeros(_RATE, np.float32), None, "")  # The first run is slow.
+
+    async def transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
+        if language and language not in self._model.supported_languages:
+            raise RequestError(f"Whisper does not know the language {language!r}.")
+        return await self._lane.run(lambda: self._transcribe(upload, language, prompt))
+
+    def _transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
+        parts = [self._hear(c, language, prompt) for c in _chunks(audio.decode(upload, _RATE))]
+        longest = max(parts, key=lambda part: len(part.text))
+        return Transcript("".join(part.text for part in parts).strip(), longest.language)
+
+    def _hear(self, samples: Samples, language: str | None, prompt: str) -> Transcript:
+        seconds = len(samples) // _RATE + 2
+        budget = min(seconds * _TOKENS_A_SECOND, _MOST_TOKENS)
+        for window in (max(seconds, _SHORT_WINDOW), _FULL_WINDOW):
+            encoded = self._encode(samples, window)
+            spoken = language or self._chinese_or_english(encoded)
+            tokenizer = Tokenizer(self._model.hf_tokenizer, True, "transcribe", spoken)
+            tokens = self._decode(encoded, tokenizer, _HINTS.get(spoken, "") + prompt, budget)
+            if len(tokens) < budget:  # Otherwise it looped, which the full window makes rarer.
+                break
+        return Transcript(tokenizer.decode(tokens), spoken)
+
+    def _encode(self, samples: Samples, window: int) -> Any:
+        features = self._model.feature_extractor(
+            np.pad(samples, (0, window * _RATE - len(samples)))
+        )
+        return self._model.encode(features[:, : window * _FRAMES_A_SECOND])
+
+    def _chinese_or_english(self, encoded: Any) -> str:
+        odds = dict(self._model.model.detect_language(encoded)[0])
+        return "zh" if odds["<|zh|>"] > odds["<|en|>"] else "en"
+
+    def _decode(self, encoded: Any, tokenizer: Any, hint: str, budget: int) -> list[int]:
+        hint_tokens = tokenizer.encode(hint)[-_MOST_TOKENS // 2 :]
+        prompt = self._model.get_prompt(tokenizer, hint_tokens, without_timestamps=True)
+        [result] = self._model.model.generate(
+            encoded,
+            [prompt],
+            beam_size=1,
+            # CTranslate2 writes no more than half of this, and no more than the prompt leaves.
+            max_length=max(2 * budget, len(prompt) + budget),
+            return_no_speech_prob=True,
+        )
+        return [] if result.no_speech_prob > _SILENCE_ODDS else list(result.sequences_ids[0])
+
+
+def _chunks(samples: Samples) -> Iterator[Samples]:
+    """Cut long audio at the quietest tenth of a second near each limit, to keep words whole."""
+    earliest, latest, tenth = (_CHUNK_SECONDS - 5) * _RATE, _CHUNK_SECONDS * _RATE, _RATE // 10
+    while len(samples) > latest:
+        loudness = np.abs(samples[earliest:latest]).reshape(-1, tenth).sum(axis=1)
+        cut = earliest + int(loudness.argmin()) * tenth + tenth // 2
+        yield samples[:cut]
+        samples = samples[cut:]
+    yield samples
