@@ -40,6 +40,7 @@ class Message(BaseModel, extra="allow"):
 class ChatRequest(BaseModel, extra="allow"):
     model: str
     messages: list[Message] = Field(min_length=1)
+    tools: list[dict[str, object]] | None = None
     max_tokens: int | None = Field(None, gt=0)
     max_completion_tokens: int | None = Field(None, gt=0, exclude=True)
 
@@ -60,7 +61,7 @@ async def health(shelf: Models) -> dict[str, list[str]]:
 async def chat(request: ChatRequest, shelf: Models) -> Response:
     llama: Llama = shelf.engine(request.model, "chat")
     limit = request.max_completion_tokens or request.max_tokens or _DEFAULT_MAX_TOKENS
-    reply = await llama.complete(request.model_dump() | {"max_tokens": limit})
+    reply = await llama.complete(request.model_dump(exclude_unset=True) | {"max_tokens": limit})
     if reply.is_error:
         await reply.aread()
         error = reply.json()["error"]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from faster_whisper import WhisperModel
 from faster_whisper.tokenizer import Tokenizer
+from faster_whisper.transcribe import get_compression_ratio
 
 from agent.local import audio
 from agent.local.audio import Samples
@@ -21,6 +22,7 @@ _SHORT_WINDOW, _FULL_WINDOW = 10, 30
 _CHUNK_SECONDS = 25  # More of fast Chinese could pass the most that Whisper writes at once.
 _MOST_TOKENS = 224
 _TOKENS_A_SECOND = 12  # Nobody speaks faster, so a longer transcript is a loop.
+_REPETITIVE = 2.4  # Whisper's own threshold for how well a transcript compresses.
 _SILENCE_ODDS = 0.6
 _HINTS = {"zh": "以下是普通话的句子，请用简体中文。"}  # Or it often writes Traditional characters.
 
@@ -56,10 +58,12 @@ class Whisper:
             encoded = self._encode(samples, window)
             spoken = language or self._chinese_or_english(encoded)
             tokenizer = Tokenizer(self._model.hf_tokenizer, True, "transcribe", spoken)
-            tokens = self._decode(encoded, tokenizer, _HINTS.get(spoken, "") + prompt, budget)
-            if len(tokens) < budget:  # Otherwise it looped, which the full window makes rarer.
+            tokens = self._decode(encoded, tokenizer, prompt + _HINTS.get(spoken, ""), budget)
+            text = tokenizer.decode(tokens)
+            looped = len(tokens) >= budget or get_compression_ratio(text) > _REPETITIVE
+            if not looped:  # Otherwise try the full window, where loops are rarer.
                 break
-        return Transcript(tokenizer.decode(tokens), spoken)
+        return Transcript(text, spoken)
 
     def _encode(self, samples: Samples, window: int) -> Any:
         features = self._model.feature_extractor(
