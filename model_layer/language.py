@@ -7,7 +7,7 @@ Language = Literal["zh", "en"]
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HAN = re.compile(f"[{HAN}]")
-_LATIN = re.compile("[A-Za-z]")
+_LATIN = re.compile("[A-Za-z][A-Za-z']*")
 
 
 def language_of(text: str) -> Language | None:
@@ -18,3 +18,11 @@ def language_of(text: str) -> Language | None:
     if _HAN.search(text):
         return "zh"
     return "en" if _LATIN.search(text) else None
+
+
+def main_language(text: str) -> Language | None:
+    """The language that `text` is mostly in, weighing a Chinese character as an English word."""
+    characters, words = len(_HAN.findall(text)), len(_LATIN.findall(text))
+    if not characters and not words:
+        return None
+    return "zh" if characters >= words else "en"

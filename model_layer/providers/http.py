@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import textwrap
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
@@ -56,22 +55,24 @@ class _HttpModel(Model):
     async def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
         endpoint = self._provider.endpoint
         try:
-            async with self._provider.client.stream(
-                "POST",
-                openai.PATH,
-                json=openai.encode(self._name, request) | dict(endpoint.extra_body),
-                headers={"Authorization": f"Bearer {endpoint.key}"},
-            ) as response:
-                async with contextlib.aclosing(self._read(response)) as events:
-                    async for event in events:
-                        yield event
+            async with (
+                self._provider.client.stream(
+                    "POST",
+                    openai.PATH,
+                    json=openai.encode(self._name, request) | dict(endpoint.extra_body),
+                    headers={"Authorization": f"Bearer {endpoint.key}"},
+                ) as response,
+                contextlib.aclosing(self._read(response)) as events,
+            ):
+                async for event in events:
+                    yield event
         except httpx.HTTPError as error:
             cause = f"{type(error).__name__}: {error}".rstrip(": ")
             raise TransientError(f"connection failed ({cause})") from None
         except ModelError as error:
             # Providers echo a wrong key, and a proxy's error is a whole web page.
             text = " ".join(str(error).replace(endpoint.key, "***").split())
-            error.args = (textwrap.shorten(text, _LONGEST_ERROR, placeholder="…"),)
+            error.args = (text[:_LONGEST_ERROR],)
             raise
 
     async def _read(self, response: httpx.Response) -> AsyncGenerator[ModelEvent, None]:

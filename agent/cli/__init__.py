@@ -1,0 +1,21 @@
+"""The `nevermute` command, which is also `python -m agent`."""
+
+import typer
+
+from ..stack.startup import command
+from . import converse, serve
+
+app = typer.Typer(
+    help="A real-time digital human that does not go mute when its model does.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, keys among them
+)
+for function in (serve.up, converse.say, converse.talk, serve.dev, serve.start, serve.download):
+    app.command()(function)
+app.command("local")(serve.host_local_models)
+
+
+def main() -> None:
+    with command():
+        app(prog_name="nevermute")

@@ -1,0 +1,84 @@
+"""Commands that take one turn, typed or spoken."""
+
+import asyncio
+import re
+import sys
+from contextlib import aclosing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from model_layer import AllModelsFailedError, Reply, TextDelta
+
+from ..config import Config, Project, load_config
+from ..conversations import Conversations
+from ..errors import SetupError
+from ..stack.local_host import Need
+from ..stack.startup import checked_config, running_config
+from ..typed_chat import TypedChat, checked_text
+
+ProjectId = Annotated[str | None, typer.Option(help="The project's id; by default the first.")]
+Session = Annotated[str | None, typer.Option(help="Continue this conversation.")]
+
+_TERMINAL_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str, project: ProjectId = None, session: Session = None) -> None:
+    """Send one typed turn through the gateway, and print the reply. No server need run."""
+    checked_text(text)
+    need = Need(speech=False, project_id=load_config().project(project).id)
+    with running_config(checked_config(need), need, describe=False) as config:
+        asyncio.run(_say(config, config.project(project), text, session))
+
+
+def talk(
+    clip: Annotated[Path, typer.Argument(help="What the visitor says, as an audio file.")],
+    out: Annotated[Path | None, typer.Option(help="Save the spoken answer as WAV.")] = None,
+    url: Annotated[str, typer.Option(help="A running nevermute.")] = "http://localhost:8080",
+    project: ProjectId = None,
+    session: Session = None,
+) -> None:
+    """Join a real room as a visitor, play a clip, and print and save the answer."""
+    from ..caller import Exchange, call
+    from ..clips import read_clip, trim_silence, write_clip
+
+    async def converse(samples: bytes) -> tuple[str, Exchange]:
+        async with call(url, project or load_config().project().id, session) as caller:
+            return caller.session, await caller.say(samples)
+
+    if not trim_silence(samples := read_clip(clip)):
+        raise SetupError(f"{clip} is silent")
+    if out and not out.parent.is_dir():
+        raise SetupError(f"cannot write {out}: there is no folder {out.parent}")
+    session, exchange = asyncio.run(converse(samples))
+    _show(f"you:   {exchange.heard}\nagent: {exchange.reply}\n")
+    _credit(exchange.model, exchange.fallback, session)
+    if out:
+        write_clip(out, trim_silence(exchange.audio))
+
+
+async def _say(config: Config, project: Project, text: str, session: str | None) -> None:
+    async with (
+        aclosing(Conversations()) as conversations,
+        aclosing(TypedChat(config, conversations)) as chat,
+    ):
+        turn = await chat.say(project, text, session)
+        try:
+            async for event in turn.events:
+                if isinstance(event, TextDelta):
+                    _show(event.text)
+                elif isinstance(event, Reply):
+                    _show("\n")
+                    _credit(event.model, event.fallback, turn.session)
+        except AllModelsFailedError as error:
+            raise SetupError(str(error)) from None
+
+
+def _show(text: str) -> None:
+    print(_TERMINAL_CONTROL.sub("", text), end="", flush=True)
+
+
+def _credit(model: str | None, fallback: bool, session: str) -> None:
+    who = f"{model}{' (fallback)' if fallback else ''}" if model else "no model answered"
+    print(f"[{who}; session {session}]", file=sys.stderr)

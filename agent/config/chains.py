@@ -1,0 +1,50 @@
+"""Checks the specs in a chain, and puts in the local models that this machine really has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from model_layer import Endpoint, SpecError
+from model_layer.registry import split_spec
+
+from .. import local
+from .settled import SpeechModel
+
+Job = Literal["chat", "stt", "tts"]
+
+NO_LOCAL_EXTRA = "local models are not installed (they come with the package's `local` extra)"
+
+
+@dataclass
+class Chains:
+    endpoints: Mapping[str, Endpoint]
+    hosts_local_models: bool
+    replaced: dict[str, str] = field(default_factory=dict)
+    lacks_local_extra: bool = False
+
+    def specs(self, spec: str) -> list[str]:
+        return [f"{provider}:{name}" for provider, name in self._links(spec, "chat")]
+
+    def speech(self, spec: str, job: Job, voice: str | None = None) -> list[SpeechModel]:
+        return [SpeechModel(provider, name, voice) for provider, name in self._links(spec, job)]
+
+    def knows_chinese(self, link: SpeechModel) -> bool:
+        return link.name not in self.endpoints[link.provider].english_only
+
+    def _links(self, spec: str, job: Job) -> list[tuple[str, str]]:
+        provider, name = split_spec(spec, self.endpoints)
+        if provider != "local" or not self.hosts_local_models:
+            return [(provider, name)]
+        name = name.lower()
+        fitting = [model.name for model in local.CATALOG.values() if model.job == job]
+        if name not in fitting:
+            raise SpecError(
+                f"no local {job} model is called {name!r} (known: {', '.join(fitting)})"
+            )
+        if not local.installed():
+            self.lacks_local_extra = True
+            return []
+        names = local.candidates(name)
+        if name not in names:
+            self.replaced[name] = names[0]
+        return [(provider, each) for each in names]

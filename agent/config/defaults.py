@@ -1,0 +1,24 @@
+"""What runs when the config file does not say."""
+
+import itertools
+
+from .environment import setting
+
+NAME = "Nevermute"
+LOCAL_CHAT = "local:qwen2.5-1.5b"
+RECOGNISER = "local:whisper-base"
+ENGLISH_VOICE = "local:piper"  # several times quicker than the bilingual one
+BILINGUAL_VOICE = "local:kokoro"
+LOCAL_MODELS = (LOCAL_CHAT, RECOGNISER, ENGLISH_VOICE, BILINGUAL_VOICE)
+
+_HOSTED_BY_KEY = {
+    "DASHSCOPE_API_KEY": ("dashscope:qwen3.8-flash", "dashscope:qwen3.7-plus"),
+    "OPENAI_API_KEY": ("openai:gpt-6-luna", "openai:gpt-5.4-mini"),
+}
+
+
+def model_chain() -> tuple[str, ...]:
+    """Two hosted models if any key is set, from two vendors where possible; then the local one."""
+    vendors = [models for key, models in _HOSTED_BY_KEY.items() if setting(key)]
+    in_turn = itertools.chain.from_iterable(zip(*vendors, strict=True))
+    return (*itertools.islice(in_turn, 2), LOCAL_CHAT)

@@ -1,0 +1,60 @@
+"""Reads the config file, and says in one line what is wrong with it."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ..errors import SetupError
+from .environment import setting
+from .schema import FileSection
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as written, for the schema to read: `off` is no boolean, `010` not eight."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"{key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def config_path() -> Path:
+    return Path(setting("NEVERMUTE_CONFIG") or "nevermute.yaml").expanduser()
+
+
+def read_file(path: Path) -> FileSection:
+    if not setting("NEVERMUTE_CONFIG") and not path.exists():
+        return FileSection()
+    try:
+        return FileSection.model_validate(yaml.load(path.read_bytes(), _Loader))
+    except OSError as error:
+        raise SetupError(f"cannot read the config file {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise SetupError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise SetupError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+    except ValidationError as error:
+        raise SetupError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    steps = [str(step).replace("_", "-") for step in error["loc"]]
+    if error["loc"][:1] in (("providers",), ("projects",)):
+        steps[1:2] = map(str, error["loc"][1:2])  # the user's own name for it
+    if error["type"] == "key":
+        steps.append(error["ctx"]["key"])
+    problem = error["msg"].removeprefix("Value error, ")
+    return f"{'.'.join(steps)}: {problem}" if steps else problem

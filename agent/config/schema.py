@@ -1,0 +1,105 @@
+"""What the config file may say. Whatever it leaves out is settled in `resolve`."""
+
+import difflib
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+from .values import BaseUrl, Name, Seconds, VariableName, fold, is_off, one_or_many, seconds
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, written: Any) -> dict[str, Any]:
+        known = [name.replace("_", "-") for name in cls.model_fields]
+        written = {} if written is None else cls._expand(written)
+        if not isinstance(written, dict):
+            raise ValueError(f"expected `key: value` lines, with keys among {', '.join(known)}")
+        section: dict[str, Any] = {}
+        for key, value in written.items():
+            name = fold(str(key)).replace("-", "_")
+            if name not in cls.model_fields:
+                (nearest,) = difflib.get_close_matches(name.replace("_", "-"), known, 1, 0)
+                raise _key_error(key, f"unknown key; the nearest known key is {nearest!r}")
+            if name in section:
+                raise _key_error(key, "this key is given twice")
+            section[name] = value
+        return {name: value for name, value in section.items() if value is not None}
+
+    @classmethod
+    def _expand(cls, written: Any) -> Any:
+        """Spell out a section's short form, if it has one."""
+        return written
+
+
+def _key_error(key: object, problem: str) -> PydanticCustomError:
+    return PydanticCustomError("key", "{problem}", {"key": str(key), "problem": problem})
+
+
+class ProviderSection(Section):
+    api: Annotated[Literal["openai"], BeforeValidator(fold)] | None = None
+    base_url: BaseUrl | None = None
+    api_key_env: VariableName | None = None
+    max_concurrency: int | None = Field(None, ge=1)
+
+
+class ModelSection(Section):
+    primary: str | None = None
+    fallback: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] | None = None
+    timeout: Annotated[Seconds, Field(gt=0)] | None = None
+    max_attempts: int | None = Field(None, ge=1, le=10)
+    backoff: Seconds | None = None
+    hedge_after: float | Literal["auto", "off"] | None = None
+
+    @classmethod
+    def _expand(cls, written: Any) -> Any:
+        return {"primary": written} if isinstance(written, str) else written
+
+    @field_validator("hedge_after", mode="before")
+    @classmethod
+    def _auto_off_or_duration(cls, value: Any) -> Any:
+        if is_off(value):
+            return "off"
+        return "auto" if fold(value) == "auto" else seconds(value)
+
+
+class RecogniserSection(Section):
+    model: str
+
+    @classmethod
+    def _expand(cls, written: Any) -> Any:
+        return {"model": written} if isinstance(written, str) else written
+
+
+class VoiceSection(RecogniserSection):
+    voice: str | None = None
+
+
+class ProjectSection(Section):
+    name: str | None = None
+    instructions: str | None = None
+    greeting: str | None = None
+    language: Literal["auto", "zh", "en"] | None = None
+    model: ModelSection = ModelSection()
+    stt: Annotated[tuple[RecogniserSection, ...], BeforeValidator(one_or_many)] | None = None
+    tts: Annotated[tuple[VoiceSection, ...], BeforeValidator(one_or_many)] | None = None
+
+    @field_validator("greeting")
+    @classmethod
+    def _off_is_no_greeting(cls, value: str) -> str:
+        return "" if is_off(value) else value
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _without_region(cls, value: Any) -> Any:
+        return fold(str(value)).replace("_", "-").partition("-")[0]
+
+
+class FileSection(Section):
+    providers: dict[Name, ProviderSection] = Field(default_factory=dict)
+    digitalhuman: ProjectSection = ProjectSection()
+    projects: dict[Name, ProjectSection] = Field(default_factory=dict)

@@ -1,0 +1,57 @@
+"""The configuration with every default filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from model_layer import Endpoint, Policy
+from model_layer.language import Language
+
+from ..errors import SetupError
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechModel:
+    """One link of a chain of recognisers or voices."""
+
+    provider: str
+    name: str
+    voice: str | None = None
+
+    @property
+    def spec(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Project:
+    id: str
+    name: str
+    instructions: str
+    greeting: str | None
+    """None for the built-in greeting, and empty for no greeting."""
+    language: Language | None
+    """None to follow the visitor."""
+    policy: Policy
+    stt: tuple[SpeechModel, ...]
+    tts: tuple[SpeechModel, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Config:
+    endpoints: Mapping[str, Endpoint]
+    projects: Mapping[str, Project]
+    hosts_local_models: bool
+    """False when `local:` points at a host that someone else runs."""
+    replaced: Mapping[str, str]
+    """Local models that could not be downloaded, each with the one that stands in for it."""
+    lacks_local_extra: bool
+    """True if local models were left out of a chain because they are not installed."""
+
+    def project(self, project_id: str | None = None) -> Project:
+        """The project with this id, or else the first."""
+        if project_id is None:
+            return next(iter(self.projects.values()))
+        if project_id not in self.projects:
+            known = ", ".join(self.projects)
+            raise SetupError(f"there is no project {project_id!r} (known: {known})")
+        return self.projects[project_id]

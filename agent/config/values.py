@@ -1,0 +1,57 @@
+"""Single config values, read as forgivingly as is unambiguous."""
+
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator
+
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|s|m|h)")
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+def fold(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def is_off(value: Any) -> bool:
+    return fold(value) in ("off", "false", "none", "")
+
+
+def seconds(value: Any) -> float:
+    if fold(value) == "0":
+        return 0
+    if match := _DURATION.fullmatch(fold(str(value))):
+        return float(match[1]) * _SECONDS_IN[match[2]]
+    raise ValueError(f"expected a duration with its unit, such as 8s or 300ms, not {value!r}")
+
+
+def one_or_many(value: Any) -> Any:
+    if is_off(value):
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _http_url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected a URL that begins with http:// or https://")
+    return value.rstrip("/")
+
+
+def _variable_name(value: str) -> str:
+    if not (value.isascii() and value.isidentifier()):
+        raise ValueError("expected the name of an environment variable; the key goes in .env")
+    return value
+
+
+def _url_segment(value: str) -> str:
+    if not re.fullmatch(r"[\w-]+", value):
+        raise ValueError("a name may hold only letters, digits, - and _")
+    return value
+
+
+Seconds = Annotated[float, BeforeValidator(seconds)]
+BaseUrl = Annotated[str, AfterValidator(_http_url)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Name = Annotated[str, AfterValidator(_url_segment)]

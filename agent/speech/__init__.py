@@ -1,0 +1,1 @@
+"""Ears and a voice: chains of OpenAI-compatible services behind streaming adapters."""

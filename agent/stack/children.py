@@ -1,0 +1,115 @@
+"""Child processes that never outlive the command that started them."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import FrameType
+from typing import Self
+
+import httpx
+
+from ..errors import SetupError
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_GRACE_SECONDS = 8
+_START_SECONDS = 180
+_PR_SET_PDEATHSIG = 1
+
+
+class Stopped(BaseException):
+    """A signal asked this process to stop."""
+
+
+def stop_on_signals() -> None:
+    """Make a signal unwind the stack, once: a second must not cut the clean-up short."""
+
+    def stop(_number: int, _frame: FrameType | None) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        raise Stopped
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+
+
+def python_module(name: str, *arguments: object) -> list[str]:
+    # -P, or a folder called `web` or `agent` in the user's directory would be run instead.
+    return [sys.executable, "-P", "-m", name, *map(str, arguments)]
+
+
+class Child:
+    """Runs in a process group of its own, so that its descendants are stopped with it."""
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        pass_fds: Sequence[int] = (),
+        log_file: Path | None = None,
+    ) -> None:
+        self.name = name
+        self._log_file = log_file
+        die_with_parent = None
+        if sys.platform == "linux":  # covers a parent that is killed outright
+            prctl = ctypes.CDLL(None).prctl
+            die_with_parent = functools.partial(prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+        try:
+            with log_file.open("wb") if log_file else contextlib.nullcontext() as output:
+                self._process = subprocess.Popen(
+                    command,
+                    env={**os.environ, **(env or {})},
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=pass_fds,
+                    start_new_session=True,
+                    preexec_fn=die_with_parent,
+                )
+        except OSError as error:
+            raise SetupError(f"cannot start {name}: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_SECONDS)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # job processes ignore SIGTERM
+        self._process.wait()
+
+    def check(self) -> None:
+        if self._process.poll() is not None:
+            raise self._failure(f"stopped with status {self._process.returncode}")
+
+    def wait_for_success(self, seconds: float) -> None:
+        try:
+            if self._process.wait(seconds):
+                raise self._failure("failed")
+        except subprocess.TimeoutExpired:
+            raise self._failure(f"timed out after {seconds:g}s") from None
+
+    def wait_until_healthy(self, url: str) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        with httpx.Client(trust_env=False, timeout=1) as http:
+            while time.monotonic() < deadline:
+                self.check()
+                with contextlib.suppress(httpx.HTTPError):
+                    if http.get(url).is_success:
+                        return
+                time.sleep(0.1)
+        raise self._failure(f"was not ready after {_START_SECONDS}s")
+
+    def _failure(self, what: str) -> SetupError:
+        lines = self._log_file.read_text(errors="replace").splitlines() if self._log_file else []
+        return SetupError(f"{self.name} {what}" + (f": {lines[-1].strip()}" if lines else ""))

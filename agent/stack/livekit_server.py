@@ -1,0 +1,45 @@
+"""A LiveKit server of our own, for this machine only."""
+
+import json
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..rooms import LiveKit
+from .children import Child
+from .ports import LOOPBACK, free_port
+
+_USUAL_PORT = 7880
+_USUAL_MEDIA_PORT = 7882
+
+
+@contextmanager
+def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
+    port = free_port(_USUAL_PORT)
+    livekit = LiveKit(f"ws://{LOOPBACK}:{port}", "nevermute", secrets.token_hex(32))
+    settings = {
+        "port": port,
+        "bind_addresses": [LOOPBACK],  # signalling only: Firefox needs media on a real interface
+        "keys": {livekit.api_key: livekit.api_secret},
+        "logging": {"level": "warn"},
+        "rtc": {
+            "udp_port": free_port(_USUAL_MEDIA_PORT, socket.SOCK_DGRAM),
+            "tcp_port": 0,  # it would listen on every interface
+            "use_external_ip": False,
+            "enable_loopback_candidate": True,
+            # Nothing listens here, but an empty list hands clients Google's and Twilio's servers.
+            "stun_servers": [f"{LOOPBACK}:3478"],
+        },
+    }
+    # LIVEKIT_KEYS left over from another server would override ours.
+    keys = f"{livekit.api_key}: {livekit.api_secret}"
+    env = {"LIVEKIT_CONFIG": json.dumps(settings), "LIVEKIT_KEYS": keys}
+    with (
+        TemporaryDirectory() as folder,
+        Child("the LiveKit server", [str(program)], env=env, log_file=Path(folder, "log")) as child,
+    ):
+        child.wait_until_healthy(f"http://{LOOPBACK}:{port}")
+        yield livekit, child

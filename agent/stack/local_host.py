@@ -1,0 +1,85 @@
+"""Gets the local models that a config uses, and starts the one process that serves them."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .. import local
+from ..config import Config, Project, load_config
+from ..config.environment import setting
+from ..config.resolve import LOCAL_URL
+from ..errors import SetupError
+from .children import Child, python_module
+from .ports import LOOPBACK, listen
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a command will ask of the local models."""
+
+    speech: bool
+    project_id: str | None = None
+    """None for every project."""
+
+    def projects(self, config: Config) -> list[Project]:
+        if self.project_id is None:
+            return list(config.projects.values())
+        return [config.project(self.project_id)]
+
+    def chains(self, config: Config) -> Iterator[Sequence[str]]:
+        """Each chain as it will really be tried; a Chinese turn has its own chain of voices."""
+        for project in self.projects(config):
+            yield _with_keys(config, project.policy.chain)
+            if self.speech:
+                yield _with_keys(config, (link.spec for link in project.stt))
+                voices = _with_keys(config, (link.spec for link in project.tts))
+                yield voices
+                if project.language != "en":
+                    english_only = {f"local:{n}" for n in config.endpoints["local"].english_only}
+                    yield [spec for spec in voices if spec not in english_only]
+
+    def names(self, config: Config) -> list[str]:
+        return _local_names(spec for chain in self.chains(config) for spec in chain)
+
+
+def fetch_leaders(config: Config, need: Need) -> Config:
+    """Download each local model that heads a chain. The host fetches last resorts as it runs."""
+    chains = [chain for chain in need.chains(config) if chain]
+    for name in _local_names(chain[0] for chain in chains):
+        local.obtain(name)
+    config = load_config()  # which now knows what stands in for what
+    for project in need.projects(config):
+        chain = _with_keys(config, project.policy.chain)
+        names = _local_names(chain)
+        if len(names) == len(chain) and not any(map(local.is_cached, names)):
+            raise SetupError(
+                f"project {project.id} has no model: none could be downloaded. Set HF_ENDPOINT to "
+                "a mirror, or put DASHSCOPE_API_KEY or OPENAI_API_KEY in .env."
+            )
+    return config
+
+
+def wants_host(config: Config, need: Need) -> bool:
+    return config.hosts_local_models and not setting(LOCAL_URL) and bool(need.names(config))
+
+
+@contextmanager
+def local_host(names: Sequence[str], port: int = 0) -> Iterator[tuple[str, Child]]:
+    """Yields its health URL at once, and points this process and its children at it."""
+    with listen(port) as listener:
+        url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        command = python_module("agent.local", "--fd", listener.fileno(), *names)
+        child = Child("the local models' host", command, pass_fds=[listener.fileno()])
+    with child:
+        os.environ[LOCAL_URL] = f"{url}/v1"
+        yield f"{url}/healthz", child
+
+
+def _with_keys(config: Config, specs: Iterable[str]) -> list[str]:
+    return [spec for spec in specs if not config.endpoints[spec.partition(":")[0]].key_problem]
+
+
+def _local_names(specs: Iterable[str]) -> list[str]:
+    names = (spec.removeprefix("local:") for spec in specs if spec.startswith("local:"))
+    return list(dict.fromkeys(names))

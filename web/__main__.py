@@ -1,0 +1,47 @@
+"""`python -m web`: the web server alone."""
+
+import logging
+from typing import Annotated
+
+import typer
+import uvicorn
+
+from agent.config.environment import setting
+from agent.conversations import Conversations
+from agent.rooms import LiveKit
+from agent.stack.local_host import Need
+from agent.stack.ports import LOOPBACK, listen
+from agent.stack.startup import SUPERVISED, checked_config, command, running_config
+
+from .app import create_app
+
+log = logging.getLogger(__name__)
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.command()
+def serve(
+    host: str = LOOPBACK, port: Annotated[int, typer.Option(min=1, max=65535)] = 8080
+) -> None:
+    """Serve the pages and the HTTP API. Typed chat needs no LiveKit server."""
+    need = Need(speech=False)
+    config = checked_config(need)
+    livekit = LiveKit.from_environment() if setting("LIVEKIT_URL") else None
+    conversations = Conversations()
+    with listen(port, host) as listener, running_config(config, need) as config:
+        if not setting(SUPERVISED):
+            shown = "localhost" if host == LOOPBACK else host
+            log.info("serving http://%s:%d/run/%s", shown, port, config.project().id)
+        settings = uvicorn.Config(
+            create_app(config, livekit, conversations),
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=3,
+        )
+        uvicorn.Server(settings).run([listener])
+
+
+if __name__ == "__main__":
+    with command():
+        app(prog_name="python -m web")

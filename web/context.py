@@ -1,0 +1,62 @@
+"""What the routes are given: the running application's parts, the project, and the body."""
+
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request
+from pydantic import BaseModel, ValidationError
+
+from agent.config import Config, Project
+from agent.conversations import Conversations
+from agent.errors import RefusedError
+from agent.prompt import MAX_TEXT_CHARACTERS
+from agent.rooms import LiveKit
+from agent.typed_chat import TypedChat
+
+_MAX_BODY_BYTES = 64 * 1024  # the longest text fits, even with every character escaped
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    livekit: LiveKit | None
+    conversations: Conversations
+    chat: TypedChat
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Running = Annotated[Context, Depends(_context)]
+
+
+async def _project(project_id: str, context: Running) -> Project:
+    if project_id not in context.config.projects:
+        raise RefusedError("unknown_project", f"there is no project {project_id!r}")
+    return context.config.projects[project_id]
+
+
+NamedProject = Annotated[Project, Depends(_project)]
+
+
+async def read_body(request: Request, shape: type[Body]) -> Body:
+    """Stops reading at the limit. No body is an empty object."""
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _MAX_BODY_BYTES:
+            raise RefusedError(
+                "text_too_long",
+                f"the request is too large; text is limited to {MAX_TEXT_CHARACTERS} characters",
+            )
+    try:
+        return shape.model_validate_json(body.decode("utf-8-sig").strip() or "{}")
+    except UnicodeDecodeError:
+        raise RefusedError("bad_request", "the body is not UTF-8") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the body"
+        raise RefusedError("bad_request", f"{where}: {first['msg']}") from None

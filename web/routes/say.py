@@ -1,0 +1,66 @@
+"""`/say`: a typed turn, answered whole or as server-sent events."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import asdict
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import BaseModel
+
+from agent.typed_chat import Turn
+from model_layer import AllModelsFailedError, Reply, TextDelta
+
+from ..context import NamedProject, Running, read_body
+from ..errors import describe
+
+router = APIRouter()
+
+_UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+
+class Say(BaseModel):
+    text: str
+    session: str | None = None
+    stream: bool = False
+
+
+@router.post("/api/run/{project_id}/say")
+async def say(request: Request, project: NamedProject, context: Running) -> Response:
+    body = await read_body(request, Say)
+    turn = await context.chat.say(project, body.text, body.session)
+    if body.stream:
+        return StreamingResponse(_stream(turn), media_type="text/event-stream", headers=_UNBUFFERED)
+    (reply,) = [event async for event in turn.events if isinstance(event, Reply)]
+    return JSONResponse(_answer(reply, turn.session))
+
+
+async def _stream(turn: Turn) -> AsyncIterator[str]:
+    try:
+        async with aclosing(turn.events) as events:
+            async for event in events:
+                if isinstance(event, TextDelta):
+                    yield _event("text", {"text": event.text})
+                elif isinstance(event, Reply):
+                    yield _event("done", _answer(event, turn.session))
+    except AllModelsFailedError as error:
+        yield _event("error", describe(error)[1])
+
+
+def _event(name: str, data: dict[str, Any]) -> str:
+    return f"event: {name}\ndata: {json.dumps(data)}\n\n"
+
+
+def _answer(reply: Reply, session: str) -> dict[str, Any]:
+    return {
+        "reply": reply.text,
+        "model": reply.model,
+        "fallback": reply.fallback,
+        "session": session,
+        "finish": reply.finish,
+        "attempts": [asdict(attempt) for attempt in reply.attempts],
+        "usage": asdict(reply.usage),
+        "timings": asdict(reply.timings),
+    }
