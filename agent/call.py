@@ -12,6 +12,7 @@ from livekit.agents import (
     JobProcess,
     inference,
     room_io,
+    utils,
 )
 from livekit.agents.voice.agent_session import SessionConnectOptions
 from livekit.plugins import silero
@@ -50,6 +51,7 @@ async def hold_call(config: Config, job: JobContext) -> None:
         log.error("this worker's config has no project %s; restart it", ticket.project)
         await job.delete_room()
         return
+    await job.connect()
     registry, services = Registry(config.endpoints), Services(config.endpoints)
     conversations = Conversations()
     for resource in (registry, services, conversations):
@@ -97,13 +99,19 @@ async def hold_call(config: Config, job: JobContext) -> None:
         record=False,
         session_host=False,  # or any visitor could read the prompt and drive the session
     )
+    # LiveKit would hold up a shutdown for as long as this function waits.
+    welcoming = asyncio.create_task(_welcome(job, persona, ticket.visitor, greet=not history))
+    job.add_shutdown_callback(lambda: utils.aio.cancel_and_wait(welcoming))
+
+
+async def _welcome(job: JobContext, persona: Persona, visitor: str, *, greet: bool) -> None:
     try:
-        await asyncio.wait_for(job.wait_for_participant(identity=ticket.visitor), _JOIN_SECONDS)
-    except TimeoutError:
-        await session.aclose()
+        await asyncio.wait_for(job.wait_for_participant(identity=visitor), _JOIN_SECONDS)
+    except (TimeoutError, RuntimeError):  # the latter if the room closes first
+        job.shutdown("the visitor never came")
         return
     log.info("call began in %s", job.room.name)
-    if not history:
+    if greet:
         await persona.greet()
     if job.room.isconnected():
         await job.room.local_participant.set_attributes({READY_ATTRIBUTE: "true"})

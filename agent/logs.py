@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import warnings
 
 _SECRET_NAME = re.compile(r"KEY|SECRET|TOKEN|PASSWORD")
 _SHORTEST_SECRET = 8  # hiding a shorter value would garble ordinary words
@@ -22,6 +23,7 @@ def configure() -> None:
     logging.basicConfig(
         level=logging.INFO if verbose else logging.WARNING, handlers=[handler], force=True
     )
+    warnings.filterwarnings("ignore", module="jwt")  # of a short secret, at every request
     for name in _OURS:
         logging.getLogger(name).setLevel(logging.DEBUG if verbose else logging.INFO)
 

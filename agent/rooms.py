@@ -25,7 +25,7 @@ READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is ove
 
 _TOKEN_LIFETIME = timedelta(minutes=2)  # to join; the server renews it during the call
 _API_TIMEOUT = aiohttp.ClientTimeout(total=5)
-_WORKER_WAIT_SECONDS = 4
+_WORKER_WAIT_SECONDS = 6
 
 
 class Ticket(BaseModel):
@@ -104,11 +104,11 @@ class LiveKit:
 
 
 async def _taken(server: api.LiveKitAPI, room: str) -> bool:
-    """The server says nothing when it has no worker, so watch for the job to appear."""
+    """The server says nothing when it has no worker, so watch for the agent to appear."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + _WORKER_WAIT_SECONDS
     while clock() < deadline:
-        if any(each.state.jobs for each in await server.agent_dispatch.list_dispatch(room)):
+        if (await server.room.list_participants(api.ListParticipantsRequest(room=room))).participants:
             return True
         await asyncio.sleep(0.05)
     return False

@@ -51,7 +51,7 @@ class Decoder:
             self._usage = Usage(usage.get("prompt_tokens"), usage.get("completion_tokens"))
         for choice in (chunk.get("choices") or [])[:1]:
             if text := (choice.get("delta") or choice.get("message") or {}).get("content"):
-                yield text
+                yield "" + text  # which refuses anything but text
             if reason := choice.get("finish_reason"):
                 self.finished = True
                 self._reason = _FINISH_REASONS.get(reason, "stop")

@@ -1,0 +1,54 @@
+# `make run` starts nevermute. `make test` checks it. After `make setup`, neither needs a network.
+
+# The first of these that is new enough.
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$name && break; done)
+BIN := .venv/bin
+PAGE := web/static/run.js
+PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --timeout 30 \
+	--constraint constraints.txt --editable
+PIP_FAILED := { echo "error: the install failed. If pip could not download, set PIP_INDEX_URL to a mirror." >&2; exit 1; }
+
+.PHONY: run setup test check prerequisites
+
+run: .venv/.installed $(PAGE)
+	@exec $(BIN)/nevermute up $(ARGS)
+
+setup: .venv/.developing $(PAGE)
+	$(BIN)/nevermute download --all
+
+test: check $(PAGE)
+	@$(BIN)/nevermute download --all || echo "The tests that need it will be skipped."
+	$(BIN)/pytest $(ARGS)
+
+check: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd web/frontend && npm run --silent check
+
+prerequisites:
+	@missing=; \
+	if ! "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+		missing=1; echo "error: nevermute needs Python 3.11 or later (make PYTHON=... names one)." >&2; \
+	elif ! "$(PYTHON)" -c 'import ensurepip' 2>/dev/null; then \
+		missing=1; echo "error: nevermute needs Python's venv module (Debian: python3-venv)." >&2; \
+	fi; \
+	if ! command -v node >/dev/null || ! command -v npm >/dev/null; then \
+		missing=1; echo "error: nevermute needs Node and npm to build its page." >&2; \
+	fi; \
+	test -z "$$missing"
+
+.venv/.installed: pyproject.toml constraints.txt web/frontend/package-lock.json | prerequisites
+	test -x $(BIN)/pip || "$(PYTHON)" -m venv .venv
+	@$(PIP_INSTALL) '.[local]' || $(PIP_FAILED)
+	@touch $@
+
+.venv/.developing: .venv/.installed
+	@$(PIP_INSTALL) '.[local,dev]' || $(PIP_FAILED)
+	@touch $@
+
+$(PAGE): $(wildcard web/frontend/src/*) | .venv/.installed
+	cd web/frontend && npm run --silent build

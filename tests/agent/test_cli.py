@@ -1,0 +1,74 @@
+"""The commands, as processes."""
+
+import socket
+from pathlib import Path
+
+import pytest
+
+from agent.stack.ports import free_port
+from tests.support.audio import CLIPS
+from tests.support.processes import run
+from tests.support.stand_in import fails, says
+
+
+def only_message(result):
+    assert result.returncode == 1, result.stderr
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def test_say_prints_the_reply_and_who_gave_it(lab, configure):
+    configure()
+    lab.script("big", fails(404))
+    lab.script("small", says("Hi \x1b[2Jthere."))
+    result = run("say", "Hello")
+    assert result.stdout == "Hi [2Jthere.\n"
+    assert "[lab:small (fallback); session " in result.stderr
+
+
+def test_a_key_that_a_provider_echoes_is_not_shown(lab, configure):
+    configure(providers={"lab": {"base-url": lab.url, "api-key-env": "LAB"}})
+    Path(".env").write_text("LAB=sk-very-secret\n")
+    lab.script("big", fails(401, message="Incorrect key sk-very-secret"))
+    result = run("say", "Hello")
+    assert lab.seen[0].headers["Authorization"] == "Bearer sk-very-secret"
+    assert result.stderr.splitlines()[-1].startswith("error: every model failed")
+    assert "sk-very-secret" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({"gretting": "Hi"}, ["up"], "nearest known key is 'greeting'"),
+        ({"model": {"primary": "nobody:m"}}, ["dev"], "unknown provider 'nobody'"),
+        ({"model": {"primary": "openai:m", "fallback": []}}, ["say", "Hi"], "OPENAI_API_KEY"),
+        ({}, ["say", "Hi", "--project", "9"], "no project '9'"),
+        ({}, ["say", " "], "the text is empty"),
+        ({}, ["say", "a" * 4001], "the limit is 4000"),
+        ({}, ["start"], "set LIVEKIT_URL"),
+        ({}, ["talk", "nevermute.yaml"], "cannot read nevermute.yaml as audio"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_mistake_gives_one_line(configure, settings, arguments, message):
+    configure(**settings)
+    port = ["--port", free_port()] if arguments == ["up"] else []
+    assert message in only_message(run(*arguments, *port))
+
+
+def test_a_taken_port_gives_one_line(configure):
+    configure()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        for result in (run("up", "--port", port), run("--port", port, module="web")):
+            assert f"port {port} is already in use" in only_message(result)
+
+
+def test_an_unreachable_server_gives_one_line(configure):
+    configure()
+    nowhere = f"127.0.0.1:{free_port()}"
+    Path(".env").write_text(f"LIVEKIT_URL=ws://{nowhere}\nLIVEKIT_API_KEY=k\nLIVEKIT_API_SECRET=s")
+    assert f"ws://{nowhere} is unreachable" in only_message(run("dev"))
+    assert f"ws://{nowhere} is unreachable" in only_message(run("up", "--port", free_port()))
+    talk = run("talk", CLIPS / "en_okay.wav", "--url", f"http://{nowhere}")
+    assert "no nevermute server answers" in only_message(talk)

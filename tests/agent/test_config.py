@@ -1,0 +1,117 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+
+from agent.config import load_config, load_dotenv, report
+from agent.errors import SetupError
+
+EXAMPLE = Path(__file__).parents[2] / "nevermute.example.yaml"
+FILE = """\
+providers:
+  lab: {api: openai, base-url: "http://127.0.0.1:9000/v1", api-key-env: LAB_KEY}
+digitalhuman:
+  model: {timeout: 2s, backoff: 50ms}
+projects:
+  1:
+    name: 小语
+    language: zh
+    model: {primary: "lab:big", fallback: ["lab:small"], max-attempts: 3, hedge-after: off}
+    stt: lab:whisper
+    tts: [{model: "lab:tts", voice: anna}]
+"""
+
+
+def load(text, encoding="utf-8"):
+    Path("nevermute.yaml").write_bytes(text.encode(encoding))
+    return load_config()
+
+
+def test_a_project_takes_what_it_leaves_out_from_the_shared_section():
+    project = load(FILE).project("1")
+    policy = project.policy
+    assert policy.chain == ("lab:big", "lab:small")
+    assert (policy.timeout, policy.backoff, policy.max_attempts) == (2, 0.05, 3)
+    assert (project.name, project.language, project.tts[0].voice) == ("小语", "zh", "anna")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (FILE, "utf-8-sig"),
+        (FILE, "utf-16"),
+        (FILE.replace("\n", "  \r\n"), "utf-8"),
+        (FILE.replace("max-attempts", "Max_Attempts").replace("2s", "2 S"), "utf-8"),
+        (
+            FILE.replace(": off", ': "Off"').replace("zh", "zh-CN").replace("lab:big", "Lab: big"),
+            "utf-8",
+        ),
+    ],
+    ids=["BOM", "UTF-16", "CRLF", "keys", "values"],
+)
+def test_a_file_as_people_save_it_means_the_same(text, encoding):
+    assert load(text, encoding) == load(FILE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("max-attempts", "max-atempts", "projects.1.model.max-atempts: .*'max-attempts'"),
+        ("timeout: 2s", "timeout: 2", "digitalhuman.model.timeout: .*unit"),
+        ("lab:small", "lub:small", "projects.1.model.fallback: unknown provider 'lub'"),
+        ("lab:whisper", "local:piper", "projects.1.stt: no local stt model"),
+        ("language: zh", "language: fr", "projects.1.language"),
+        ("language: zh", "name: again", "line 8: .*'name' is given twice"),
+        ("LAB_KEY", "sk-a-pasted-key", r"api-key-env: [^k]*the key goes in \.env$"),
+        ("    stt:", "\tstt:", "line 10: not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(old, new, message):
+    with pytest.raises(SetupError, match=message):
+        load(FILE.replace(old, new))
+
+
+def test_the_example_is_valid(monkeypatch):
+    monkeypatch.setenv("NEVERMUTE_CONFIG", str(EXAMPLE))
+    assert len(load_config().project("1").policy.chain) >= 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "vendors"),
+    [
+        (["DASHSCOPE"], ["dashscope", "dashscope"]),
+        (["OPENAI"], ["openai", "openai"]),
+        (["OPENAI", "DASHSCOPE"], ["dashscope", "openai"]),
+    ],
+)
+def test_any_key_gives_two_hosted_models_and_then_the_local_one(monkeypatch, keys, vendors):
+    for key in keys:
+        monkeypatch.setenv(f"{key}_API_KEY", "sk-test")
+    chain = load_config().project("1").policy.chain
+    assert [spec.partition(":")[0] for spec in chain[:3]] == [*vendors, "local"]
+
+
+def test_start_up_describes_the_chain_and_warns_of_a_lone_model(caplog):
+    caplog.set_level(logging.INFO)
+    config = load(FILE.replace("lab:small", "ollama:qwen3:8b"))
+    report.describe(config, speech=False)
+    assert "lab:big -> ollama:qwen3:8b (timeout 2s, max-attempts 3, backoff 50ms" in caplog.text
+    assert "skips lab:big: LAB_KEY is not set" in caplog.text
+    assert "only one usable model" in caplog.text
+
+
+def test_dotenv_as_people_save_it(monkeypatch):
+    monkeypatch.setenv("B_API_KEY", "from the shell")
+    text = '# keys\r\nexport a_api_key = "one" \r\nB_API_KEY=two\r\nC_API_KEY=\r\n'
+    Path(".env").write_bytes(text.encode("utf-8-sig"))
+    load_dotenv()
+    found = [os.environ.get(f"{name}_API_KEY") for name in "ABC"]
+    assert found == ["one", "from the shell", None]
+
+
+def test_a_bad_dotenv_line_is_named_but_not_shown():
+    Path(".env").write_text("A=1\nOPENAI_API_KEY: sk-secret\n")
+    with pytest.raises(SetupError, match="line 2") as raised:
+        load_dotenv()
+    assert "sk-secret" not in str(raised.value)

@@ -1,0 +1,39 @@
+import sqlite3
+from contextlib import aclosing, closing
+
+import pytest
+
+from agent.conversations import LIFETIME_SECONDS, Conversations
+from agent.errors import SetupError
+from agent.paths import data_dir
+from model_layer import Message
+
+TURN = [Message.user("你好'); DROP TABLE messages"), Message.assistant("Hi\0")]
+
+
+async def test_turns_outlive_the_process_but_belong_to_one_project():
+    async with aclosing(Conversations()) as first:
+        first.append("1", "s", TURN)
+    async with aclosing(Conversations()) as second:
+        assert await second.history("1", "s") == TURN
+        assert await second.history("2", "s") is None
+
+
+async def test_a_conversation_expires_a_day_after_its_last_turn():
+    now = 0
+    async with aclosing(Conversations(lambda: now)) as store:
+        await store.append("1", "s", TURN)
+        now = LIFETIME_SECONDS - 1
+        await store.append("1", "s", TURN)
+        now += LIFETIME_SECONDS - 1
+        assert await store.history("1", "s") == TURN * 2
+        now += 1
+        assert await store.history("1", "s") is None
+
+
+def test_a_newer_format_is_left_alone():
+    data_dir().mkdir()
+    with closing(sqlite3.connect(data_dir() / "conversations.sqlite")) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(SetupError, match="newer nevermute"):
+        Conversations()

@@ -1,0 +1,53 @@
+import os
+import re
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, settings
+
+from tests.support.stand_in import StandIn
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+_THE_USERS_OWN = re.compile(r"_API_KEY$|_PROXY$|^LIVEKIT_|^NEVERMUTE_(?!CACHE_DIR)", re.IGNORECASE)
+
+
+@pytest.fixture(autouse=True)
+def _nothing_of_the_users(tmp_path, monkeypatch):
+    """No test sees a real key, config or conversation, so none can reach a real provider."""
+    kept = {name: value for name, value in os.environ.items() if not _THE_USERS_OWN.search(name)}
+    with mock.patch.dict(os.environ, kept, clear=True):
+        os.environ["NEVERMUTE_DATA_DIR"] = str(tmp_path / "data")
+        monkeypatch.chdir(tmp_path)
+        yield
+
+
+@pytest.fixture
+def lab():
+    with StandIn() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def configure(lab):
+    """Writes a config whose project 1 runs on the stand-in, but for what is passed."""
+
+    def write(model=None, providers=None, **project):
+        chain = {"primary": "lab:big", "fallback": "lab:small", "hedge-after": "off"}
+        project = {"greeting": "", "stt": "lab:ears", "tts": "lab:voice"} | project
+        config = {
+            "providers": {"lab": {"base-url": lab.url}} | (providers or {}),
+            "projects": {1: project | {"model": chain | {"backoff": "10ms"} | (model or {})}},
+        }
+        Path("nevermute.yaml").write_text(yaml.safe_dump(config))
+
+    return write

@@ -1,0 +1,151 @@
+"""A stand-in for a provider, for tests only: a real server on loopback that follows a script."""
+
+import asyncio
+import json
+import re
+import threading
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+from aiohttp import web
+
+
+@dataclass
+class Seen:
+    """One request, and what became of it."""
+
+    path: str
+    body: dict
+    headers: dict
+    client_port: int
+    at: float = field(default_factory=time.monotonic)
+    open: bool = True
+
+    @property
+    def texts(self):
+        return [message.get("content") for message in self.body["messages"]]
+
+
+class StandIn:
+    """Runs in a thread of its own, so that it serves blocking tests and child processes too."""
+
+    def __init__(self):
+        self.seen = []
+        self._scripts = {}
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", self._serve)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
+        self._run(self._runner.setup())
+        self._run(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        return self
+
+    def __exit__(self, *_):
+        self._run(self._runner.cleanup())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def script(self, model, *behaviours):
+        """Each request takes the next behaviour, and the last one repeats."""
+        self._scripts[model] = list(behaviours)
+
+    def asked(self, model):
+        return [seen for seen in self.seen if seen.body.get("model") == model]
+
+    def _run(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _serve(self, request):
+        is_json = request.content_type == "application/json"
+        body = await request.json() if is_json else dict(await request.post())
+        port = request.transport.get_extra_info("peername")[1]
+        seen = Seen(request.path, body, request.headers.copy(), port)
+        self.seen.append(seen)
+        script = self._scripts.get(body.get("model"), [fails(404, "model_not_found")])
+        try:
+            return await (script.pop(0) if len(script) > 1 else script[0])(request, seen)
+        finally:
+            seen.open = False
+
+
+HANG, RESET = object(), object()
+DONE = "data: [DONE]\n\n"
+
+
+def event(data):
+    return f"data: {json.dumps(data, ensure_ascii=False)}\n\n"
+
+
+def delta(finish=None, **fields):
+    return event({"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]})
+
+
+def tokens(text):
+    return re.findall(r"\s*(?:[A-Za-z0-9']+|\S)|\s+", text)
+
+
+def streams(*steps, content_type="text/event-stream"):
+    """Each step is text or bytes to send, seconds to wait, HANG or RESET."""
+
+    async def behave(request, _):
+        response = web.StreamResponse(headers={"Content-Type": content_type})
+        await response.prepare(request)
+        for step in steps:
+            if step is HANG:
+                await asyncio.Event().wait()
+            elif step is RESET:
+                request.transport.abort()
+            elif isinstance(step, int | float):
+                await asyncio.sleep(step)
+            else:
+                await response.write(step.encode() if isinstance(step, str) else step)
+        return response
+
+    return behave
+
+
+def words(text, gap=0):
+    return [step for token in tokens(text) for step in (delta(content=token), gap)]
+
+
+def says(text, *, after=0, gap=0, finish="stop"):
+    usage = {"prompt_tokens": 10, "completion_tokens": len(tokens(text))}
+    ending = delta(finish) + event({"choices": [], "usage": usage}) + DONE
+    return streams(delta(role="assistant"), after, *words(text, gap), ending)
+
+
+def fails(status, code=None, message="scripted failure", headers=None):
+    return answers({"error": {"message": message, "code": code}}, status, headers)
+
+
+def answers(body, status=200, headers=None):
+    async def behave(*_):
+        return web.json_response(body, status=status, headers=headers)
+
+    return behave
+
+
+async def hangs(*_):
+    await asyncio.Event().wait()
+
+
+def hears(text):
+    return answers({"text": text})
+
+
+def hums(seconds_a_character=0.02):
+    """A voice that gives a tone, as long as the text is."""
+
+    async def behave(_, seen):
+        moments = np.arange(int(24_000 * seconds_a_character * len(seen.body["input"]))) / 24_000
+        tone = (8000 * np.sin(2 * np.pi * 440 * moments)).astype(np.int16)
+        return web.Response(body=tone.tobytes(), content_type="audio/pcm")
+
+    return behave

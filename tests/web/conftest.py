@@ -1,0 +1,21 @@
+from contextlib import ExitStack
+
+import pytest
+from fastapi.testclient import TestClient
+
+from agent.config import load_config
+from agent.conversations import Conversations
+from web.app import create_app
+
+
+@pytest.fixture
+def serve(configure):
+    """The application with no LiveKit server, on a config made from the arguments."""
+    with ExitStack() as stack:
+
+        def serve(**settings):
+            configure(**settings)
+            app = create_app(load_config(), None, Conversations())
+            return stack.enter_context(TestClient(app, base_url="http://localhost"))
+
+        yield serve

@@ -1,0 +1,110 @@
+import json
+import logging
+
+import pytest
+
+from agent.stack.ports import free_port
+from tests.support.stand_in import fails, says
+
+SAY = "/api/run/1/say"
+
+
+def events_of(response):
+    blocks = (block.split("\n") for block in response.text.strip().split("\n\n"))
+    return [(name[len("event: ") :], json.loads(data[len("data: ") :])) for name, data in blocks]
+
+
+def story(answer):
+    return [(attempt["model"], attempt["outcome"]) for attempt in answer["attempts"]]
+
+
+def test_a_503_is_retried_and_then_the_backup_answers(lab, serve, caplog):
+    caplog.set_level(logging.INFO, "model_layer")
+    lab.script("big", fails(503))
+    lab.script("small", says("  **Hi**\n"))
+
+    answer = serve().post(SAY, json={"text": "Hello"}).json()
+
+    assert (answer["reply"], answer["model"], answer["fallback"]) == (
+        "  **Hi**\n",
+        "lab:small",
+        True,
+    )
+    assert {"session", "finish", "usage", "timings"} < set(answer)
+    assert [line.partition(": ")[0] for line in caplog.messages] == [
+        "attempt 1/2 failed on lab:big",
+        "attempt 2/2 failed on lab:big",
+        "primary exhausted, falling back to lab:small",
+        "served by lab:small, fallback=true",
+    ]
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 404])
+def test_a_misspelt_model_or_a_wrong_key_gets_one_attempt(lab, serve, status):
+    lab.script("big", fails(status))
+    lab.script("small", says("Hi"))
+    answer = serve().post(SAY, json={"text": "Hello"}).json()
+    assert story(answer) == [("lab:big", "error"), ("lab:small", "ok")]
+
+
+def test_a_dead_endpoint_is_retried_first(lab, serve):
+    lab.script("small", says("Hi"))
+    dead = {"dead": {"base-url": f"http://127.0.0.1:{free_port()}/v1"}}
+    client = serve(providers=dead, model={"primary": "dead:m", "max-attempts": 3})
+    answer = client.post(SAY, json={"text": "Hello"}).json()
+    assert story(answer) == [("dead:m", "error")] * 3 + [("lab:small", "ok")]
+
+
+def test_a_provider_with_no_key_is_skipped(lab, serve):
+    lab.script("small", says("Hi"))
+    answer = serve(model={"primary": "openai:gpt"}).post(SAY, json={"text": "Hello"}).json()
+    assert story(answer) == [("openai:gpt", "skipped"), ("lab:small", "ok")]
+
+
+def test_a_session_continues_the_conversation_even_on_another_server(lab, serve):
+    lab.script("big", says("Hello, Li."))
+    session = (
+        serve(instructions="Be a guide.").post(SAY, json={"text": "I am Li"}).json()["session"]
+    )
+    serve(instructions="Be a guide.").post(SAY, json={"text": "我是谁？", "session": session})
+    system, *turns = lab.seen[-1].texts
+    assert turns == ["I am Li", "Hello, Li.", "我是谁？"]
+    assert system.startswith("Be a guide.")
+    assert "中文" in system
+
+
+def test_a_streamed_reply_ends_in_done_or_in_error(lab, serve):
+    lab.script("big", says("One\n\nevent: two"), fails(401))
+    client = serve()
+
+    *texts, (last, answer) = events_of(client.post(SAY, json={"text": "Hi", "stream": True}))
+    assert {name for name, _ in texts} == {"text"}
+    assert "".join(data["text"] for _, data in texts) == answer["reply"] == "One\n\nevent: two"
+    assert last == "done"
+
+    ((name, data),) = events_of(client.post(SAY, json={"text": "Hi", "stream": True}))
+    assert (name, data["error"]["code"]) == ("error", "all_models_failed")
+    assert client.post(SAY, json={"text": "Hi"}).status_code == 503
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "code"),
+    [
+        (SAY, '{"text": " \\n"}', 400, "empty_text"),
+        (SAY, json.dumps({"text": "啊" * 4001}), 413, "text_too_long"),
+        (SAY, json.dumps({"text": "a" * 1_000_000}), 413, "text_too_long"),
+        (SAY, '{"text": 7}', 400, "bad_request"),
+        (SAY, "text=hello", 400, "bad_request"),
+        (SAY, "", 400, "bad_request"),
+        (SAY, '{"text": "Hi", "session": "guess"}', 404, "unknown_session"),
+        ("/api/run/2/say", '{"text": "Hi"}', 404, "unknown_project"),
+        ("/api/run/2/connect", "", 404, "unknown_project"),
+        ("/api/run/1/connect", "", 503, "livekit_unavailable"),
+        ("/api/nothing", "", 404, "not_found"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_request_gets_its_code_and_reaches_no_model(lab, serve, path, body, status, code):
+    response = serve().post(path, content=body)
+    assert (response.status_code, response.json()["error"]["code"]) == (status, code)
+    assert lab.seen == []
