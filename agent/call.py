@@ -24,10 +24,11 @@ from model_layer.network import tls_context
 
 from . import phrases
 from .config import Config
+from .config.environment import setting
 from .conversations import Conversations
 from .persona import Persona, drop_apology
 from .prompt import MAX_TEXT_CHARACTERS, build_request
-from .rooms import READY_ATTRIBUTE, Ticket
+from .rooms import READY_ATTRIBUTE, Ticket, bypass_proxy_if_exempt
 from .speech.ears import Ears
 from .speech.services import Services
 from .speech.voice import Voice
@@ -51,6 +52,7 @@ async def hold_call(config: Config, job: JobContext) -> None:
         log.error("this worker's config has no project %s; restart it", ticket.project)
         await job.delete_room()
         return
+    bypass_proxy_if_exempt(setting("LIVEKIT_URL"))
     await job.connect()
     registry, services = Registry(config.endpoints), Services(config.endpoints)
     conversations = Conversations()

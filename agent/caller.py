@@ -15,7 +15,7 @@ from model_layer.network import client_for
 
 from .clips import SAMPLE_RATE
 from .errors import SetupError
-from .rooms import MODEL_TOPIC, READY_ATTRIBUTE
+from .rooms import MODEL_TOPIC, READY_ATTRIBUTE, bypass_proxy_if_exempt
 
 _FRAME_MS = 50  # half the CPU of 10 ms frames
 _FRAME_SAMPLES = SAMPLE_RATE * _FRAME_MS // 1000
@@ -90,6 +90,7 @@ class Caller:
         self.room.on("track_subscribed", lambda track, *_: self._spawn(self._record(track)))
         for topic, read in (("lk.transcription", self._caption), (MODEL_TOPIC, self._label)):
             self._subscribe(topic, read)
+        bypass_proxy_if_exempt(url)
         try:
             await self.room.connect(url, token)
         except rtc.ConnectError as error:
@@ -113,9 +114,12 @@ class Caller:
         while True:
             data = self._unplayed[:size].ljust(size, b"\0")
             del self._unplayed[:size]
-            await self._microphone.capture_frame(
-                rtc.AudioFrame(data, SAMPLE_RATE, 1, _FRAME_SAMPLES)
-            )
+            frame = rtc.AudioFrame(data, SAMPLE_RATE, 1, _FRAME_SAMPLES)
+            capture = asyncio.ensure_future(self._microphone.capture_frame(frame))
+            try:
+                await asyncio.shield(capture)
+            finally:
+                await capture  # the native side complains of a frame that outlives the program
 
     async def _record(self, track: rtc.Track) -> None:
         stream = rtc.AudioStream(track, sample_rate=SAMPLE_RATE, frame_size_ms=_FRAME_MS)

@@ -1,6 +1,7 @@
 """The LiveKit server's API: is it there, and a fresh room with an agent for one visitor."""
 
 import asyncio
+import os
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -103,12 +104,22 @@ class LiveKit:
         raise RefusedError("livekit_unavailable", f"the LiveKit server at {self.url} {problem}")
 
 
+def bypass_proxy_if_exempt(url: str) -> None:
+    """LiveKit's native client ignores NO_PROXY, so hide the proxies from native code alone."""
+    if proxy_for(url) is None:
+        for name in os.environ:
+            if name.lower().endswith("_proxy"):
+                os.unsetenv(name)  # which leaves `os.environ`, where Python's clients look
+
+
 async def _taken(server: api.LiveKitAPI, room: str) -> bool:
     """The server says nothing when it has no worker, so watch for the agent to appear."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + _WORKER_WAIT_SECONDS
     while clock() < deadline:
-        if (await server.room.list_participants(api.ListParticipantsRequest(room=room))).participants:
+        if (
+            await server.room.list_participants(api.ListParticipantsRequest(room=room))
+        ).participants:
             return True
         await asyncio.sleep(0.05)
     return False

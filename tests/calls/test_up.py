@@ -31,11 +31,10 @@ async def test_a_proxy_that_leads_nowhere_does_not_touch_loopback(up, lab, confi
     lab.script("big", says("Hello."))
     lab.script("voice", hums())
     configure()
-    with monkeypatch.context() as patch:
-        for name in ("HTTP_PROXY", "https_proxy"):
-            patch.setenv(name, f"http://127.0.0.1:{free_port()}")
-        patch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{free_port()}")
-        stack = up()
+    for name in ("HTTP_PROXY", "https_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{free_port()}")
+    stack = up()
     async with call(stack.url, "1") as caller:
         assert (await caller.type("Hi")).reply == "Hello."
     assert "failed" not in stack.log
