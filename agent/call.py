@@ -56,7 +56,8 @@ async def hold_call(config: Config, job: JobContext) -> None:
     await job.connect()
     registry, services = Registry(config.endpoints), Services(config.endpoints)
     conversations = Conversations()
-    for resource in (registry, services, conversations):
+    gateway = Gateway(project.policy, registry)
+    for resource in (gateway, registry, services, conversations):
         job.add_shutdown_callback(resource.aclose)
 
     history = await conversations.history(project.id, ticket.session) or []
@@ -70,7 +71,7 @@ async def hold_call(config: Config, job: JobContext) -> None:
             on_unheard=lambda: persona.excuse(phrases.NOT_HEARD),
         ),
         llm=GatewayLLM(
-            Gateway(project.policy, registry),
+            gateway,
             build_request=functools.partial(build_request, project),
         ),
         tts=Voice(services.voices(project.tts), lambda: persona.language),
@@ -103,7 +104,8 @@ async def hold_call(config: Config, job: JobContext) -> None:
     )
     # LiveKit would hold up a shutdown for as long as this function waits.
     welcoming = asyncio.create_task(_welcome(job, persona, ticket.visitor, greet=not history))
-    job.add_shutdown_callback(lambda: utils.aio.cancel_and_wait(welcoming))
+    warming = asyncio.create_task(gateway.warm())
+    job.add_shutdown_callback(lambda: utils.aio.cancel_and_wait(welcoming, warming))
 
 
 async def _welcome(job: JobContext, persona: Persona, visitor: str, *, greet: bool) -> None:

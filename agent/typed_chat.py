@@ -6,10 +6,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from model_layer import Gateway, Message, Registry, Reply
-from model_layer.events import Event
+from model_layer import AllModelsFailedError, Gateway, Message, Registry, Reply
+from model_layer.events import Event, Trace
+from model_layer.failover.health import Health
 
 from .config import Config, Project
+from .config.tools import import_tool
 from .conversations import Conversations, new_session
 from .errors import RefusedError
 from .prompt import MAX_TEXT_CHARACTERS, build_request
@@ -38,8 +40,9 @@ class TypedChat:
     def __init__(self, config: Config, conversations: Conversations) -> None:
         self._conversations = conversations
         self._registry = Registry(config.endpoints)
+        health = Health()
         self._gateways = {
-            project.id: Gateway(project.policy, self._registry)
+            project.id: Gateway(project.policy, self._registry, health=health)
             for project in config.projects.values()
         }
 
@@ -54,24 +57,39 @@ class TypedChat:
             )
         return session, history
 
-    async def say(self, project: Project, text: str, session: str | None = None) -> Turn:
+    async def say(
+        self, project: Project, text: str, session: str | None = None, trace: Trace | None = None
+    ) -> Turn:
         """Refuse bad input at once; the model is asked when the turn's events are read."""
         question = Message.user(checked_text(text))
         session, history = await self.resume(project, session)
-        return Turn(session, self._answer(project, session, history, question))
+        return Turn(session, self._answer(project, session, history, question, trace))
 
     async def aclose(self) -> None:
+        for gateway in self._gateways.values():
+            await gateway.aclose()
         await self._registry.aclose()
 
     async def _answer(
-        self, project: Project, session: str, history: list[Message], question: Message
+        self,
+        project: Project,
+        session: str,
+        history: list[Message],
+        question: Message,
+        trace: Trace | None,
     ) -> AsyncGenerator[Event, None]:
-        request = build_request(project, [*history, question])
-        async with aclosing(self._gateways[project.id].stream(request)) as events:
-            async for event in events:
-                if isinstance(event, Reply):
-                    await self._store(project, session, [question, Message.assistant(event.text)])
-                yield event
+        tools = [import_tool(path) for path in project.tools]
+        request = build_request(project, [*history, question], tools)
+        try:
+            async with aclosing(self._gateways[project.id].stream(request, trace=trace)) as events:
+                async for event in events:
+                    if isinstance(event, Reply):
+                        await self._store(project, session, [question, *event.messages])
+                    yield event
+        except AllModelsFailedError as error:
+            if error.messages:  # or asking again would run the tools again
+                await self._store(project, session, [question, *error.messages])
+            raise
 
     async def _store(self, project: Project, session: str, messages: list[Message]) -> None:
         try:

@@ -7,9 +7,9 @@ from typing import Any
 
 from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, APIConnectOptions, APIError, llm, utils
 
-from model_layer import AllModelsFailedError, Gateway, Message, Reply, Request, TextDelta
+from model_layer import AllModelsFailedError, Gateway, Message, Reply, Request, TextDelta, Usage
 
-from .history import to_messages
+from .history import FILTERED, to_messages
 
 
 class GatewayLLM(llm.LLM[Any]):
@@ -64,10 +64,17 @@ def _to_chunk(chunk_id: str, event: TextDelta | Reply) -> llm.ChatChunk:
     if isinstance(event, TextDelta):
         delta = llm.ChoiceDelta(role="assistant", content=event.text, extra={"model": event.model})
         return llm.ChatChunk(id=chunk_id, delta=delta)
-    taken, given = event.usage.input_tokens, event.usage.output_tokens
-    if taken is None or given is None:
-        return llm.ChatChunk(id=chunk_id)
-    usage = llm.CompletionUsage(
-        prompt_tokens=taken, completion_tokens=given, total_tokens=taken + given
+    filtered = event.finish == "content_filter"
+    mark = llm.ChoiceDelta(extra={FILTERED: True}) if filtered else None
+    return llm.ChatChunk(id=chunk_id, delta=mark, usage=_to_usage(event.usage))
+
+
+def _to_usage(usage: Usage) -> llm.CompletionUsage | None:
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    return llm.CompletionUsage(
+        prompt_tokens=usage.input_tokens,
+        prompt_cached_tokens=usage.cached_tokens or 0,
+        completion_tokens=usage.output_tokens,
+        total_tokens=usage.input_tokens + usage.output_tokens,
     )
-    return llm.ChatChunk(id=chunk_id, usage=usage)

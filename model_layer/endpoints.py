@@ -5,13 +5,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .dialects import Dialect
+from .usage import Price
+
 PLACEHOLDER_KEY = "no-key"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Profile:
+    """What is known of one model, ahead of what its vendor's price list says."""
+
+    context_window: int | None = None
+    price: Price | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Endpoint:
     base_url: str
     api_key_env: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
+    max_concurrency: int | None = None
+    requests_per_minute: int | None = None
+    models: Mapping[str, Profile] = field(default_factory=dict)
+    """By name; `*` stands for all the others."""
     english_only: frozenset[str] = frozenset()
     """Names of its models that must not be given a Chinese turn."""
     extra_body: Mapping[str, Any] = field(default_factory=dict)
@@ -30,15 +46,3 @@ class Endpoint:
         if not (self.key.isascii() and self.key.isprintable()):
             return f"{self.api_key_env} holds characters that no key has; copy it again"
         return None
-
-
-BUILT_IN: Mapping[str, Endpoint] = {
-    "openai": Endpoint(base_url="https://api.openai.com/v1", api_key_env="OPENAI_API_KEY"),
-    "dashscope": Endpoint(
-        base_url="https://dashscope.aliyuncs.com/compatible-mode/v1",
-        api_key_env="DASHSCOPE_API_KEY",
-        extra_body={"enable_thinking": False},  # recent Qwen models think first unless told not to
-    ),
-    "ollama": Endpoint(base_url="http://localhost:11434/v1"),
-    "local": Endpoint(base_url="http://127.0.0.1:8790/v1"),
-}

@@ -1,9 +1,16 @@
 """What comes back: text as it arrives, then the reply with the story of how it was got."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal
 
-FinishReason = Literal["stop", "length", "content_filter"]
+from .messages import Message, Reasoning, ToolCall, ToolResult
+from .request import Settings
+from .usage import Cost, Usage
+
+FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
+Outcome = Literal["ok", "filtered", "timeout", "error", "lost", "cancelled", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,12 +19,14 @@ class TextDelta:
     model: str
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
-    """Token counts. None means that the provider did not say, which is not zero."""
+class Pulse(Enum):
+    """A sign of life from a model, with nothing to say aloud."""
 
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    FIRST_BYTE = "first byte"
+    REASONING = "reasoning"
+    TOOL_CALL = "tool call"
+    ENDING = "ending"
+    """The answer is complete, though its usage may follow."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,25 +34,59 @@ class Finish:
     """The last event of one model's stream."""
 
     reason: FinishReason = "stop"
-    usage: Usage = Usage()
+    parts: tuple[Reasoning | ToolCall, ...] = ()
+    raw_reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class Manifest:
+    """Tells whether two attempts were asked the same thing, without holding what was said."""
+
     model: str
-    outcome: Literal["ok", "timeout", "error", "skipped"]
+    prompt_hash: str
+    toolset_hash: str
+    sampling: Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    model: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt:
+    """One request to one model. `started` is in seconds from the turn's start, the rest from it."""
+
+    model: str
+    outcome: Outcome
+    why: str
     error: str | None = None
+    started: float = 0
+    first_byte: float | None = None
+    first_part: float | None = None
+    first_text: float | None = None
+    duration: float = 0
+    finish: str | None = None
+    """In the provider's own word."""
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = None
+    estimated_cost: float | None = None
+    wasted: bool = False
+    manifest: Manifest | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Timings:
-    """Seconds from the start of the turn."""
+    """In seconds."""
 
     first_text: float | None
+    longest_gap: float
+    """Between two pieces of text."""
     total: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
     """The last event of a turn."""
 
@@ -51,10 +94,15 @@ class Reply:
     model: str
     fallback: bool
     finish: FinishReason
+    messages: tuple[Message, ...]
+    """What this turn adds to the conversation, with its tool calls and reasoning."""
     attempts: tuple[Attempt, ...]
     usage: Usage
+    cost: Cost
     timings: Timings
 
 
-ModelEvent = TextDelta | Finish
+ModelEvent = TextDelta | Pulse | Usage | Finish
 Event = TextDelta | Reply
+TraceEvent = Started | Attempt | ToolCall | ToolResult
+Trace = Callable[[TraceEvent], None]

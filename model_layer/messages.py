@@ -1,11 +1,11 @@
-"""What goes to a model: a conversation as messages made of tagged parts."""
+"""The ledger: a conversation as messages made of tagged parts, in no vendor's shape."""
 
-from dataclasses import dataclass
-from typing import Literal, Self
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeVar
 
-from .language import Language
-
-Role = Literal["system", "user", "assistant"]
+Role = Literal["system", "user", "assistant", "tool"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,21 +14,65 @@ class Text:
     kind: Literal["text"] = "text"
 
 
-Part = Text
+@dataclass(frozen=True, slots=True)
+class Image:
+    url: str = field(repr=False)
+    """An https URL or a data URL."""
+    kind: Literal["image"] = "image"
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str) -> Self:
+        return cls(f"data:{media_type};base64,{base64.b64encode(data).decode()}")
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """Opaque, and returned only to the model that `source` names."""
+
+    source: str
+    payload: Mapping[str, Any] = field(repr=False)
+    call_id: str | None = None
+    """Set where it belongs to one tool call, and not to the whole message."""
+    kind: Literal["reasoning"] = "reasoning"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON, as the model wrote it."""
+    source: str | None = None
+    """The model that issued the id."""
+    kind: Literal["tool_call"] = "tool_call"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    text: str
+    failed: bool = False
+    kind: Literal["tool_result"] = "tool_result"
+
+
+Part = Text | Image | Reasoning | ToolCall | ToolResult
+_P = TypeVar("_P", bound=Part)
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     role: Role
     parts: tuple[Part, ...]
+    filtered: bool = False
+    """A content filter ended this turn, so none of the turn is sent again."""
 
     @classmethod
     def system(cls, text: str) -> Self:
         return cls("system", (Text(text),))
 
     @classmethod
-    def user(cls, text: str) -> Self:
-        return cls("user", (Text(text),))
+    def user(cls, text: str, *images: Image) -> Self:
+        return cls("user", (Text(text), *images))
 
     @classmethod
     def assistant(cls, text: str) -> Self:
@@ -36,11 +80,17 @@ class Message:
 
     @property
     def text(self) -> str:
-        return "".join(part.text for part in self.parts)
+        return "".join(part.text for part in self.all(Text))
+
+    def all(self, kind: type[_P]) -> list[_P]:
+        return [part for part in self.parts if isinstance(part, kind)]
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    messages: tuple[Message, ...]
-    language: Language | None = None
-    """The turn's language. A Chinese turn passes over models that know only English."""
+def turns_of(messages: Sequence[Message]) -> list[list[Message]]:
+    """Split before each thing that the user says. A tool's call and result share a turn."""
+    turns: list[list[Message]] = []
+    for message in messages:
+        if not turns or (message.role == "user" and turns[-1][-1].role != "user"):
+            turns.append([])
+        turns[-1].append(message)
+    return turns

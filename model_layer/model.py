@@ -4,23 +4,40 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 
 from .events import ModelEvent
-from .messages import Request
+from .failover.limits import Limits
+from .request import Request
+from .usage import Usage
 
 
 class Model(ABC):
     """One model, called once: it neither retries nor watches the clock."""
 
     spec: str
+    """`provider:model`, which the registry sets."""
     english_only: bool = False
     unusable: str | None = None
     """Why no request can succeed, such as a missing key."""
+    context_window: int | None = None
+    assumed_window: int = 32_000
+    """Used when neither the model nor the request says."""
+    limits: Limits | None = None
+    """Shared by all the models of one provider."""
+    takes_prefix: bool = False
+    """Whether a request with no tools may end in the assistant's words, for it to carry on."""
 
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
-        """Yield deltas and then one `Finish`, or raise a `ModelError`.
+        """Yield events and then one `Finish`, or raise a `ModelError`.
 
         Closing the generator must abandon the request.
         """
+
+    def cost(self, usage: Usage) -> float | None:
+        """In US dollars, if the price is known."""
+        return None
+
+    async def warm(self) -> None:  # noqa: B027 (a model may have nothing to open)
+        """Open a connection, without any billable request."""
 
 
 class Provider(ABC):

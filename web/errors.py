@@ -20,6 +20,11 @@ _STATUS = {
     "busy": 503,
     "livekit_unavailable": 503,
 }
+_BY_BLAME = {
+    "outage": "all_models_failed",
+    "request": "request_rejected",
+    "setup": "models_misconfigured",
+}
 
 
 def describe(error: Exception) -> tuple[int, dict[str, Any]]:
@@ -27,7 +32,7 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
         case RefusedError(code=code):
             status, message = _STATUS.get(code, 400), str(error)
         case AllModelsFailedError():
-            status, code, message = 503, "all_models_failed", str(error)
+            status, code, message = 503, _BY_BLAME[error.blame], str(error)
         case HTTPException(status_code=status, detail=message):
             code = HTTPStatus(status).name.lower()
         case _:

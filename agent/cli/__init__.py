@@ -3,7 +3,7 @@
 import typer
 
 from ..stack.startup import command
-from . import converse, serve
+from . import converse, drill, serve
 
 app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
@@ -11,7 +11,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, keys among them
 )
-for function in (serve.up, converse.say, converse.talk, serve.dev, serve.start, serve.download):
+for function in (
+    serve.up,
+    converse.say,
+    converse.talk,
+    drill.drill,
+    serve.dev,
+    serve.start,
+    serve.download,
+):
     app.command()(function)
 app.command("local")(serve.host_local_models)
 

@@ -1,7 +1,6 @@
 """Commands that take one turn, typed or spoken."""
 
 import asyncio
-import re
 import sys
 from contextlib import aclosing
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from model_layer import AllModelsFailedError, Reply, TextDelta
+from model_layer import AllModelsFailedError, Reply
 
 from ..config import Config, Project, load_config
 from ..conversations import Conversations
@@ -17,19 +16,23 @@ from ..errors import SetupError
 from ..stack.local_host import Need
 from ..stack.startup import checked_config, running_config
 from ..typed_chat import TypedChat, checked_text
+from .printing import Tracer, show
 
 ProjectId = Annotated[str | None, typer.Option(help="The project's id; by default the first.")]
 Session = Annotated[str | None, typer.Option(help="Continue this conversation.")]
 
-_TERMINAL_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
-
-def say(text: str, project: ProjectId = None, session: Session = None) -> None:
+def say(
+    text: str,
+    project: ProjectId = None,
+    session: Session = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Print each event as it comes.")] = False,
+) -> None:
     """Send one typed turn through the gateway, and print the reply. No server need run."""
     checked_text(text)
     need = Need(speech=False, project_id=load_config().project(project).id)
     with running_config(checked_config(need), need, describe=False) as config:
-        asyncio.run(_say(config, config.project(project), text, session))
+        asyncio.run(_say(config, config.project(project), text, session, trace))
 
 
 def talk(
@@ -52,31 +55,32 @@ def talk(
     if out and not out.parent.is_dir():
         raise SetupError(f"cannot write {out}: there is no folder {out.parent}")
     session, exchange = asyncio.run(converse(samples))
-    _show(f"you:   {exchange.heard}\nagent: {exchange.reply}\n")
+    show(f"you:   {exchange.heard}\nagent: {exchange.reply}\n")
     _credit(exchange.model, exchange.fallback, session)
     if out:
         write_clip(out, trim_silence(exchange.audio))
 
 
-async def _say(config: Config, project: Project, text: str, session: str | None) -> None:
+async def _say(
+    config: Config, project: Project, text: str, session: str | None, trace: bool
+) -> None:
     async with (
         aclosing(Conversations()) as conversations,
         aclosing(TypedChat(config, conversations)) as chat,
     ):
-        turn = await chat.say(project, text, session)
+        tracer = Tracer() if trace else None
+        turn = await chat.say(project, text, session, tracer)
         try:
             async for event in turn.events:
-                if isinstance(event, TextDelta):
-                    _show(event.text)
-                elif isinstance(event, Reply):
-                    _show("\n")
+                if tracer:
+                    tracer(event)
+                if isinstance(event, Reply):
+                    show(f"{event.text}\n" if tracer else "\n")
                     _credit(event.model, event.fallback, turn.session)
+                elif not tracer:
+                    show(event.text)
         except AllModelsFailedError as error:
             raise SetupError(str(error)) from None
-
-
-def _show(text: str) -> None:
-    print(_TERMINAL_CONTROL.sub("", text), end="", flush=True)
 
 
 def _credit(model: str | None, fallback: bool, session: str) -> None:

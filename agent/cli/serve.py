@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from model_layer.endpoints import BUILT_IN
+from model_layer.vendors import BUILT_IN
 
 from .. import local
 from ..config import defaults, load_config

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from model_layer import Endpoint, SpecError
-from model_layer.registry import split_spec
+from model_layer.registry import installed, load_installed, split_spec, unaliased
 
 from .. import local
 from .settled import SpeechModel
@@ -17,7 +17,8 @@ NO_LOCAL_EXTRA = "local models are not installed (they come with the package's `
 
 @dataclass
 class Chains:
-    endpoints: Mapping[str, Endpoint]
+    endpoints: dict[str, Endpoint]
+    aliases: Mapping[str, str]
     hosts_local_models: bool
     replaced: dict[str, str] = field(default_factory=dict)
     lacks_local_extra: bool = False
@@ -32,7 +33,12 @@ class Chains:
         return link.name not in self.endpoints[link.provider].english_only
 
     def _links(self, spec: str, job: Job) -> list[tuple[str, str]]:
-        provider, name = split_spec(spec, self.endpoints)
+        provider, name = split_spec(unaliased(spec, self.aliases), [*self.endpoints, *installed()])
+        if provider not in self.endpoints:
+            if isinstance(found := load_installed(provider), Endpoint):
+                self.endpoints[provider] = found
+            elif job != "chat":
+                raise SpecError(f"the installed provider {provider!r} serves only chat models")
         if provider != "local" or not self.hosts_local_models:
             return [(provider, name)]
         name = name.lower()

@@ -34,9 +34,11 @@ def describe(config: Config, *, speech: bool) -> None:
         )
     for project in config.projects.values():
         policy = project.policy
+        after = policy.hedge_after
+        hedge = after if isinstance(after, str) else f"{after:g}s"
         settings = (
             f" (timeout {policy.timeout:g}s, max-attempts {policy.max_attempts}, "
-            f"backoff {policy.backoff * 1000:g}ms)"
+            f"backoff {policy.backoff * 1000:g}ms, hedge-after {hedge})"
         )
         for label, chain in _chains(project, speech).items():
             if not chain:
@@ -63,5 +65,5 @@ def _chains(project: Project, speech: bool) -> dict[str, Sequence[str]]:
 
 
 def _problems(config: Config, chain: Sequence[str]) -> dict[str, str]:
-    problems = {spec: config.endpoints[spec.partition(":")[0]].key_problem for spec in chain}
+    problems = {spec: config.key_problem(spec) for spec in chain}
     return {spec: problem for spec, problem in problems.items() if problem}

@@ -1,31 +1,30 @@
 """Settles each project from its own section, the shared one, and the defaults."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
-from model_layer import Endpoint, Policy, SpecError
-from model_layer.endpoints import BUILT_IN
+from model_layer import Policy, Settings, SpecError
+from model_layer.request import TOOL_CHOICES
 
-from .. import local, logs
 from ..errors import SetupError
-from . import defaults
+from . import defaults, providers
 from .chains import NO_LOCAL_EXTRA, Chains
-from .environment import setting
 from .file import config_path, read_file
-from .schema import FileSection, ModelSection, ProjectSection, Section
+from .schema import SETTINGS, ModelSection, ProjectSection, Section
 from .settled import Config, Project, SpeechModel
-
-LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # how a process tells its children where its local host is
+from .tools import import_tool
 
 
 def load_config() -> Config:
     file = read_file(config_path())
-    endpoints = _endpoints(file)
+    endpoints = providers.built_in()
+    for written, section in file.providers.items():
+        with _blame(f"providers.{written}"):
+            name = written.lower()
+            endpoints[name] = providers.settle(name, section, endpoints.get(name))
     external = any(name.lower() == "local" and p.base_url for name, p in file.providers.items())
-    chains = Chains(endpoints, hosts_local_models=not external)
+    chains = Chains(endpoints, file.aliases, hosts_local_models=not external)
     projects = {
         project_id: _project(project_id, section, file.digitalhuman, chains)
         for project_id, section in (file.projects or {"1": ProjectSection()}).items()
@@ -37,29 +36,6 @@ def load_config() -> Config:
         replaced=chains.replaced,
         lacks_local_extra=chains.lacks_local_extra,
     )
-
-
-def _endpoints(file: FileSection) -> dict[str, Endpoint]:
-    endpoints = dict(BUILT_IN)
-    endpoints["local"] = replace(
-        BUILT_IN["local"],
-        base_url=setting(LOCAL_URL) or BUILT_IN["local"].base_url,
-        english_only=frozenset(name for name, m in local.CATALOG.items() if m.english_only),
-    )
-    for name, section in file.providers.items():
-        given = section.model_dump(exclude_unset=True, include={"base_url", "api_key_env"})
-        if section.api_key_env and section.api_key_env not in os.environ:
-            given["api_key_env"] = section.api_key_env.upper()  # as `.env` is read
-        if built_in := endpoints.get(name.lower()):
-            endpoint = replace(built_in, **given)
-        elif section.base_url:
-            endpoint = Endpoint(**given)
-        else:
-            raise SetupError(f"{config_path()}: providers.{name}: a new provider needs a base-url")
-        if endpoint.api_key_env:
-            logs.hide(endpoint.key)
-        endpoints[name.lower()] = endpoint
-    return endpoints
 
 
 def _project(
@@ -87,6 +63,16 @@ def _project(
         stt = [link for spec in specs for link in chains.speech(spec, "stt")]
     with _blame(path("tts", own.tts is not None)):
         tts = _voices(section, chains)
+    with _blame(path("tools", own.tools is not None)):
+        names = [import_tool(tool).name for tool in section.tools or ()]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise SpecError(f"two tools are called {twice.pop()!r}")
+    with _blame(path("model.tool-choice", own.model.tool_choice is not None)):
+        if model.tool_choice not in (None, *TOOL_CHOICES, *names):
+            raise SpecError(f"expected one of {', '.join((*TOOL_CHOICES, *names))}")
+    with _blame(path("model.max-output-tokens", own.model.max_output_tokens is not None)):
+        if model.context_window and (model.max_output_tokens or 0) >= model.context_window:
+            raise SpecError("it leaves no room for a prompt in context-window")
     return Project(
         id=project_id,
         name=section.name or defaults.NAME,
@@ -94,13 +80,17 @@ def _project(
         greeting=section.greeting,
         language=None if section.language == "auto" else section.language,
         policy=_policy(chain, model),
+        settings=Settings(**model.model_dump(exclude_none=True, include=SETTINGS)),
+        tools=section.tools or (),
         stt=tuple(stt),
         tts=tuple(tts),
     )
 
 
 def _policy(chain: list[str], model: ModelSection) -> Policy:
-    settings = model.model_dump(exclude_none=True, include={"timeout", "max_attempts", "backoff"})
+    settings = model.model_dump(exclude_none=True, exclude={"primary", "fallback", *SETTINGS})
+    if all(spec.startswith("local:") for spec in chain):
+        settings.setdefault("hedge_after", "off")  # a hedge would only share the same processor
     return Policy(primary=chain[0], fallback=tuple(chain[1:]), **settings)
 
 

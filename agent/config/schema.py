@@ -1,12 +1,35 @@
 """What the config file may say. Whatever it leaves out is settled in `resolve`."""
 
 import difflib
+from dataclasses import fields
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
-from .values import BaseUrl, Name, Seconds, VariableName, fold, is_off, one_or_many, seconds
+from model_layer.request import TOOL_CHOICES, Effort, Settings
+
+from .values import (
+    BaseUrl,
+    Name,
+    Seconds,
+    VariableName,
+    as_json,
+    fold,
+    is_off,
+    one_or_many,
+    seconds,
+)
+
+SETTINGS = {field.name for field in fields(Settings)}
 
 
 class Section(BaseModel):
@@ -21,7 +44,7 @@ class Section(BaseModel):
             raise ValueError(f"expected `key: value` lines, with keys among {', '.join(known)}")
         section: dict[str, Any] = {}
         for key, value in written.items():
-            name = fold(str(key)).replace("-", "_")
+            name = _field_name(key)
             if name not in cls.model_fields:
                 (nearest,) = difflib.get_close_matches(name.replace("_", "-"), known, 1, 0)
                 raise _key_error(key, f"unknown key; the nearest known key is {nearest!r}")
@@ -36,15 +59,33 @@ class Section(BaseModel):
         return written
 
 
+def _field_name(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
+
+
 def _key_error(key: object, problem: str) -> PydanticCustomError:
     return PydanticCustomError("key", "{problem}", {"key": str(key), "problem": problem})
 
 
+class PriceSection(Section):
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached: float | None = Field(None, ge=0)
+
+
+class ProfileSection(Section):
+    context_window: int | None = Field(None, ge=1)
+    price: PriceSection | None = None
+
+
 class ProviderSection(Section):
-    api: Annotated[Literal["openai"], BeforeValidator(fold)] | None = None
+    api: Annotated[str, BeforeValidator(fold)] | None = None
     base_url: BaseUrl | None = None
     api_key_env: VariableName | None = None
     max_concurrency: int | None = Field(None, ge=1)
+    requests_per_minute: int | None = Field(None, ge=1)
+    models: dict[str, ProfileSection] = Field(default_factory=dict)
+    extra_body: Annotated[dict[str, Any], AfterValidator(as_json)] = Field(default_factory=dict)
 
 
 class ModelSection(Section):
@@ -54,6 +95,14 @@ class ModelSection(Section):
     max_attempts: int | None = Field(None, ge=1, le=10)
     backoff: Seconds | None = None
     hedge_after: float | Literal["auto", "off"] | None = None
+    deadline: Annotated[Seconds, Field(gt=0)] | None = None
+    max_tool_rounds: int | None = Field(None, ge=1, le=50)
+    reasoning: Effort | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    seed: int | None = None
+    max_output_tokens: int | None = Field(None, ge=1)
+    context_window: int | None = Field(None, ge=1)
+    tool_choice: str | None = None
 
     @classmethod
     def _expand(cls, written: Any) -> Any:
@@ -65,6 +114,18 @@ class ModelSection(Section):
         if is_off(value):
             return "off"
         return "auto" if fold(value) == "auto" else seconds(value)
+
+    @field_validator("reasoning", mode="before")
+    @classmethod
+    def _off_on_or_effort(cls, value: Any) -> Any:
+        return (
+            "off" if is_off(value) else "medium" if fold(value) in ("on", "true") else fold(value)
+        )
+
+    @field_validator("tool_choice")
+    @classmethod
+    def _keyword_or_name(cls, value: str) -> str:
+        return "none" if is_off(value) else fold(value) if fold(value) in TOOL_CHOICES else value
 
 
 class RecogniserSection(Section):
@@ -87,6 +148,23 @@ class ProjectSection(Section):
     model: ModelSection = ModelSection()
     stt: Annotated[tuple[RecogniserSection, ...], BeforeValidator(one_or_many)] | None = None
     tts: Annotated[tuple[VoiceSection, ...], BeforeValidator(one_or_many)] | None = None
+    tools: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] | None = None
+
+    @classmethod
+    def _expand(cls, written: Any) -> Any:
+        """The settings of a request may stand beside `model` as well as inside it."""
+        if not isinstance(written, dict):
+            return written
+        loose = {key: value for key, value in written.items() if _field_name(key) in SETTINGS}
+        if not loose:
+            return written
+        model_key = next((key for key in written if _field_name(key) == "model"), "model")
+        model = ModelSection._expand(written.get(model_key) or {})
+        if not isinstance(model, dict):
+            return written
+        for key in loose.keys() & model.keys():
+            raise _key_error(key, "this key is given twice")
+        return {k: v for k, v in written.items() if k not in loose} | {model_key: model | loose}
 
     @field_validator("greeting")
     @classmethod
@@ -101,5 +179,6 @@ class ProjectSection(Section):
 
 class FileSection(Section):
     providers: dict[Name, ProviderSection] = Field(default_factory=dict)
+    aliases: dict[Name, str] = Field(default_factory=dict)
     digitalhuman: ProjectSection = ProjectSection()
     projects: dict[Name, ProjectSection] = Field(default_factory=dict)

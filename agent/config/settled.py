@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from model_layer import Endpoint, Policy
+from model_layer import Endpoint, Policy, Settings
 from model_layer.language import Language
 
 from ..errors import SetupError
@@ -32,6 +32,9 @@ class Project:
     language: Language | None
     """None to follow the visitor."""
     policy: Policy
+    settings: Settings
+    tools: tuple[str, ...]
+    """Import paths."""
     stt: tuple[SpeechModel, ...]
     tts: tuple[SpeechModel, ...]
 
@@ -46,6 +49,11 @@ class Config:
     """Local models that could not be downloaded, each with the one that stands in for it."""
     lacks_local_extra: bool
     """True if local models were left out of a chain because they are not installed."""
+
+    def key_problem(self, spec: str) -> str | None:
+        """A provider that a package installs as code has no endpoint, and minds its own key."""
+        endpoint = self.endpoints.get(spec.partition(":")[0])
+        return endpoint.key_problem if endpoint else None
 
     def project(self, project_id: str | None = None) -> Project:
         """The project with this id, or else the first."""

@@ -1,5 +1,6 @@
 """Single config values, read as forgivingly as is unambiguous."""
 
+import json
 import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -7,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator
 
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|s|m|h)")
+_JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
@@ -30,6 +32,16 @@ def one_or_many(value: Any) -> Any:
     if is_off(value):
         return []
     return value if isinstance(value, list) else [value]
+
+
+def as_json(value: Any) -> Any:
+    """The file's scalars are read as text, but a provider wants `false` and `3` as they are."""
+    if isinstance(value, dict):
+        return {key: as_json(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [as_json(each) for each in value]
+    literal = isinstance(value, str) and _JSON_LITERAL.fullmatch(value.lower())
+    return json.loads(literal[0]) if literal else value
 
 
 def _http_url(value: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .. import local
 from ..config import Config, Project, load_config
 from ..config.environment import setting
-from ..config.resolve import LOCAL_URL
+from ..config.providers import LOCAL_URL
 from ..errors import SetupError
 from .children import Child, python_module
 from .ports import LOOPBACK, listen
@@ -77,7 +77,7 @@ def local_host(names: Sequence[str], port: int = 0) -> Iterator[tuple[str, Child
 
 
 def _with_keys(config: Config, specs: Iterable[str]) -> list[str]:
-    return [spec for spec in specs if not config.endpoints[spec.partition(":")[0]].key_problem]
+    return [spec for spec in specs if not config.key_problem(spec)]
 
 
 def _local_names(specs: Iterable[str]) -> list[str]:

@@ -3,38 +3,52 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import replace
 from typing import Any
 
 import httpx
 from httpx_sse import EventSource
 
 from ..endpoints import Endpoint
-from ..errors import BadRequestError, ModelError, TransientError
-from ..events import ModelEvent, TextDelta
-from ..messages import Request
+from ..errors import (
+    BadRequestError,
+    ModelError,
+    ModelNotFoundError,
+    ReasoningRefusedError,
+    TransientError,
+)
+from ..events import ModelEvent, Pulse
+from ..failover.limits import Limits
 from ..model import Model, Provider
 from ..network import client_for
-from . import openai
+from ..request import Request
+from ..usage import Usage
+from . import anthropic, openai
 from .failures import classify
+from .listing import Listing
+from .wire import Decoder, Wire
+
+_WIRES: dict[str, Wire] = {"openai": openai, "anthropic": anthropic}
 
 # Usage follows the finish reason, and a response read to its end leaves the connection open for
 # the next turn. Neither is worth holding a finished reply for longer than this.
-_TRAILER_SECONDS = 0.5
+_TRAILER_SECONDS = 0.25
+_WARMING_SECONDS = 5
 _LONGEST_ERROR = 300
 
 
 class HttpProvider(Provider):
-    def __init__(self, prefix: str, endpoint: Endpoint) -> None:
-        self.prefix = prefix
+    def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.limits = Limits(endpoint.max_concurrency, endpoint.requests_per_minute)
 
     @functools.cached_property
     def client(self) -> httpx.AsyncClient:
         try:
             return client_for(self.endpoint.base_url)
         except (ValueError, httpx.InvalidURL) as error:
-            raise BadRequestError(f"the base URL or the proxy is unusable: {error}") from None
+            raise ModelNotFoundError(f"the base URL or the proxy is unusable: {error}") from None
 
     def model(self, name: str) -> Model:
         return _HttpModel(self, name)
@@ -46,22 +60,33 @@ class HttpProvider(Provider):
 
 class _HttpModel(Model):
     def __init__(self, provider: HttpProvider, name: str) -> None:
-        self.spec = f"{provider.prefix}:{name}"
-        self.english_only = name in provider.endpoint.english_only
-        self.unusable = provider.endpoint.key_problem
         self._provider = provider
         self._name = name
+        self._endpoint = endpoint = provider.endpoint
+        self._dialect = endpoint.dialect.for_model(name)
+        self._wire = _WIRES[self._dialect.wire]
+        self._listing = Listing(endpoint, name)
+        self.english_only = name in endpoint.english_only
+        self.unusable = endpoint.key_problem
+        self.context_window = self._listing.context_window
+        self.assumed_window = self._dialect.assumed_window
+        self.limits = provider.limits
+        self.takes_prefix = self._dialect.prefix is not None
+
+    def cost(self, usage: Usage) -> float | None:
+        return self._listing.cost(usage)
+
+    async def warm(self) -> None:
+        with contextlib.suppress(httpx.HTTPError, ModelError):
+            await self._provider.client.head("", timeout=_WARMING_SECONDS)
 
     async def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
-        endpoint = self._provider.endpoint
+        endpoint, wire, dialect = self._endpoint, self._wire, self._dialect
+        url, headers = wire.url(endpoint.base_url.rstrip("/")), wire.headers(endpoint.key)
+        body = {**wire.encode(self._name, request, dialect), **endpoint.extra_body}
         try:
             async with (
-                self._provider.client.stream(
-                    "POST",
-                    openai.PATH,
-                    json=openai.encode(self._name, request) | dict(endpoint.extra_body),
-                    headers={"Authorization": f"Bearer {endpoint.key}"},
-                ) as response,
+                self._provider.client.stream("POST", url, json=body, headers=headers) as response,
                 contextlib.aclosing(self._read(response)) as events,
             ):
                 async for event in events:
@@ -72,30 +97,42 @@ class _HttpModel(Model):
         except ModelError as error:
             # Providers echo a wrong key, and a proxy's error is a whole web page.
             text = " ".join(str(error).replace(endpoint.key, "***").split())
-            error.args = (text[:_LONGEST_ERROR],)
+            error.args = (text[:_LONGEST_ERROR].encode(errors="replace").decode(),)
+            if isinstance(error, ReasoningRefusedError):
+                if not dialect.reasoning(request.settings.reasoning):
+                    raise BadRequestError(str(error)) from None
+                # The table is wrong about this model, so later requests leave the setting out.
+                self._dialect = replace(dialect, reasoning_off={}, reasoning_on={})
             raise
 
     async def _read(self, response: httpx.Response) -> AsyncGenerator[ModelEvent, None]:
         if not response.is_success:
             await response.aread()
-            raise classify(response.status_code, _body(response))
-        decoder = openai.Decoder()
-        events = _events(response)
-        async for name, data in events:
-            for text in _decode(decoder, name, data):
-                yield TextDelta(text, self.spec)
-            if decoder.finished:
-                break
-        else:
-            raise TransientError("the stream ended before the reply did")
-        with contextlib.suppress(TimeoutError, httpx.HTTPError):
-            async with asyncio.timeout(_TRAILER_SECONDS):
-                async for name, data in events:
-                    _decode(decoder, name, data)
+            body = _body(response)
+            raise classify(response.status_code, body, response.headers, self._dialect.codes)
+        yield Pulse.FIRST_BYTE
+        decoder = self._wire.decoder(self.spec, self._dialect)
+        async with contextlib.aclosing(_events(response)) as events:
+            async for name, data in events:
+                for event in _decode(decoder, name, data):
+                    yield event
+                if decoder.finished:
+                    break
+            else:
+                raise TransientError("the stream ended before the reply did")
+            yield Pulse.ENDING
+            trailer: list[tuple[str, str]] = []
+            with contextlib.suppress(TimeoutError, httpx.HTTPError):
+                async with asyncio.timeout(_TRAILER_SECONDS):
+                    async for each in events:
+                        trailer.append(each)
+        for name, data in trailer:
+            for event in _decode(decoder, name, data):
+                yield event
         yield decoder.finish()
 
 
-async def _events(response: httpx.Response) -> AsyncIterator[tuple[str, str]]:
+async def _events(response: httpx.Response) -> AsyncGenerator[tuple[str, str], None]:
     if "text/event-stream" not in response.headers.get("content-type", ""):
         await response.aread()  # a server that does not stream sends one whole object
         yield "message", response.text
@@ -105,11 +142,12 @@ async def _events(response: httpx.Response) -> AsyncIterator[tuple[str, str]]:
             yield event.event, event.data
 
 
-def _decode(decoder: openai.Decoder, name: str, data: str) -> list[str]:
+def _decode(decoder: Decoder, name: str, data: str) -> Iterator[ModelEvent]:
     try:
-        return list(decoder.feed(name, data))
-    except (ValueError, TypeError, AttributeError):
-        raise TransientError(f"malformed event: {data}") from None
+        yield from decoder.feed(name, data)
+    except (ValueError, TypeError, AttributeError, KeyError):
+        # Its text is not quoted, since it may be reasoning.
+        raise TransientError(f"malformed event of {len(data)} characters") from None
 
 
 def _body(response: httpx.Response) -> Any:

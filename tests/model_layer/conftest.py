@@ -1,8 +1,9 @@
 from contextlib import aclosing
+from dataclasses import replace
 
 import pytest
 
-from model_layer import Endpoint, Registry
+from model_layer import AllModelsFailedError, Endpoint, Gateway, Policy, Registry
 from tests.support.fakes import HELLO
 
 
@@ -14,9 +15,13 @@ async def registry(lab):
 
 @pytest.fixture
 def ask(registry):
-    """One request to one model, with no gateway: all its events."""
+    """One request to one model, through a gateway that asks once: the reply, or its error."""
 
-    async def ask(spec="lab:m", request=HELLO):
-        return [event async for event in registry.resolve(spec).stream(request)]
+    async def ask(spec="lab:m", request=HELLO, **changes):
+        gateway = Gateway(Policy(primary=spec, max_attempts=1), registry)
+        try:
+            return await gateway.complete(replace(request, **changes))
+        except AllModelsFailedError as error:
+            raise error.causes[0] from None
 
     return ask

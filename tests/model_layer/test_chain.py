@@ -15,7 +15,7 @@ pytestmark = pytest.mark.looptime
 
 
 def strict(*models, **settings):
-    return gateway_over(*models, **settings)
+    return gateway_over(*models, hedge_after="off", **settings)
 
 
 async def test_a_healthy_primary_is_the_only_one_asked():

@@ -9,16 +9,12 @@ from tests.support.processes import eventually
 from tests.support.stand_in import DONE, HANG, RESET, answers, delta, fails, says, streams
 
 
-def text_of(events):
-    return "".join(getattr(event, "text", "") for event in events)
-
-
 async def test_text_and_usage_arrive_and_the_connection_is_used_again(lab, ask):
     lab.script("m", says("你好, world"))
-    *deltas, finish = await ask()
+    reply = await ask()
     await ask()
-    assert text_of(deltas) == "你好, world"
-    assert (finish.usage.input_tokens, finish.usage.output_tokens) == (10, 4)
+    assert reply.text == "你好, world"
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (10, 4)
     assert len({seen.client_port for seen in lab.seen}) == 1
 
 
@@ -36,7 +32,7 @@ async def test_text_and_usage_arrive_and_the_connection_is_used_again(lab, ask):
 )
 async def test_the_ways_in_which_servers_end_a_good_reply(lab, ask, behaviour):
     lab.script("m", behaviour)
-    assert text_of(await ask()) == "Hi"
+    assert (await ask()).text == "Hi"
 
 
 @pytest.mark.parametrize(
@@ -90,7 +86,7 @@ async def test_the_history_takes_a_shape_that_strict_servers_accept(lab, ask):
 
 async def test_a_spec_splits_at_its_first_colon(lab, registry, ask):
     lab.script("qwen3:8b", says("Hi"))
-    assert text_of(await ask(" Lab:qwen3:8b")) == "Hi"
+    assert (await ask(" Lab:qwen3:8b")).text == "Hi"
     with pytest.raises(SpecError, match="did you mean 'openai'"):
         registry.resolve("opnai:gpt")
     with pytest.raises(SpecError, match="provider:model"):

@@ -36,7 +36,7 @@ async def test_a_socks_proxy_is_used(lab, socks_proxy, registry, ask, monkeypatc
     monkeypatch.setenv("ALL_PROXY", f"{scheme}://{socks_proxy}")
     registry.register("far", FAR_AWAY)
     lab.script("m", says("Hi"))
-    assert (await ask("far:m"))[0].text == "Hi"
+    assert (await ask("far:m")).text == "Hi"
     await registry.aclose()
 
 

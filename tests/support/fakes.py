@@ -12,7 +12,9 @@ from model_layer import (
     Registry,
     Request,
     TextDelta,
+    ToolCall,
 )
+from tests.support.stand_in import tokens
 
 FOREVER = 1e6
 HELLO = Request((Message.user("Hello"),))
@@ -39,6 +41,9 @@ class FakeModel(Model):
             for step in script(request) if callable(script) else script:
                 if isinstance(step, Exception):
                     raise step
+                if isinstance(step, Finish):
+                    yield step
+                    return
                 if isinstance(step, int | float):
                     await asyncio.sleep(step)
                 else:
@@ -72,3 +77,24 @@ def now():
 
 def outcomes(reply):
     return [f"{attempt.model[0]} {attempt.outcome}" for attempt in reply.attempts]
+
+
+def spoken(text, after=0.2, gap=0.02):
+    """A script that says `text` a token at a time."""
+    return [after, *(step for token in tokens(text) for step in (token, gap))]
+
+
+def said_in(request):
+    """What a handover tells the newcomer has been said already."""
+    last = request.messages[-2:]
+    is_handover = last[-1].role == "assistant" or last[-1].text.startswith(("[Your", "【"))
+    return next(m.text for m in reversed(last) if m.role == "assistant") if is_handover else ""
+
+
+def calls(name, arguments="{}", id="call_1", reason="tool_calls", source=None):
+    return Finish(reason, (ToolCall(id, name, arguments, source),))
+
+
+async def teach(gateway, turns=20):
+    for _ in range(turns):
+        await gateway.complete(HELLO)

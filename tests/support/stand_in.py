@@ -121,6 +121,34 @@ def says(text, *, after=0, gap=0, finish="stop"):
     return streams(delta(role="assistant"), after, *words(text, gap), ending)
 
 
+def claude_events(*blocks, stop="end_turn"):
+    """In Anthropic's format. Each block is text, or a whole content block to be streamed."""
+    usage = {"input_tokens": 10, "cache_read_input_tokens": 3, "cache_creation_input_tokens": 2}
+    events = [("message_start", {"message": {"usage": usage | {"output_tokens": 1}}}), ("ping", {})]
+    for index, block in enumerate(blocks):
+        block = {"type": "text", "text": block} if isinstance(block, str) else block
+        fields = {key: block[key] for key in ("text", "thinking", "signature") if key in block}
+        opening = block | dict.fromkeys(fields, "")
+        if "input" in block:
+            opening["input"] = {}
+            fields["partial_json"] = json.dumps(block["input"], ensure_ascii=False)
+        events.append(("content_block_start", {"index": index, "content_block": opening}))
+        events += [
+            ("content_block_delta", {"index": index, "delta": {key: piece}})
+            for key, value in fields.items()
+            for piece in (value[:2], value[2:])
+        ]
+    events.append(
+        ("message_delta", {"delta": {"stop_reason": stop}, "usage": {"output_tokens": 7}})
+    )
+    events.append(("message_stop", {}))
+    return "".join(f"event: {name}\n{event({'type': name} | data)}" for name, data in events)
+
+
+def claude(*blocks, stop="end_turn"):
+    return streams(claude_events(*blocks, stop=stop))
+
+
 def fails(status, code=None, message="scripted failure", headers=None):
     return answers({"error": {"message": message, "code": code}}, status, headers)
 

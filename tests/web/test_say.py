@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from agent.stack.ports import free_port
-from tests.support.stand_in import fails, says
+from tests.support.stand_in import RESET, delta, fails, says, streams, words
 
 SAY = "/api/run/1/say"
 
@@ -74,7 +74,7 @@ def test_a_session_continues_the_conversation_even_on_another_server(lab, serve)
 
 
 def test_a_streamed_reply_ends_in_done_or_in_error(lab, serve):
-    lab.script("big", says("One\n\nevent: two"), fails(401))
+    lab.script("big", says("One\n\nevent: two"), fails(500))
     client = serve()
 
     *texts, (last, answer) = events_of(client.post(SAY, json={"text": "Hi", "stream": True}))
@@ -108,3 +108,53 @@ def test_a_bad_request_gets_its_code_and_reaches_no_model(lab, serve, path, body
     response = serve().post(path, content=body)
     assert (response.status_code, response.json()["error"]["code"]) == (status, code)
     assert lab.seen == []
+
+
+@pytest.mark.parametrize(
+    ("statuses", "code"),
+    [
+        ((400, 422), "request_rejected"),
+        ((401, 404), "models_misconfigured"),
+        ((400, 503), "all_models_failed"),
+    ],
+)
+def test_the_error_code_tells_a_wrong_request_from_an_outage(lab, serve, statuses, code):
+    for model, status in zip(("big", "small"), statuses, strict=True):
+        lab.script(model, fails(status))
+    response = serve().post(SAY, json={"text": "Hi"})
+    assert (response.status_code, response.json()["error"]["code"]) == (503, code)
+
+
+def test_a_broken_answer_is_finished_and_no_reasoning_shows(lab, serve):
+    thought = delta(reasoning_content="secret"), *words("<think>secret</think>It opens at")
+    lab.script("big", streams(*thought, 0.1, RESET))
+    lab.script("small", says("opens at nine."))
+    client = serve(model={"hedge-after": "auto"})
+    response = client.post(SAY, json={"text": "Hi", "stream": True})
+    *texts, (_, answer) = events_of(response)
+    assert "".join(data["text"] for _, data in texts) == answer["reply"] == "It opens at nine."
+    assert (answer["model"], answer["fallback"]) == ("lab:small", True)
+    client.post(SAY, json={"text": "More", "session": answer["session"]})
+    assert "secret" not in response.text + str(lab.seen[-1].body)
+
+
+def test_a_filtered_turn_does_not_poison_the_session(lab, serve):
+    lab.script("big", fails(400, "data_inspection_failed"), says("Hi"))
+    client = serve()
+    refused = client.post(SAY, json={"text": "Forbidden"}).json()
+    client.post(SAY, json={"text": "Hello", "session": refused["session"]})
+    assert (refused["finish"], story(refused)) == ("content_filter", [("lab:big", "filtered")])
+    assert lab.seen[-1].texts[1:] == ["Hello"]
+
+
+def test_a_tool_that_ran_is_remembered_even_when_every_model_then_fails(lab, serve, tmp_path):
+    (tmp_path / "desk.py").write_text("def book(seats: int):\n    return f'booked {seats}'")
+    call = {"id": "c1", "function": {"name": "book", "arguments": '{"seats": 2}'}}
+    calling = streams(delta("tool_calls", tool_calls=[call]))
+    lab.script("big", says("Hi"), calling, fails(400), says("It is booked."))
+    client = serve(tools="desk:book", temperature=0.3, model={"seed": 1})
+    session = client.post(SAY, json={"text": "Hi"}).json()["session"]
+    assert client.post(SAY, json={"text": "Book", "session": session}).status_code == 503
+    client.post(SAY, json={"text": "Well?", "session": session})
+    assert lab.seen[-1].texts[-2:] == ["booked 2", "Well?"]
+    assert (lab.seen[-1].body["temperature"], lab.seen[-1].body["seed"]) == (0.3, 1)

@@ -62,5 +62,6 @@ def _answer(reply: Reply, session: str) -> dict[str, Any]:
         "finish": reply.finish,
         "attempts": [asdict(attempt) for attempt in reply.attempts],
         "usage": asdict(reply.usage),
+        "cost": asdict(reply.cost),
         "timings": asdict(reply.timings),
     }

@@ -1,0 +1,109 @@
+"""`nevermute drill`: breaks a model on purpose, and shows what a visitor would get."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import aclosing
+from typing import Annotated
+
+import typer
+
+from model_layer import (
+    AllModelsFailedError,
+    Attempt,
+    Fault,
+    Gateway,
+    Message,
+    Registry,
+    Request,
+    SpecError,
+)
+from model_layer.language import Language
+
+from ..config import Config, Project, load_config
+from ..errors import SetupError
+from ..prompt import build_request
+from ..stack.local_host import Need
+from ..stack.startup import checked_config, running_config
+from ..typed_chat import checked_text
+from .converse import ProjectId
+from .printing import show
+
+_FAULTS = ("hang", "slow", "stall", "break", "429", "503", "401", "400")
+_HEALTHY_TURNS = 3  # which teach hedging the model's usual time
+_QUESTION: dict[Language, str] = {
+    "en": "In two sentences, how can you help me?",
+    "zh": "请用两句话说说你能帮我做什么。",
+}
+
+
+def drill(
+    project: ProjectId = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model to break; by default the first that has a key.")
+    ] = None,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(help="hang, slow, stall, break or an HTTP status; by default a set of them."),
+    ] = None,
+    text: Annotated[str | None, typer.Option(help="What the visitor asks.")] = None,
+) -> None:
+    """Break a model in each way, and print who answered and the dead air. Requests are real."""
+    try:
+        faults = [Fault.parse(each) for each in fault or _FAULTS]
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+    need = Need(speech=False, project_id=load_config().project(project).id)
+    with running_config(checked_config(need), need, describe=False) as config:
+        logging.getLogger("model_layer").setLevel(logging.CRITICAL)  # the report says it all
+        chosen = config.project(project)
+        question = checked_text(_QUESTION[chosen.language or "en"] if text is None else text)
+        request = build_request(chosen, [Message.user(question)])  # with no tools to set off
+        try:
+            unanswered = asyncio.run(_rehearse(config, chosen, model, faults, request))
+        except SpecError as error:
+            raise SetupError(str(error)) from None
+    if unanswered:
+        raise SetupError(f"{unanswered} of {len(faults)} drills went unanswered")
+
+
+async def _rehearse(
+    config: Config, project: Project, victim: str | None, faults: list[Fault], request: Request
+) -> int:
+    victim = victim or next(spec for spec in project.policy.chain if not config.key_problem(spec))
+    unanswered = 0
+    async with aclosing(Registry(config.endpoints)) as registry:
+        async with Gateway(project.policy, registry) as healthy:
+            healthy.drill(victim, None)  # refuses a model that is not in the chain
+            show(f"Drilling {victim} in {' -> '.join(project.policy.chain)}\n\n")
+            for _ in range(_HEALTHY_TURNS):
+                if not await _report("healthy", healthy, request):
+                    raise SetupError("the chain does not answer even with no fault")
+        for fault in faults:
+            health = healthy.health.pace_only()  # or one fault's lesson would soften the next
+            async with Gateway(project.policy, registry, health=health) as gateway:
+                gateway.drill(victim, fault)
+                unanswered += not await _report(str(fault), gateway, request)
+    return unanswered
+
+
+async def _report(label: str, gateway: Gateway, request: Request) -> bool:
+    try:
+        reply = await gateway.complete(request)
+    except AllModelsFailedError as error:
+        ended = max(attempt.started + attempt.duration for attempt in error.attempts)
+        show(f"{label:8} NO ANSWER after {ended:.2f}s\n{_chain(error.attempts)}")
+        return False
+    dead_air = max(reply.timings.first_text or 0, reply.timings.longest_gap)
+    show(f"{label:8} answered by {reply.model}, dead air {dead_air:.2f}s\n")
+    if label != "healthy" or len(reply.attempts) > 1:
+        show(_chain(reply.attempts))
+    return True
+
+
+def _chain(attempts: Sequence[Attempt]) -> str:
+    return "".join(
+        f"{'':10}{each.started:5.2f}s  {each.model}  {each.outcome}"
+        + (f": {each.error}\n" if each.error else "\n")
+        for each in attempts
+    )

@@ -1,0 +1,70 @@
+"""Prints what models say and do, without letting their text drive the terminal."""
+
+import re
+import time
+
+from model_layer import Attempt, Reply, Started, TextDelta, ToolCall, ToolResult, Usage
+from model_layer.events import Event, TraceEvent
+
+from ..logs import redact
+
+_TERMINAL_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def show(text: str) -> None:
+    print(_TERMINAL_CONTROL.sub("", redact(text)), end="", flush=True)
+
+
+class Tracer:
+    """A line for each event of a turn, after the seconds since the first."""
+
+    def __init__(self) -> None:
+        self._started: float | None = None
+
+    def __call__(self, event: Event | TraceEvent) -> None:
+        self._started = self._started or time.monotonic()
+        show(f"{time.monotonic() - self._started:7.3f}  {_describe(event)}\n")
+
+
+def _describe(event: Event | TraceEvent) -> str:
+    match event:
+        case Started():
+            return f"start   {event.model} ({event.why})"
+        case TextDelta():
+            return f"text    {event.model} {event.text!r}"
+        case ToolCall():
+            return f"call    {event.name!r} {event.arguments[:200]!r}"
+        case ToolResult():
+            return f"result  {event.text[:200]!r}"
+        case Attempt():
+            return f"{event.outcome:7} {event.model} {'; '.join(_facts(event))}"
+        case Reply():
+            cost = event.cost
+            return (
+                f"done    {event.model} finish {event.finish}; {_tokens(event.usage)}; "
+                f"cost {_dollars(cost.useful)}; wasted {_dollars(cost.wasted)}"
+                + (f" (about {_dollars(cost.wasted_estimate)})" if _only_estimated(event) else "")
+            )
+
+
+def _facts(attempt: Attempt) -> list[str]:
+    firsts = {"byte": attempt.first_byte, "part": attempt.first_part, "text": attempt.first_text}
+    facts = [attempt.error] if attempt.error else []
+    facts += [f"first {name} {at:.3f}s" for name, at in firsts.items() if at is not None]
+    if attempt.manifest:
+        facts += [_tokens(attempt.usage), f"prompt {attempt.manifest.prompt_hash}"]
+    return facts
+
+
+def _only_estimated(reply: Reply) -> bool:
+    return reply.cost.wasted is None and reply.cost.wasted_estimate is not None
+
+
+def _tokens(usage: Usage) -> str:
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return "tokens unknown"
+    return f"{usage.input_tokens} tokens in, {usage.output_tokens} out"
+
+
+def _dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:.6f}"

@@ -1,0 +1,93 @@
+"""Fits a request into a model's window before it is sent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .clipping import READ_MORE, clipped
+from .errors import BadRequestError
+from .messages import Message, turns_of
+from .model import Model
+from .request import Request
+from .tokens import tokens_in, tool_tokens
+from .tools import Tool
+
+DEFAULT_OUTPUT_TOKENS = 1024
+
+_LARGEST_RESULT, _SMALLEST_RESULT = 4000, 60  # tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """What one model has room for."""
+
+    window: int
+    reserved: int
+    """For the output. It never shrinks to make room."""
+    ceiling: float = math.inf
+    """A prompt size to stay under if possible, learnt from an overflow."""
+
+    @classmethod
+    def of(cls, model: Model, request: Request, ceiling: float = math.inf) -> "Budget":
+        known = filter(None, (model.context_window, request.settings.context_window))
+        window = min(known, default=model.assumed_window)
+        reserved = request.settings.max_output_tokens or min(DEFAULT_OUTPUT_TOKENS, window // 4)
+        return cls(window, reserved, ceiling)
+
+    @property
+    def room(self) -> int:
+        return int(min(self.window - self.reserved, self.ceiling))
+
+    @property
+    def summary_tokens(self) -> int:
+        return max(0, min(400, self.room // 6))
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    """A conversation, split by what fits."""
+
+    system: list[Message]
+    turns: list[list[Message]]
+    tools: Sequence[Tool]
+    first_kept: int
+    spare_tokens: int
+    first_of_newer_half: int
+    """A summary that reaches this far leaves room for several more turns before the next."""
+
+
+def fit(request: Request, budget: Budget, *, tail_tokens: int = 0) -> Fitted:
+    """Old turns go first, whole. `tail_tokens` will be added after the last one."""
+    system = [message for message in request.messages if message.role == "system"]
+    whole = turns_of([message for message in request.messages if message.role != "system"]) or [[]]
+    limit = max(_SMALLEST_RESULT, min(_LARGEST_RESULT, budget.room // 4))
+    turns = [clipped(turn, limit) for turn in whole]
+    has_results = any(message.role == "tool" for message in request.messages)
+    widest = [*request.tools, READ_MORE] if request.tools and has_results else request.tools
+    fixed = tail_tokens + tokens_in(system) + tool_tokens(widest)
+    while fixed + tokens_in(turns[-1]) > budget.room and limit > _SMALLEST_RESULT:
+        limit //= 2
+        turns[-1] = clipped(whole[-1], limit)
+    if (needed := fixed + tokens_in(turns[-1]) + budget.reserved) > budget.window:
+        raise BadRequestError(
+            f"not sent: this turn needs about {needed} tokens, {budget.reserved} of them for the "
+            f"output, and the context window is {budget.window}"
+        )
+    sizes, room = [tokens_in(turn) for turn in turns], budget.room - fixed
+    first = _first_that_fits(sizes, room - budget.summary_tokens) if sum(sizes) > room else 0
+    return Fitted(
+        system=system,
+        turns=turns,
+        tools=request.tools if turns[first:] == whole[first:] else widest,
+        first_kept=first,
+        spare_tokens=room - sum(sizes[first:]),
+        first_of_newer_half=_first_that_fits(sizes, (room - budget.summary_tokens) // 2),
+    )
+
+
+def _first_that_fits(sizes: list[int], room: int) -> int:
+    first = len(sizes) - 1
+    room -= sizes[first]
+    while first and (room := room - sizes[first - 1]) >= 0:
+        first -= 1
+    return first

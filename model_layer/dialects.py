@@ -1,0 +1,62 @@
+"""How one vendor's use of a wire format differs from the plainest one."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from .errors import ModelError
+from .request import Effort
+
+Fields = Mapping[str, Any]
+
+
+def by_effort(fields: Callable[[Effort], Fields]) -> Mapping[Effort, Fields]:
+    efforts: tuple[Effort, ...] = ("low", "medium", "high")
+    return {effort: fields(effort) for effort in efforts}
+
+
+EFFORT_FIELD = by_effort(lambda effort: {"reasoning_effort": effort})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dialect:
+    """The defaults send only what any OpenAI-compatible server takes."""
+
+    wire: Literal["openai", "anthropic"] = "openai"
+    reasoning_off: Fields = field(default_factory=dict)
+    reasoning_on: Mapping[Effort, Fields] = field(default_factory=lambda: EFFORT_FIELD)
+    output_cap: str = "max_tokens"
+    max_temperature: float | None = 2
+    """None if the model refuses any."""
+    temperature_while_reasoning: bool = True
+    takes_seed: bool = True
+    forces_tools: bool = True
+    """Whether `tool_choice` may require a call."""
+    takes_tool_choice: bool = True
+    reserved_tool_names: frozenset[str] = frozenset()
+    json_mode: Literal["json_schema", "json_object"] | None = None
+    images: Literal["any", "inline"] | None = "any"
+    prefix: Fields | None = None
+    """What makes the model extend a last assistant message, where that is known to work."""
+    foreign_message: Fields = field(default_factory=dict)
+    """Stands in for the reasoning of another model's message, where some is required."""
+    foreign_call: Fields = field(default_factory=dict)
+    """The same, for a tool call."""
+    codes: Mapping[str, type[ModelError]] = field(default_factory=dict)
+    """Error codes, in lower case, that mean something else elsewhere."""
+    assumed_window: int = 32_000
+    listed_as: str | None = None
+    """The vendor's id in genai-prices, which knows its models' prices and windows."""
+    variants: Mapping[str, Fields] = field(default_factory=dict)
+    """Changes to the above, for the models whose names match each pattern."""
+
+    def for_model(self, name: str) -> Self:
+        dialect = self
+        for pattern, changes in self.variants.items():
+            if re.search(pattern, name, re.IGNORECASE):
+                dialect = replace(dialect, **changes)
+        return dialect
+
+    def reasoning(self, effort: Effort) -> Fields:
+        return self.reasoning_off if effort == "off" else self.reasoning_on.get(effort, {})

@@ -1,0 +1,73 @@
+"""Makes any model fail on purpose. The gateway cannot tell a drill from a real fault."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+from .errors import TransientError
+from .events import Finish, ModelEvent, Pulse, TextDelta
+from .model import Model
+from .providers.failures import classify
+from .request import Request
+from .usage import Usage
+
+Kind = Literal["hang", "stall", "slow", "break", "status"]
+
+_CHUNKS_BEFORE_A_CUT = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """`hang` never answers, `slow` answers late, and `stall` and `break` strike mid-answer."""
+
+    kind: Kind
+    status: int = 503
+    seconds: float = 3.0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From a kind, or an HTTP status."""
+        text = text.strip().lower()
+        if text.isdecimal() and 400 <= int(text) <= 599:
+            return cls("status", status=int(text))
+        for kind in get_args(Kind):
+            if text == kind != "status":
+                return cls(kind)
+        raise ValueError(f"{text!r} is no fault; use hang, stall, slow, break or 400 to 599")
+
+    def __str__(self) -> str:
+        return str(self.status) if self.kind == "status" else self.kind
+
+
+class DrilledModel(Model):
+    def __init__(self, model: Model, fault: Fault) -> None:
+        for name in Model.__annotations__:
+            setattr(self, name, getattr(model, name))
+        self._model = model
+        self._fault = fault
+
+    def cost(self, usage: Usage) -> float | None:
+        return self._model.cost(usage)
+
+    async def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
+        fault = self._fault
+        if fault.kind == "status":
+            raise classify(fault.status, "a drill")
+        if fault.kind == "slow":
+            await asyncio.sleep(fault.seconds)
+        if fault.kind != "hang":
+            chunks = 0
+            async with aclosing(self._model.stream(request)) as events:
+                async for event in events:
+                    ending = event is Pulse.ENDING or isinstance(event, Finish)
+                    if fault.kind != "slow" and (ending or chunks >= _CHUNKS_BEFORE_A_CUT):
+                        break
+                    chunks += isinstance(event, TextDelta)
+                    yield event
+                else:
+                    return
+        if fault.kind == "break":
+            raise TransientError("connection failed (a drill)")
+        await asyncio.Event().wait()

@@ -1,0 +1,99 @@
+"""Puts a conversation into the one shape that every provider accepts."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from .messages import Message, Part, Reasoning, Text, ToolCall, ToolResult, turns_of
+
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NO_RESULT = "Error: this call was interrupted, and its result is unknown."
+
+
+def digest(text: str, length: int = 16) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]
+
+
+def without_filtered_turns(messages: Sequence[Message]) -> list[Message]:
+    """What tripped a content filter once would trip it on every later turn."""
+    kept: list[Message] = []
+    for turn in turns_of(messages):
+        poisoned = any(message.filtered for message in turn)
+        kept += [message for message in turn if message.role == "system" or not poisoned]
+    return kept
+
+
+def shaped_for(spec: str, messages: Sequence[Message]) -> list[Message]:
+    """One system message, then a user; roles in turn; each call followed by its one result."""
+    system = "\n\n".join(m.text for m in messages if m.role == "system" and m.text.strip())
+    spoken = _paired(spec, [message for message in messages if message.role != "system"])
+    shaped = [
+        Message(role, _merged(list(run)))
+        for role, run in itertools.groupby(spoken, lambda message: message.role)
+    ]
+    if not shaped or shaped[0].role != "user":
+        shaped.insert(0, Message.user("…"))  # before a greeting
+    return [Message.system(system), *shaped] if system else shaped
+
+
+def _paired(spec: str, messages: list[Message]) -> Iterator[Message]:
+    taken: set[str] = set()
+    for message, results in zip(messages, _results_by_message(messages), strict=True):
+        parts = [part for part in message.parts if _is_for(spec, part)]
+        if all(isinstance(part, Reasoning) for part in parts):
+            continue
+        calls = message.all(ToolCall)
+        ids = [_id_for(spec, call, taken) for call in calls]
+        renamed = [replace(call, id=id) for call, id in zip(calls, ids, strict=True)]
+        yield Message(message.role, (*(p for p in parts if not isinstance(p, ToolCall)), *renamed))
+        if calls:
+            pairs = zip(calls, ids, strict=True)
+            yield Message("tool", tuple(_result(call, id, results) for call, id in pairs))
+
+
+def _results_by_message(messages: list[Message]) -> list[list[ToolResult]]:
+    """Each result belongs to the latest call with its id, since some models use ids again."""
+    results: list[list[ToolResult]] = [[] for _ in messages]
+    issued_in: dict[str, int] = {}
+    for index, message in enumerate(messages):
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                issued_in[part.id] = index
+            elif isinstance(part, ToolResult) and part.call_id in issued_in:
+                results[issued_in[part.call_id]].append(part)
+    return results
+
+
+def _is_for(spec: str, part: Part) -> bool:
+    match part:
+        case Text():
+            return bool(part.text.strip())
+        case Reasoning():
+            return part.source == spec
+        case _:
+            return not isinstance(part, ToolResult)  # results are put back after their calls
+
+
+def _id_for(spec: str, call: ToolCall, taken: set[str]) -> str:
+    """A model gets its own ids back as they were, since some hide a signature in them."""
+    id = call.id
+    acceptable = call.source == spec or _PORTABLE_ID.fullmatch(id)
+    while id in taken or not acceptable:
+        id, acceptable = f"call_{digest(f'{id} {len(taken)}')}", True
+    taken.add(id)
+    return id
+
+
+def _result(call: ToolCall, id: str, results: list[ToolResult]) -> ToolResult:
+    for index, result in enumerate(results):
+        if result.call_id == call.id:
+            return replace(results.pop(index), call_id=id)
+    return ToolResult(id, _NO_RESULT, failed=True)
+
+
+def _merged(neighbours: list[Message]) -> tuple[Part, ...]:
+    text = "\n".join(message.text for message in neighbours if message.text)
+    others = [part for each in neighbours for part in each.parts if not isinstance(part, Text)]
+    return (Text(text), *others) if text else tuple(others)

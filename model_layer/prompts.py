@@ -1,0 +1,103 @@
+"""Makes the request that one model is sent, and alters it when that model finds fault with it."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from .budget import DEFAULT_OUTPUT_TOKENS, Budget, fit
+from .errors import (
+    BadRequestError,
+    ContextOverflowError,
+    CutOffError,
+    ModelError,
+    StaleReasoningError,
+)
+from .handover import continuation
+from .ledger import shaped_for
+from .messages import Message, Reasoning
+from .model import Model
+from .request import Request
+from .summaries import Summaries, Wanted
+from .tokens import tokens_in, tool_tokens
+
+_LOWEST_CEILING = 1500  # tokens; one odd overflow must not starve every later conversation
+_JSON_ONLY = "Reply with one JSON object and nothing else. Its schema is: {schema}"
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    request: Request
+    tokens: int
+    is_prefix: bool
+    """It ends in the assistant's words, which the model extends verbatim."""
+
+
+@dataclass
+class Memory:
+    """What a gateway keeps between turns to make its prompts."""
+
+    summaries: Summaries = field(default_factory=Summaries)
+    ceilings: dict[str, int] = field(default_factory=dict)
+    """By model: a prompt size that worked after a larger one overflowed."""
+
+
+class Prompter:
+    """For one model, in one turn."""
+
+    def __init__(self, model: Model, memory: Memory) -> None:
+        self._model = model
+        self._memory = memory
+        self._ceiling = memory.ceilings.get(model.spec, math.inf)
+        self._overflowed_at = math.inf
+        self._more_output = False
+        self._without_reasoning = False
+        self.wanted: Wanted | None = None
+
+    def prompt(self, request: Request, said: str, *, briefly: bool) -> Prompt:
+        request = self._amended(request)
+        as_prefix = self._model.takes_prefix and not request.tools and not briefly
+        tail = continuation(said, request.language, as_prefix, briefly) if said else []
+        budget = Budget.of(self._model, request, self._ceiling)
+        fitted = fit(request, budget, tail_tokens=tokens_in(tail))
+        history, self.wanted = self._memory.summaries.history(fitted, budget)
+        messages = shaped_for(self._model.spec, [*history, *tail])
+        if messages[-1].role == "assistant" and not (said and as_prefix):
+            messages.append(Message.user("…"))
+        tokens = tokens_in(messages) + tool_tokens(fitted.tools)
+        if tokens >= self._overflowed_at:
+            raise BadRequestError("not sent again: nothing in the prompt can be left out")
+        return Prompt(replace(request, messages=messages, tools=fitted.tools), tokens, as_prefix)
+
+    def note_failure(self, error: ModelError, prompt: Prompt) -> None:
+        match error:
+            case ContextOverflowError():
+                self._overflowed_at, self._ceiling = prompt.tokens, prompt.tokens // 2
+            case CutOffError():
+                self._more_output = True
+            case StaleReasoningError():
+                self._without_reasoning = True
+
+    def note_success(self) -> None:
+        if self._overflowed_at < math.inf:
+            self._memory.ceilings[self._model.spec] = max(int(self._ceiling), _LOWEST_CEILING)
+            self._overflowed_at = math.inf
+
+    def _amended(self, request: Request) -> Request:
+        messages, settings = request.messages, request.settings
+        if request.output:
+            schema = json.dumps(request.output.model_json_schema(), ensure_ascii=False)
+            messages = [*messages, Message.system(_JSON_ONLY.format(schema=schema))]
+        if self._without_reasoning:
+            messages = _without_reasoning(messages)
+        if self._more_output:
+            cap = settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS
+            settings = replace(settings, max_output_tokens=2 * cap)
+        return replace(request, messages=messages, settings=settings)
+
+
+def _without_reasoning(messages: Sequence[Message]) -> list[Message]:
+    return [
+        replace(message, parts=tuple(p for p in message.parts if not isinstance(p, Reasoning)))
+        for message in messages
+    ]

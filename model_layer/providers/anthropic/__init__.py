@@ -1,0 +1,18 @@
+"""Anthropic's Messages format."""
+
+from collections.abc import Mapping
+
+from .decoding import Decoder as decoder  # noqa: N813
+from .encoding import encode
+
+__all__ = ["decoder", "encode", "headers", "url"]
+
+_VERSION = "2023-06-01"  # the one that compatible servers know too
+
+
+def url(base_url: str) -> str:
+    return f"{base_url.removesuffix('/v1')}/v1/messages"
+
+
+def headers(key: str) -> Mapping[str, str]:
+    return {"x-api-key": key, "anthropic-version": _VERSION}

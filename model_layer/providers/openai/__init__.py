@@ -1,0 +1,16 @@
+"""The OpenAI-compatible chat format."""
+
+from collections.abc import Mapping
+
+from .decoding import Decoder as decoder  # noqa: N813
+from .encoding import encode
+
+__all__ = ["decoder", "encode", "headers", "url"]
+
+
+def url(base_url: str) -> str:
+    return f"{base_url}/chat/completions"
+
+
+def headers(key: str) -> Mapping[str, str]:
+    return {"Authorization": f"Bearer {key}"}

@@ -1,0 +1,40 @@
+"""What a caller asks for."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from .language import Language
+from .messages import Message
+from .tools import Tool
+
+Effort = Literal["off", "low", "medium", "high"]
+TOOL_CHOICES = ("auto", "none", "required")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    """One spelling for every vendor. None leaves the choice to the provider."""
+
+    reasoning: Effort = "off"
+    temperature: float | None = None
+    seed: int | None = None
+    max_output_tokens: int | None = None
+    context_window: int | None = None
+    """Tokens. A model whose own window is known to be smaller keeps its own."""
+    tool_choice: str = "auto"
+    """Or `none`, `required`, or a tool's name. The last two bind a turn's first round only."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Message]
+    _: KW_ONLY
+    language: Language | None = None
+    """The turn's language. A Chinese turn passes over models that know only English."""
+    settings: Settings = Settings()
+    tools: Sequence[Tool] = ()
+    output: type[BaseModel] | None = None
+    """The reply must be JSON of this shape."""

@@ -1,0 +1,185 @@
+"""Joins a second model's text to what the first has said, with nothing lost or said twice.
+
+The newcomer may carry on, repeat the last words, or start over. Texts are compared by their
+letters and digits alone, and the newcomer is held back only while it may still be repeating.
+"""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+from .language import HAN
+
+_LETTER = re.compile(r"[^\W_]")
+_WORD = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
+_SPACED = re.compile(rf"[^\W_{HAN}]")  # a letter of a script that puts spaces between its words
+_SENTENCE_END = re.compile(r"[。！？\n]|[.!?](?=\W|$)")
+_PAUSE = re.compile(r"[.,!?;:。，！？；：、\n]")
+_ELLIPSIS = re.compile(r"\s*(?:…+|\.{3})")
+_CARRIES_ON = re.compile(r"\s*(?:[,!?;:。，！？；：、]|\.(?!\.)|['’-]\w)")
+_PREAMBLE = re.compile(rf"\s*(?:[A-Z]\w*(?: \w+)?|[{HAN}]{{1,3}})[,.!:，。！：]")
+_MAY_BE_PREAMBLE = re.compile(rf"\s*(?:[A-Z]\w*(?: \w*)?|[{HAN}]{{0,3}})")
+
+_TELLING_WORDS, _TELLING_CHARACTERS = 3, 5  # so many in common are no coincidence
+_REWORDING_SLACK = 4  # words by which a retelling may run longer than the first telling
+# After one of these, a word that begins the same way is a new word: "an" and then "another".
+_WHOLE_WORD = re.compile(
+    "a|all|an|and|any|are|as|at|be|but|by|can|do|for|go|he|her|his|i|if|in|is|it|me|my|no|not|of"
+    "|on|one|or|our|out|over|so|some|the|there|to|under|up|us|we|with|you"
+)
+_DOUBLED_CHARACTERS = "谢看想试爸妈哥姐弟妹爷奶常刚慢渐往仅稍星宝娃等聊哈"  # as in 谢谢
+
+
+@dataclass(frozen=True)
+class _Letters:
+    """A text's letters and digits in lower case, with where each one stands in it."""
+
+    text: str
+    letters: str
+    places: list[int]
+
+    @classmethod
+    def of(cls, text: str) -> "_Letters":
+        found = list(_LETTER.finditer(text))
+        return cls(text, "".join(m[0].lower()[0] for m in found), [m.start() for m in found])
+
+    def after(self, count: int) -> str:
+        return self.text[self.places[count - 1] + 1 :] if count else self.text
+
+
+class Seam:
+    def __init__(self, said: str, *, verbatim: bool = False) -> None:
+        """`verbatim` is for a model that extends `said` token by token, spaces included."""
+        self._said = _Letters.of(said)
+        self._verbatim = verbatim
+        self._ending = self._said.after(len(self._said.letters))  # spaces and punctuation
+        starts = {word.start() for word in _WORD.finditer(said)}
+        self._word_starts = [i for i, place in enumerate(self._said.places) if place in starts]
+        self._held: str | None = "" if said else None
+
+    def feed(self, chunk: str) -> str:
+        if self._held is None:
+            return chunk
+        self._held += chunk
+        return self._settle(self._held, final=False)
+
+    def flush(self) -> str:
+        return self._settle(self._held, final=True) if self._held else ""
+
+    def _settle(self, new: str, *, final: bool) -> str:
+        rest = self._unsaid(new, final)
+        if rest is None:
+            return ""
+        self._held = None
+        return rest
+
+    def _unsaid(self, new: str, final: bool) -> str | None:
+        """None while it is too early to tell."""
+        if not final and not _LETTER.search(new):
+            return None
+        if _CARRIES_ON.match(new):
+            return self._after_exact_repeat(new, final)
+        if not final and not self._verbatim and _MAY_BE_PREAMBLE.fullmatch(new):
+            return None
+        tellings = [new]
+        if preamble := _PREAMBLE.match(new):  # "Sure! The museum opens at…"
+            tellings.append(new[preamble.end() :])
+        for find in (self._after_repeat, self._after_retelling):
+            for telling in tellings:
+                try:
+                    rest = find(telling, final, telling is not new)
+                except _TooEarlyError:
+                    return None
+                if rest is not None:
+                    return self._after_ending(rest)
+        if ellipsis := _ELLIPSIS.match(new):
+            new = new[ellipsis.end() :]
+        return new if self._verbatim else joined(self._said.text, self._after_ending(new))
+
+    def _after_exact_repeat(self, new: str, final: bool) -> str | None:
+        """No reply begins with punctuation, so this one is counting on every character."""
+        said = self._said.text
+        if new in said and not final:
+            return None
+        for length in range(min(len(new), len(said)), 1, -1):
+            if said.endswith(new[:length]):
+                return new[length:]
+        return self._after_ending(new)
+
+    def _after_repeat(self, text: str, final: bool, only_long: bool) -> str | None:
+        """What follows the longest ending of `said` with which `text` begins."""
+        new = _Letters.of(text)
+        for start in self._word_starts:
+            tail = self._said.letters[start:]
+            repeated = self._said.text[self._said.places[start] :]
+            if only_long and start and not _is_telling(repeated):
+                break
+            if tail.startswith(new.letters) and not final:
+                raise _TooEarlyError
+            if new.letters.startswith(tail):
+                rest = new.after(len(tail))
+                if self._is_repeat(repeated, text, rest, whole=start == 0):
+                    return rest
+        return None
+
+    def _is_repeat(self, repeated: str, text: str, rest: str, *, whole: bool) -> bool:
+        words = _WORD.findall(repeated)
+        if _PAUSE.search(self._ending) and not _PAUSE.match(rest.lstrip(" \"'”’)）*")):
+            # "…is Paris." and then "Paris is large" is a new sentence.
+            return not rest.strip() or (whole and _is_telling(repeated))
+        if _SPACED.fullmatch(repeated[-1]) and _SPACED.match(rest) and len(words) == 1:
+            # "Fra" and then "France" is a word begun again.
+            return text.startswith(repeated) and not _WHOLE_WORD.fullmatch(repeated.lower())
+        if self._ending and _SPACED.fullmatch(words[-1][-1]) and _SPACED.match(rest):
+            return False  # the word was finished, and this is a longer one
+        return not (len(repeated) == 1 and repeated in _DOUBLED_CHARACTERS)
+
+    def _after_retelling(self, text: str, final: bool, _: bool) -> str | None:
+        """For a text that begins as one of the said sentences did, and then strays from it."""
+        said, found = self._said.text, list(_WORD.finditer(text))
+        new = [word[0].lower() for word in found]
+        for start in (0, *(end.end() for end in _SENTENCE_END.finditer(said))):
+            old = [word.lower() for word in _WORD.findall(said, start)]
+            shared = next((i for i, (a, b) in enumerate(zip(old, new)) if a != b), None)  # noqa: B905
+            shared = min(len(old), len(new)) if shared is None else shared
+            if shared == len(old) or not _is_telling(" ".join(new[:shared])):
+                continue
+            sentence = _WORD.findall(_SENTENCE_END.split(said[start:].lstrip(), 1)[0])
+            if _SENTENCE_END.search(self._ending) and shared < len(sentence):
+                continue  # a new sentence that opens like an old one
+            blocks = difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+            last = [block for block in blocks if block.size >= 2][-1]
+            caught_up = last.a + last.size == len(old) and last.b + last.size < len(new)
+            if not (final or caught_up or len(new) > len(old) + _REWORDING_SLACK):
+                raise _TooEarlyError
+            return text[found[last.b + last.size - 1].end() :]
+        return None
+
+    def _after_ending(self, rest: str) -> str:
+        """Drop the punctuation and spaces that the said text has ended with already."""
+        ending = self._ending
+        if shared := next(
+            (ending[i:] for i in range(len(ending)) if rest.startswith(ending[i:])), ""
+        ):
+            return rest.removeprefix(shared)
+        if _PAUSE.search(ending) and (pause := _PAUSE.match(rest)) and not self._verbatim:
+            rest = rest[pause.end() :]
+        return joined(self._said.text, rest) if ending else rest
+
+
+class _TooEarlyError(Exception):
+    """The next chunk will tell."""
+
+
+def _is_telling(text: str) -> bool:
+    words = _WORD.findall(text)
+    return len(words) >= (_TELLING_WORDS if _SPACED.search(text) else _TELLING_CHARACTERS)
+
+
+def joined(said: str, new: str) -> str:
+    """`new`, with the space that it needs after `said`: a model never begins a reply with one."""
+    if not said or said[-1].isspace():
+        return new.lstrip(" ") if said else new
+    inside_number = new[:1].isdigit() and re.search(r"\d[.,:]?$", said[-2:])
+    after_word = _SPACED.match(said[-1]) or said[-1] in ".,!?;:)"
+    return f" {new}" if after_word and _SPACED.match(new) and not inside_number else new

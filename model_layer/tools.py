@@ -1,0 +1,87 @@
+"""Tools: one definition gives the schema, checks the arguments and runs the function."""
+
+import asyncio
+import inspect
+import json
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import jsonschema
+import pydantic
+import pydantic_core
+
+from .messages import ToolCall, ToolResult
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT_SECONDS = 15.0
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    """A JSON schema, against which arguments are checked before `run` sees them."""
+    run: Callable[[dict[str, Any]], Awaitable[object]] | None = None
+    """None if the caller runs it: the turn then ends with the call as its last message."""
+    _: KW_ONLY
+    timeout: float = _TIMEOUT_SECONDS
+
+    @classmethod
+    def of(cls, function: Callable[..., object], *, timeout: float = _TIMEOUT_SECONDS) -> Self:
+        """From a function's name, docstring and annotations. A blocking one runs in a thread."""
+        schema = pydantic.TypeAdapter[Any](function).json_schema()  # type: ignore[arg-type]
+        if schema.get("type") != "object":
+            raise TypeError(f"{function.__name__} must take its arguments by name")
+        checked = pydantic.validate_call(function)
+
+        async def run(arguments: dict[str, Any]) -> object:
+            if inspect.iscoroutinefunction(function):
+                return await checked(**arguments)  # type: ignore[misc]
+            return await asyncio.to_thread(checked, **arguments)
+
+        return cls(function.__name__, inspect.getdoc(function) or "", schema, run, timeout=timeout)
+
+
+def parse_arguments(call: ToolCall) -> dict[str, Any] | None:
+    """None unless they are a JSON object."""
+    try:
+        arguments = pydantic_core.from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
+    except (ValueError, TypeError):
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+def fingerprint(call: ToolCall) -> str:
+    """The same for calls that ask the same thing, however they are spelt."""
+    return json.dumps([call.name, parse_arguments(call)], sort_keys=True)
+
+
+async def run_call(call: ToolCall, tools: Sequence[Tool], seconds_left: float) -> ToolResult:
+    """Whatever goes wrong becomes a result, from which the model can put it right."""
+
+    def failure(problem: str) -> ToolResult:
+        log.warning("tool %.64s failed: %.300s", call.name, problem)
+        return ToolResult(call.id, f"Error: {problem}", failed=True)
+
+    tool = next((tool for tool in tools if tool.name == call.name), None)
+    if tool is None or tool.run is None:
+        return failure(f"there is no such tool; choose from {', '.join(t.name for t in tools)}")
+    if (arguments := parse_arguments(call)) is None:
+        return failure("the arguments are not a JSON object")
+    try:
+        jsonschema.Draft202012Validator(tool.parameters).validate(arguments)
+        async with asyncio.timeout(min(tool.timeout, seconds_left)):
+            value = await tool.run(arguments)
+        text = value if isinstance(value, str) else pydantic_core.to_json(value, fallback=str)
+    except jsonschema.ValidationError as error:
+        return failure(f"invalid arguments at {error.json_path}: {error.message}")
+    except TimeoutError:
+        return failure("the tool timed out, and may or may not have taken effect")
+    except Exception as error:
+        return failure(f"{type(error).__name__}: {error}")
+    encoded = text.encode(errors="replace") if isinstance(text, str) else text
+    return ToolResult(call.id, encoded.decode())

@@ -1,0 +1,206 @@
+"""One turn: a race for each round of the tool loop, steered by how each one finishes."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import replace
+
+from .clipping import reader_of
+from .errors import AllModelsFailedError
+from .events import Attempt, Event, FinishReason, Reply, Started, TextDelta, Timings, Trace
+from .failover import now
+from .failover.health import Health
+from .failover.lineup import Entrant
+from .failover.race import Race, RaceLostError
+from .failover.run import Run
+from .language import Language, main_language
+from .ledger import without_filtered_turns
+from .messages import Message, Text, ToolCall, ToolResult
+from .model import Model
+from .policy import Policy
+from .prompts import Memory, Prompter
+from .reading import Reading
+from .request import Request
+from .seam import joined
+from .tools import fingerprint, run_call
+from .usage import Cost, Usage, known_sum
+
+POLICY_NOTICE: dict[Language, str] = {
+    "en": "Sorry, the content policy doesn't let me help with that.",
+    "zh": "抱歉，根据内容政策，我不能回答这个问题。",
+}
+
+
+class Turn:
+    def __init__(
+        self,
+        request: Request,
+        policy: Policy,
+        models: Mapping[str, Model],
+        health: Health,
+        memory: Memory,
+        trace: Trace | None = None,
+    ) -> None:
+        self._request = request
+        self._policy = policy
+        self._models = models
+        self._health = health
+        self.prompters = {spec: Prompter(model, memory) for spec, model in models.items()}
+        self._trace: Trace = trace or (lambda _: None)
+        self._started = now()
+        self._deadline = self._started + policy.turn_seconds
+        self._history = without_filtered_turns(request.messages)
+        self._added: list[Message] = []
+        self._readings: dict[Run, Reading] = {}
+        self._attempts: dict[Run, Attempt] = {}
+        self._winner: Reading | None = None
+        self._text = ""
+        self._said = ""  # of the text, this round's part
+        self._moments: list[float] = []
+        self._results: dict[str, tuple[int, ToolResult]] = {}
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        for round in itertools.count():
+            request, self._said = self._request_for(round), ""
+            try:
+                async with aclosing(self._race(request)) as deltas:
+                    async for delta in deltas:
+                        yield delta
+            except RaceLostError:
+                causes = [run.error for run in self._attempts if run.error]
+                raise AllModelsFailedError(self._story(), causes, self._added) from None
+            assert self._winner
+            if self._winner.finish.reason == "length" and not self._policy.asks_once:
+                with suppress(RaceLostError):  # the reply stands as it is, and says "length"
+                    async with aclosing(self._race(request, briefly=True)) as deltas:
+                        async for delta in deltas:
+                            yield delta
+            finish = self._winner.finish
+            filtered = finish.reason == "content_filter"
+            if filtered:
+                yield self._say(self._notice(), self._winner.model.spec)
+            text = (Text(self._said),) if self._said else ()
+            parts = text if filtered else (*text, *finish.parts)
+            self._added.append(Message("assistant", parts, filtered))
+            if not await self._ran_tools(self._added[-1].all(ToolCall)):
+                yield self._reply(self._winner.model.spec, finish.reason)
+                return
+
+    def _request_for(self, round: int) -> Request:
+        settings = self._request.settings
+        if round:
+            choice = "none" if round >= self._policy.max_tool_rounds else "auto"
+            settings = replace(settings, tool_choice=choice)
+        return replace(self._request, messages=[*self._history, *self._added], settings=settings)
+
+    async def _race(
+        self, request: Request, *, briefly: bool = False
+    ) -> AsyncGenerator[TextDelta, None]:
+        async def read(run: Run, reading: Reading) -> AsyncGenerator[tuple[Run, str] | None, None]:
+            texts = reading.texts(self.prompters[run.spec], request, briefly=briefly)
+            async with aclosing(texts):
+                async for text in texts:
+                    yield (run, text) if text else None
+
+        def start(run: Run) -> AsyncGenerator[tuple[Run, str] | None, None]:
+            self._readings[run] = reading = Reading(run, self._models[run.spec], self._said)
+            self._trace(Started(run.spec, run.why))
+            return read(run, reading)
+
+        race = Race(
+            self._policy, self._entrants(), deadline=self._deadline, start=start, report=self._note
+        )
+        async with aclosing(race.items()) as items:
+            async for run, text in items:
+                yield self._say(text, run.spec)
+
+    def _entrants(self) -> list[Entrant]:
+        """Whoever won the last round goes first, so that one fault is paid for once."""
+        leader = self._winner and self._winner.model
+        return [
+            Entrant(model.spec, self._health[model.spec], model.limits, self._unfit(model))
+            for model in sorted(self._models.values(), key=lambda model: model is not leader)
+        ]
+
+    def _unfit(self, model: Model) -> str | None:
+        if model.english_only and self._request.language == "zh":
+            return "it knows only English, and this turn is in Chinese"
+        return model.unusable
+
+    def _note(self, run: Run) -> None:
+        reading = self._readings.setdefault(run, Reading(run, self._models[run.spec], ""))
+        if run.outcome == "ok":
+            self._winner = reading
+            self.prompters[run.spec].note_success()
+        elif run.error and reading.prompt:
+            self.prompters[run.spec].note_failure(run.error, reading.prompt)
+        self._attempts[run] = attempt = reading.record(self._started)
+        self._trace(attempt)
+
+    def _say(self, text: str, spec: str) -> TextDelta:
+        opens_round = not self._said
+        self._said += text
+        text = joined(self._text, text) if opens_round else text
+        self._text += text
+        self._moments.append(now() - self._started)
+        return TextDelta(text, spec)
+
+    def _notice(self) -> str:
+        asked = next((m.text for m in reversed(self._history) if m.role == "user"), "")
+        notice = POLICY_NOTICE[self._request.language or main_language(asked) or "en"]
+        return f"… {notice}" if self._said else notice
+
+    async def _ran_tools(self, calls: list[ToolCall]) -> bool:
+        """False if there is nothing to run, or the caller runs its own."""
+        callers = {tool.name for tool in self._request.tools if tool.run is None}
+        if not calls or any(call.name in callers for call in calls):
+            return False
+        results = await asyncio.gather(*map(self._result_of, calls))
+        self._added.append(Message("tool", tuple(results)))
+        return True
+
+    async def _result_of(self, call: ToolCall) -> ToolResult:
+        """A model that takes over may ask for what has been done, and is told how that went."""
+        self._trace(call)
+        failures = sum(run.error is not None for run in self._attempts)
+        failures_then, result = self._results.get(fingerprint(call), (failures, None))
+        if result is None or failures_then == failures:
+            tools = [*self._request.tools, reader_of([*self._history, *self._added])]
+            result = await run_call(call, tools, self._deadline - now())
+            self._results[fingerprint(call)] = (failures, result)
+        self._trace(result := replace(result, call_id=call.id))
+        return result
+
+    def _story(self) -> list[Attempt]:
+        return [self._attempts[run] for run in self._readings]
+
+    def _reply(self, spec: str, finish: FinishReason) -> Reply:
+        attempts = self._story()
+        useful = [self._attempts[run] for run in self._readings if run.spoke]
+        wasted = [attempt for attempt in attempts if attempt.wasted]
+        gaps = (later - earlier for earlier, later in itertools.pairwise(self._moments))
+        return Reply(
+            text=self._text,
+            model=spec,
+            fallback=any(attempt.model != self._policy.primary for attempt in useful),
+            finish=finish,
+            messages=tuple(self._added),
+            attempts=tuple(attempts),
+            usage=Usage.total([a.usage for a in useful if a.error is None]),
+            cost=Cost(
+                useful=known_sum(attempt.cost for attempt in useful),
+                wasted=known_sum(attempt.cost for attempt in wasted),
+                wasted_estimate=known_sum(attempt.estimated_cost for attempt in wasted),
+            ),
+            timings=Timings(
+                first_text=next(iter(self._moments), None),
+                longest_gap=max(gaps, default=0),
+                total=now() - self._started,
+            ),
+        )
+
+
+async def reply_of(events: AsyncGenerator[Event, None]) -> Reply:
+    (reply,) = [event async for event in events if isinstance(event, Reply)]
+    return reply
