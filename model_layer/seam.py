@@ -94,7 +94,7 @@ class Seam:
                     return self._after_ending(rest)
         if ellipsis := _ELLIPSIS.match(new):
             new = new[ellipsis.end() :]
-        return new if self._verbatim else joined(self._said.text, self._after_ending(new))
+        return new if self._verbatim else joined(self._said.text, new)
 
     def _after_exact_repeat(self, new: str, final: bool) -> str | None:
         """No reply begins with punctuation, so this one is counting on every character."""

@@ -72,3 +72,33 @@ def test_an_unreachable_server_gives_one_line(configure):
     assert f"ws://{nowhere} is unreachable" in only_message(run("up", "--port", free_port()))
     talk = run("talk", CLIPS / "en_okay.wav", "--url", f"http://{nowhere}")
     assert "no nevermute server answers" in only_message(talk)
+
+
+def test_say_traces_a_turns_events(lab, configure):
+    configure()
+    lab.script("big", fails(404))
+    lab.script("small", says("Hi there"))
+    *events, reply = run("say", "Hello", "--trace").stdout.splitlines()
+    kinds = [line.split()[1] for line in events]
+    assert kinds == ["start", "error", "start", "text", "text", "ok", "done"]
+    assert ("10 tokens in, 2 out" in events[-1], reply) == (True, "Hi there")
+
+
+def test_drill_reports_who_answered_each_fault(lab, configure):
+    configure(model={"hedge-after": "auto"})
+    for model in ("big", "small"):
+        lab.script(model, says("The museum opens at nine and closes at five."))
+    result = run("drill")
+    assert (result.returncode, result.stderr) == (0, "")
+    for fault in ("hang", "slow", "stall", "break", "429", "503", "401", "400"):
+        assert f"{fault:8} answered by lab:small, dead air " in result.stdout
+    assert "lab:big  error: HTTP 429: a drill" in result.stdout
+
+
+def test_drill_fails_when_nothing_takes_over(lab, configure):
+    configure(model={"fallback": []})
+    lab.script("big", says("Hi"))
+    result = run("drill", "--fault", "503")
+    assert "503      NO ANSWER" in result.stdout
+    assert only_message(result) == "error: 1 of 1 drills went unanswered"
+    assert "not in the chain" in only_message(run("drill", "--model", "lab:other"))

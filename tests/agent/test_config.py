@@ -1,11 +1,13 @@
 import logging
 import os
+import pickle
 from pathlib import Path
 
 import pytest
 
 from agent.config import load_config, load_dotenv, report
 from agent.errors import SetupError
+from model_layer import Settings
 
 EXAMPLE = Path(__file__).parents[2] / "nevermute.example.yaml"
 FILE = """\
@@ -61,6 +63,10 @@ def test_a_file_as_people_save_it_means_the_same(text, encoding):
         ("timeout: 2s", "timeout: 2", "digitalhuman.model.timeout: .*unit"),
         ("lab:small", "lub:small", "projects.1.model.fallback: unknown provider 'lub'"),
         ("lab:whisper", "local:piper", "projects.1.stt: no local stt model"),
+        ("api: openai", "api: soap", "providers.lab: unknown api 'soap'"),
+        ("language: zh", "tools: [nowhere:f]", "projects.1.tools: .*No module named 'nowhere'"),
+        ("language: zh", "tool-choice: book", "tool-choice: expected one of auto"),
+        ("language: zh", "temperature: 9", "projects.1.model.temperature"),
         ("language: zh", "language: fr", "projects.1.language"),
         ("language: zh", "name: again", "line 8: .*'name' is given twice"),
         ("LAB_KEY", "sk-a-pasted-key", r"api-key-env: [^k]*the key goes in \.env$"),
@@ -115,3 +121,29 @@ def test_a_bad_dotenv_line_is_named_but_not_shown():
     with pytest.raises(SetupError, match="line 2") as raised:
         load_dotenv()
     assert "sk-secret" not in str(raised.value)
+
+
+def test_providers_aliases_and_settings():
+    config = load("""
+providers:
+  Relay:
+    api: Anthropic
+    base-url: http://127.0.0.1:9000
+    requests-per-minute: 60
+    extra-body: {top_k: 3, metadata: {cheap: true, tier: "gold"}}
+    models: {"claude-x.1": {context-window: 9000, price: {input: 1, output: 5}}}
+  dashscope: {api: openai, max-concurrency: 2}
+aliases: {smart: "relay:claude-x.1"}
+digitalhuman: {model: {primary: smart, reasoning: On, deadline: 20s}, seed: 7}
+projects: {1: {temperature: 0, model: {fallback: "dashscope:m"}}}
+""")
+    project, relay = config.project(), config.endpoints["relay"]
+    assert (project.policy.chain, project.policy.deadline) == (
+        ("relay:claude-x.1", "dashscope:m"),
+        20,
+    )
+    assert project.settings == Settings(reasoning="medium", seed=7, temperature=0)
+    assert (relay.dialect.wire, relay.models["claude-x.1"].price.output) == ("anthropic", 5)
+    assert relay.extra_body == {"top_k": 3, "metadata": {"cheap": True, "tier": "gold"}}
+    assert config.endpoints["dashscope"].dialect.reasoning_off == {"enable_thinking": False}
+    assert pickle.loads(pickle.dumps(config)) == config  # as each call's process is given it

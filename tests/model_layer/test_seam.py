@@ -73,6 +73,8 @@ def test_every_cut_with_every_amount_repeated(text):
     words = tokens(text)
     for cut in range(1, len(words)):
         for again in range(cut + 1):
+            if again < cut and not any(map(str.isalnum, "".join(words[again:cut]))):
+                continue  # "*" and then "*" may be a repeat, or may be bold
             assert join("".join(words[:cut]), words[again:]) == text, (cut, again)
 
 
