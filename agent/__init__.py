@@ -1,3 +1,9 @@
 """Holds a conversation in a LiveKit room. Its public interface is the `nevermute` command."""
 
+import os
+
+# ONNX Runtime, which runs the VAD and the voices, reports to Microsoft from the moment it is
+# imported. This comes before any such import, in every process.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 __all__: list[str] = []
