@@ -19,7 +19,8 @@ _USUAL_MEDIA_PORT = 7882
 @contextmanager
 def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
     port = free_port(_USUAL_PORT)
-    livekit = LiveKit(f"ws://{LOOPBACK}:{port}", "nevermute", secrets.token_hex(32))
+    key = f"API{secrets.token_hex(6)}"  # not a word, since the log hides whatever equals a key
+    livekit = LiveKit(f"ws://{LOOPBACK}:{port}", key, secrets.token_hex(32))
     settings = {
         "port": port,
         "bind_addresses": [LOOPBACK],  # signalling only: Firefox needs media on a real interface

@@ -38,6 +38,7 @@ async def test_a_proxy_that_leads_nowhere_does_not_touch_loopback(up, lab, confi
     async with call(stack.url, "1") as caller:
         assert (await caller.type("Hi")).reply == "Hello."
     assert "failed" not in stack.log
+    assert "call began in nevermute-1-" in stack.log
 
 
 def test_a_token_is_short_lived_and_opens_one_fresh_room(start, web, livekit, configure):
