@@ -10,6 +10,12 @@ _SHORTEST_SECRET = 8  # hiding a shorter value would garble ordinary words
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _OURS = ("agent", "bridge", "model_layer", "web", "__main__")
+# What LiveKit says in a healthy call: the first at each sentence, the others at a hang-up.
+_FALSE_ALARM = re.compile(
+    r"^no request_id provided for TTS"
+    r"|publisher data channel '\w+' closed unexpectedly"
+    r"|Attempted to drop unknown FFI handle"
+)
 
 _secrets: set[str] = set()
 
@@ -20,6 +26,8 @@ def configure() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
     verbose = os.environ.get("NEVERMUTE_LOG", "").strip().lower() == "debug"
+    if not verbose:
+        handler.addFilter(lambda record: not _is_false_alarm(record))
     logging.basicConfig(
         level=logging.INFO if verbose else logging.WARNING, handlers=[handler], force=True
     )
@@ -38,6 +46,10 @@ def redact(text: str) -> str:
         if len(secret := secret.strip()) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return _URL_PASSWORD.sub("***", text)
+
+
+def _is_false_alarm(record: logging.LogRecord) -> bool:
+    return record.name.startswith("livekit") and bool(_FALSE_ALARM.search(record.getMessage()))
 
 
 class _Formatter(logging.Formatter):

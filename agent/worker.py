@@ -16,6 +16,7 @@ from .rooms import AGENT_NAME, LiveKit
 log = logging.getLogger(__name__)
 
 _PROCESS_START_SECONDS = 60  # the default of 10 is too tight while local models load beside it
+_IMPORTED_LATE = "livekit.agents.llm.async_toolset"  # or a call stalls for it, and warns
 
 
 async def serve(config: Config, livekit: LiveKit, *, production: bool, health_port: int) -> None:
@@ -52,7 +53,7 @@ def _server(livekit: LiveKit, production: bool, health_port: int) -> AgentServer
         host="127.0.0.1",
         port=health_port,
         setup_fnc=call.prepare,
-        preload_modules=[call.__name__],
+        preload_modules=[call.__name__, _IMPORTED_LATE],
         initialize_process_timeout=_PROCESS_START_SECONDS,
     )
     # On one machine there is no other worker to send a visitor to, however busy the CPU is.

@@ -25,7 +25,8 @@ def test_with_no_key_and_no_config_a_spoken_question_gets_a_spoken_answer(up, tm
     assert audible_seconds(read_clip(tmp_path / "reply.wav")) > 0.5
     typed = httpx.post(f"{stack.url}/api/run/1/say", json={"text": "Say hello."}, timeout=60)
     assert typed.json()["model"].startswith("local:")
-    assert "Traceback" not in stack.log
+    for alarm in ("Traceback", "no request_id", "closed unexpectedly", "FFI handle"):
+        assert alarm not in stack.log
 
 
 async def test_a_chinese_question_is_heard_and_answered_in_a_chinese_voice(up, lab, configure):
