@@ -3,10 +3,10 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import httpx
 from livekit import rtc
@@ -171,14 +171,15 @@ async def call(web_url: str, project: str, session: str | None = None) -> AsyncI
 
 
 async def _connect(web_url: str, project: str, session: str | None) -> dict[str, str]:
-    try:
+    body: Any = None
+    with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError):
+        _ = urlsplit(web_url).port  # raises if out of range, which httpx does not check
         async with client_for(web_url, timeout=30) as http:
             path = f"api/run/{quote(project, safe='')}/connect"
             body = (await http.post(path, json={"session": session})).json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError):
-        raise SetupError(
-            f"no nevermute server answers at {web_url}; run `nevermute up`, or pass --url"
-        ) from None
-    if "error" in body:
-        raise SetupError(body["error"]["message"])
-    return dict(body)
+    match body:
+        case {"url": str(), "token": str(), "session": str()}:
+            return dict(body)
+        case {"error": {"message": str(message)}}:
+            raise SetupError(message)
+    raise SetupError(f"no nevermute server answers at {web_url}; run `nevermute up`, or pass --url")

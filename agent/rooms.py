@@ -11,6 +11,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 import aiohttp
+from google.protobuf.message import DecodeError
 from livekit import api
 from pydantic import BaseModel
 
@@ -55,8 +56,8 @@ class LiveKit:
             )
         url, key, secret = map(setting, names)
         scheme, _, rest = url.partition("://")
-        if scheme.lower() not in ("ws", "wss", "http", "https") or not urlsplit(url).hostname:
-            raise SetupError("LIVEKIT_URL must begin with ws:// or wss://")
+        if scheme.lower() not in ("ws", "wss", "http", "https") or not _has_address(url):
+            raise SetupError("LIVEKIT_URL must look like ws://host:port or wss://host")
         return cls(f"{scheme.lower().replace('http', 'ws')}://{rest.rstrip('/')}", key, secret)
 
     @property
@@ -95,6 +96,8 @@ class LiveKit:
                 yield api.LiveKitAPI(self.url, self.api_key, self.api_secret, session=http)
         except (aiohttp.ClientError, TimeoutError) as error:
             problem = f"is unreachable ({str(error) or 'timed out'}); check LIVEKIT_URL"
+        except DecodeError:
+            problem = "does not answer as LiveKit does; check LIVEKIT_URL"
         except api.TwirpError as error:
             problem = f"answered HTTP {error.status}; check LIVEKIT_URL"
             if error.status == 401:
@@ -110,6 +113,14 @@ def bypass_proxy_if_exempt(url: str) -> None:
         for name in os.environ:
             if name.lower().endswith("_proxy"):
                 os.unsetenv(name)  # which leaves `os.environ`, where Python's clients look
+
+
+def _has_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:  # a port that is no number, or an unclosed bracket
+        return False
 
 
 async def _taken(server: api.LiveKitAPI, room: str) -> bool:
