@@ -36,3 +36,6 @@ export class Caption {
     list.scrollTop = list.scrollHeight;
   }
 }
+
+// A message above the list, or a phone's keyboard, must not push the newest caption out of view.
+new ResizeObserver(() => (list.scrollTop = list.scrollHeight)).observe(list);
