@@ -38,6 +38,8 @@ prerequisites:
 	fi; \
 	if ! command -v node >/dev/null || ! command -v npm >/dev/null; then \
 		missing=1; echo "error: nevermute needs Node and npm to build its page." >&2; \
+	elif ! node -e 'process.exit(parseInt(process.versions.node) < 18 ? 1 : 0)'; then \
+		missing=1; echo "error: nevermute needs Node 18 or later, not $$(node --version)." >&2; \
 	fi; \
 	test -z "$$missing"
 
