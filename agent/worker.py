@@ -56,8 +56,11 @@ def _server(livekit: LiveKit, production: bool, health_port: int) -> AgentServer
         preload_modules=[call.__name__, _IMPORTED_LATE],
         initialize_process_timeout=_PROCESS_START_SECONDS,
     )
+    if production:
+        return server()
     # On one machine there is no other worker to send a visitor to, however busy the CPU is.
-    return server() if production else server(load_threshold=math.inf, num_idle_processes=1)
+    # The server has a threshold of its own, so the load that it is told of must stay low too.
+    return server(load_fnc=lambda: 0.0, load_threshold=math.inf, num_idle_processes=1)
 
 
 async def _first_of(*tasks: asyncio.Task[object]) -> None:

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from pathlib import Path
 
 import httpx
 import jwt
@@ -11,6 +12,11 @@ from agent.caller import call
 from agent.stack.ports import free_port
 from tests.support.processes import alive, eventually, run
 from tests.support.stand_in import hums, says
+
+SATURATED = """
+from livekit.agents import worker
+worker._DefaultLoadCalc._get_avg = lambda _: 0.95
+"""
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -80,3 +86,13 @@ def test_with_no_livekit_server_to_be_had_typed_chat_is_served(start, lab, confi
     assert "no LiveKit server could be had" in stack.log
     assert httpx.post(f"{api}/say", json={"text": "Hi"}).json()["reply"] == "Hello."
     assert httpx.post(f"{api}/connect").json()["error"]["code"] == "livekit_unavailable"
+
+
+def test_dev_takes_a_call_however_busy_the_processor_is(start, web, configure, monkeypatch):
+    configure()
+    connect = f"{web()}/api/run/1/connect"
+    Path("sitecustomize.py").write_text(SATURATED)
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    start("agent", "dev", until="registered worker")
+    time.sleep(3)  # a worker reports its load every 2.5 s
+    assert httpx.post(connect, timeout=30).status_code == 200
