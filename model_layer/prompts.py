@@ -56,7 +56,7 @@ class Prompter:
 
     def prompt(self, request: Request, said: str, *, briefly: bool) -> Prompt:
         request = self._amended(request)
-        as_prefix = self._model.takes_prefix and not request.tools and not briefly
+        as_prefix = self._model.takes_prefix and not request.tools
         tail = continuation(said, request.language, as_prefix, briefly) if said else []
         budget = Budget.of(self._model, request, self._ceiling)
         fitted = fit(request, budget, tail_tokens=tokens_in(tail))

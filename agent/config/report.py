@@ -48,7 +48,14 @@ def describe(config: Config, *, speech: bool) -> None:
             log.info("project %s %s: %s%s", project.id, label, " -> ".join(chain), suffix)
             for spec, problem in _problems(config, chain).items():
                 log.warning("project %s skips %s: %s", project.id, spec, problem)
-        if len(policy.chain) - len(_problems(config, policy.chain)) == 1:
+        usable = [spec for spec in policy.chain if not config.key_problem(spec)]
+        english_only = {f"local:{name}" for name in config.endpoints["local"].english_only}
+        if project.language != "en" and english_only.issuperset(usable):
+            log.warning(
+                "project %s has no model that knows Chinese, so it can answer only in English",
+                project.id,
+            )
+        if len(usable) == 1:
             log.warning(
                 "project %s has only one usable model, so nothing takes over if it fails; "
                 "add a fallback",

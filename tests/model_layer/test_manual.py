@@ -1,0 +1,38 @@
+"""The manual's examples, run against the stand-in."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from agent.config import load_config
+from model_layer.vendors import BUILT_IN
+from tests.support.stand_in import says
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(language, *pages):
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [block for page in pages for block in pattern.findall(page.read_text("utf-8"))]
+
+
+async def test_the_library_examples_run(lab, monkeypatch, capsys):
+    for prefix in ("openai", "dashscope"):
+        endpoint = replace(BUILT_IN[prefix], base_url=lab.url, api_key_env=None)
+        monkeypatch.setitem(BUILT_IN, prefix, endpoint)
+    lab.script("gpt-6-luna", says("Hi. "), says("Booked."), says('{"name": "Paris"}'))
+    names = {}
+    for example in blocks("python", ROOT / "docs" / "library.md"):
+        exec(example, names)
+        await names["main"]()
+    assert capsys.readouterr().out == "Hi. Booked.\nParis\n"
+
+
+@pytest.mark.parametrize(
+    "example", blocks("yaml", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+)
+def test_the_config_examples_load(example):
+    Path("nevermute.yaml").write_text(example, "utf-8")
+    assert load_config().project().policy.chain
