@@ -45,6 +45,8 @@ class Dialect:
     """The same, for a tool call."""
     codes: Mapping[str, type[ModelError]] = field(default_factory=dict)
     """Error codes, in lower case, that mean something else elsewhere."""
+    key_hint: str = ""
+    """Added to the message when the key is refused."""
     assumed_window: int = 32_000
     listed_as: str | None = None
     """The vendor's id in genai-prices, which knows its models' prices and windows."""

@@ -8,8 +8,8 @@ from typing import Literal, Self, get_args
 
 from .errors import TransientError
 from .events import Finish, ModelEvent, Pulse, TextDelta
+from .failures import classify
 from .model import Model
-from .providers.failures import classify
 from .request import Request
 from .usage import Usage
 

@@ -12,6 +12,7 @@ from httpx_sse import EventSource
 
 from ..endpoints import Endpoint
 from ..errors import (
+    AuthError,
     BadRequestError,
     ModelError,
     ModelNotFoundError,
@@ -20,12 +21,12 @@ from ..errors import (
 )
 from ..events import ModelEvent, Pulse
 from ..failover.limits import Limits
+from ..failures import classify
 from ..model import Model, Provider
 from ..network import client_for
 from ..request import Request
 from ..usage import Usage
 from . import anthropic, openai
-from .failures import classify
 from .listing import Listing
 from .wire import Decoder, Wire
 
@@ -98,6 +99,8 @@ class _HttpModel(Model):
             # Providers echo a wrong key, and a proxy's error is a whole web page.
             text = " ".join(str(error).replace(endpoint.key, "***").split())
             error.args = (text[:_LONGEST_ERROR].encode(errors="replace").decode(),)
+            if isinstance(error, AuthError) and dialect.key_hint:
+                error.args = (f"{error} ({dialect.key_hint})",)
             if isinstance(error, ReasoningRefusedError):
                 if not dialect.reasoning(request.settings.reasoning):
                     raise BadRequestError(str(error)) from None

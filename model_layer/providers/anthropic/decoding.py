@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from ...dialects import Dialect
 from ...errors import TransientError
 from ...events import Finish, FinishReason, ModelEvent, Pulse, TextDelta
+from ...failures import classify
 from ...messages import Reasoning, ToolCall
 from ...usage import Usage
-from ..failures import classify
 from ..wire import Json, text, tokens
 
 _FINISH_REASONS: dict[str, FinishReason] = {

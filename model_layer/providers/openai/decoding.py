@@ -10,9 +10,9 @@ from typing import Any
 from ...dialects import Dialect
 from ...errors import TransientError
 from ...events import Finish, FinishReason, ModelEvent, Pulse, TextDelta
+from ...failures import classify
 from ...messages import Reasoning, ToolCall
 from ...usage import Usage
-from ..failures import classify
 from ..wire import Json, text, tokens
 from .encoding import RENAMED
 

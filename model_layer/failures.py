@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ..errors import (
+from .errors import (
     AccountError,
     AuthError,
     BadRequestError,
