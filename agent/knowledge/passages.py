@@ -1,0 +1,94 @@
+"""Splits a file into passages that make sense alone."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from model_layer.tokens import count, head
+
+_PASSAGE_TOKENS, _HEADING_TOKENS = 200, 40
+
+_FRONT_MATTER = re.compile(r"\A---\n[\w-]+:.*?\n---\n", re.DOTALL)
+_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_FENCE = re.compile(r" {0,3}(```+(?!.*`)|~~~+)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
+_UNDERLINE = re.compile(r"(={3,}|-{3,})\s*")
+_TABLE_HEAD = re.compile(r"\|.*\n\|[-:| ]+\n")
+# After a paragraph, a line, a sentence, a clause and a word: the best place to cut comes first.
+_CUTS = [
+    re.compile(cut)
+    for cut in (r"(?<=\n\n)", r"(?<=\n)", r"(?<=[.!?] )|(?<=[。！？])", r"(?<=[，；])", r"(?<= )")
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    source: str
+    """The file and the nearest heading, as in `visit.md#Opening hours`."""
+    text: str
+    """Its first line is the path of headings above it, if there are any."""
+
+    def __str__(self) -> str:
+        return f"[{self.source}]\n{self.text}"
+
+    @property
+    def tokens(self) -> int:
+        return count(f"{self}\n\n")
+
+
+def split(name: str, text: str) -> Iterator[Passage]:
+    sections = [([], text)] if name.lower().endswith(".txt") else _sections(text)
+    for headings, body in sections:
+        source = f"{name}#{headings[-1]}" if headings else name
+        pieces = [piece.strip() for piece in _pieces(body.strip(), _CUTS) if piece.strip()]
+        for piece in pieces or [""]:
+            if whole := f"{' > '.join(headings)}\n{piece}".strip():
+                yield Passage(source, whole)
+
+
+def _sections(markdown: str) -> Iterator[tuple[list[str], str]]:
+    """Each stretch of text, with the headings above it."""
+    path: dict[int, str] = {}
+    lines: list[str] = []
+    fence = ""
+    for line in _COMMENT.sub("", _FRONT_MATTER.sub("", markdown)).split("\n"):
+        level, title = 0, ""
+        if fence:
+            fence = "" if line.strip().startswith(fence) else fence
+        elif opening := _FENCE.match(line):
+            fence = opening[1]
+        elif heading := _HEADING.match(line):
+            level, title = len(heading[1]), heading[2].rstrip()
+            title = bare if (bare := title.rstrip("#")).endswith(" ") else title
+        elif _UNDERLINE.fullmatch(line) and lines and lines[-1] and not any(lines[-2:-1]):
+            level, title = 1 if line[0] == "=" else 2, lines.pop()
+        if not level:
+            lines.append(line.rstrip())
+            continue
+        # A heading with nothing under it may itself be the fact.
+        if any(lines) or level <= max(path, default=0):
+            yield list(path.values()), "\n".join(lines)
+        shown = head(title := title.strip(), _HEADING_TOKENS)
+        path = {above: path[above] for above in path if above < level} | {level: shown}
+        lines = [] if shown == title else [title]
+    yield list(path.values()), "\n".join(lines)
+
+
+def _pieces(text: str, cuts: Sequence[re.Pattern[str]]) -> Iterator[str]:
+    if not cuts:
+        yield from (text[n : n + _PASSAGE_TOKENS] for n in range(0, len(text), _PASSAGE_TOKENS))
+        return
+    # Rows mean nothing without the names of their columns.
+    table = _TABLE_HEAD.match(text) if cuts[0] is _CUTS[1] else None
+    columns = table[0] if table and count(table[0]) < _PASSAGE_TOKENS / 2 else ""
+    piece = columns
+    for part in cuts[0].split(text.removeprefix(columns)):
+        if piece != columns and count(piece + part) > _PASSAGE_TOKENS:
+            yield piece
+            piece = columns
+        if count(part) > _PASSAGE_TOKENS:
+            yield from (columns + smaller for smaller in _pieces(part, cuts[1:]))
+        else:
+            piece += part
+    if piece != columns:
+        yield piece
