@@ -1,0 +1,64 @@
+"""Recognition by Paraformer and Fun-ASR, while the visitor is still speaking."""
+
+import contextlib
+from typing import Any
+
+from model_layer import Endpoint, TransientError
+from model_layer.language import Language
+
+from ..interfaces import HEARING_RATE, Recogniser, Utterance
+from .client import Client
+
+
+class DashScopeRecogniser(Recogniser):
+    streams = True
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        model: str,
+        *,
+        language: Language | None,
+        vocabulary_id: str | None = None,
+    ) -> None:
+        parameters: dict[str, Any] = {"format": "pcm", "sample_rate": HEARING_RATE}
+        if language:
+            parameters["language_hints"] = [language]
+        elif not model.startswith("fun-asr"):  # it heeds only the first hint, and detects with none
+            parameters["language_hints"] = ["zh", "en"]
+        if vocabulary_id:
+            parameters["vocabulary_id"] = vocabulary_id
+        self._payload = {
+            "task": "asr",
+            "function": "recognition",
+            "model": model,
+            "parameters": parameters,
+        }
+        self._client = Client(endpoint)
+
+    async def transcribe(self, utterance: Utterance) -> str:
+        heard = ""
+        task = self._client.run(self._payload, utterance.chunks())
+        async with contextlib.aclosing(task) as results:
+            async for result in results:
+                heard = _joined(heard, _final_text(result))
+        return heard
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+def _final_text(result: object) -> str:
+    match result:
+        case {"output": {"sentence": {"heartbeat": True}}}:
+            return ""
+        case {"output": {"sentence": {"text": str(text), **rest}}}:
+            is_final = rest.get("sentence_end", rest.get("end_time") is not None)
+            return text.strip() if is_final else ""
+    raise TransientError("malformed frame: a result with no sentence")
+
+
+def _joined(before: str, after: str) -> str:
+    """Chinese takes no space between sentences."""
+    spaced = before and after and (before[-1] + after[0]).isascii()
+    return f"{before} {after}" if spaced else before + after
