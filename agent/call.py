@@ -1,48 +1,39 @@
 """One call, from dispatch to hang-up. It runs in a job process of its own."""
 
 import asyncio
-import functools
 import logging
-import sys
+from contextlib import AsyncExitStack, aclosing, suppress
 
-from livekit.agents import (
-    AgentSession,
-    ConversationItemAddedEvent,
-    JobContext,
-    JobProcess,
-    inference,
-    room_io,
-    utils,
-)
-from livekit.agents.voice.agent_session import SessionConnectOptions
+from livekit.agents import ConversationItemAddedEvent, JobContext, JobProcess, room_io, utils
 from livekit.plugins import silero
 
 from bridge import GatewayLLM
-from bridge.history import to_messages
-from model_layer import Gateway, Registry
+from model_layer import Registry
 from model_layer.network import tls_context
 
-from . import phrases
-from .config import Config
+from .config import Config, Project
 from .config.environment import setting
 from .conversations import Conversations
-from .persona import Persona, drop_apology
-from .prompt import MAX_TEXT_CHARACTERS, build_request
-from .rooms import READY_ATTRIBUTE, Ticket, bypass_proxy_if_exempt
-from .speech.ears import Ears
+from .dialogue import Dialogue
+from .inbox import Inbox
+from .mind import Mind
+from .persona import Persona
+from .rooms import PICTURE_TOPIC, READY_ATTRIBUTE, Ticket, bypass_proxy_if_exempt
+from .session import SILENCE_SECONDS, is_replying, make_session
+from .speech.phrasebook import Phrasebook
 from .speech.services import Services
-from .speech.voice import Voice
+from .turns.detector import TurnDetector
+from .turns.floor import Floor
+from .turns.silence import SilenceWatch
 
 log = logging.getLogger(__name__)
 
-_SILENCE_SECONDS = 0.3  # ends an utterance; the turn detector then decides if the turn is over
-_ECHO_WARM_UP_SECONDS = 1.0  # no barge-in while the browser's echo canceller learns the room
 _JOIN_SECONDS = 120
 
 
 def prepare(process: JobProcess) -> None:
     """Load what is slow before a visitor is waiting."""
-    process.userdata["vad"] = silero.VAD.load(min_silence_duration=_SILENCE_SECONDS)
+    process.userdata["vad"] = silero.VAD.load(min_silence_duration=SILENCE_SECONDS)
     tls_context()
 
 
@@ -54,61 +45,71 @@ async def hold_call(config: Config, job: JobContext) -> None:
         return
     bypass_proxy_if_exempt(setting("LIVEKIT_URL"))
     await job.connect()
-    registry, services = Registry(config.endpoints), Services(config.endpoints)
-    conversations = Conversations()
-    gateway = Gateway(project.policy, registry)
-    for resource in (gateway, registry, services, conversations):
-        job.add_shutdown_callback(resource.aclose)
+    resources = AsyncExitStack()
+    job.add_shutdown_callback(lambda: resources.aclose())
+    own = resources.enter_async_context
+    conversations = await own(aclosing(Conversations()))
+    mind = await own(aclosing(Mind(project, await own(aclosing(Registry(config.endpoints))))))
+    services = await own(aclosing(Services(project, config.endpoints)))
+    floor, phrasebook = Floor(), Phrasebook(project, services.voices)
+    mind.wake()
 
     history = await conversations.history(project.id, ticket.session) or []
-    persona = Persona(project, job.room, history, ticket.language)
-    detector = job.proc.userdata["vad"]
-    session = AgentSession[None](
-        vad=detector,
-        stt=Ears(
-            services.recognisers(project.stt, project.language),
-            detector,
-            on_unheard=lambda: persona.excuse(phrases.NOT_HEARD),
-        ),
-        llm=GatewayLLM(
-            gateway,
-            build_request=functools.partial(build_request, project),
-        ),
-        tts=Voice(services.voices(project.tts), lambda: persona.language),
-        # Left unsaid, both of these would use LiveKit's cloud.
-        turn_handling={
-            "turn_detection": inference.TurnDetector(version="v1-mini"),
-            "interruption": {"mode": "vad"},
-        },
-        aec_warmup_duration=_ECHO_WARM_UP_SECONDS,
-        conn_options=SessionConnectOptions(max_unrecoverable_errors=sys.maxsize),
+    dialogue = Dialogue(mind, conversations, ticket.session, history)
+    persona = Persona(project, job.room, dialogue, floor, ticket.language)
+    session = make_session(
+        project,
+        persona,
+        GatewayLLM(mind.gateway),
+        services=services,
+        phrasebook=phrasebook,
+        floor=floor,
+        turns=await own(aclosing(TurnDetector(floor))),
+        activity=job.proc.userdata["vad"],
     )
+    silence = SilenceWatch(
+        lambda: is_replying(session) or floor.visitor_is_speaking, persona.remark
+    )
+    inbox = Inbox(persona, dialogue, silence.note_visitor)
 
     @session.on("conversation_item_added")
     def remember(event: ConversationItemAddedEvent) -> None:
         if event.item.type == "message":
-            drop_apology(event.item)
-            conversations.append(project.id, ticket.session, to_messages([event.item]))
+            persona.remember(event.item)
+            if event.item.role == "user":
+                silence.note_visitor()
 
     session.on("close", lambda _: job.shutdown("the call ended"))
+    job.room.register_byte_stream_handler(PICTURE_TOPIC, inbox.receive_picture)
     await session.start(
         persona,
         room=job.room,
         room_options=room_io.RoomOptions(
             participant_identity=ticket.visitor,
-            text_input=room_io.TextInputOptions(functools.partial(_answer_typed, persona)),
+            text_input=room_io.TextInputOptions(inbox.answer_typed),
             delete_room_on_close=True,
         ),
         record=False,
         session_host=False,  # or any visitor could read the prompt and drive the session
     )
     # LiveKit would hold up a shutdown for as long as this function waits.
-    welcoming = asyncio.create_task(_welcome(job, persona, ticket.visitor, greet=not history))
-    warming = asyncio.create_task(gateway.warm())
-    job.add_shutdown_callback(lambda: utils.aio.cancel_and_wait(welcoming, warming))
+    hosting = _host(job, project, persona, phrasebook, silence, ticket.visitor, greet=not history)
+    tasks = [asyncio.create_task(work) for work in (hosting, mind.gateway.warm())]
+    resources.push_async_callback(utils.aio.cancel_and_wait, *tasks)
 
 
-async def _welcome(job: JobContext, persona: Persona, visitor: str, *, greet: bool) -> None:
+@utils.log_exceptions(logger=log)
+async def _host(
+    job: JobContext,
+    project: Project,
+    persona: Persona,
+    phrasebook: Phrasebook,
+    silence: SilenceWatch,
+    visitor: str,
+    *,
+    greet: bool,
+) -> None:
+    """Welcome the visitor, and end the call if they never come or fall silent."""
     try:
         await asyncio.wait_for(job.wait_for_participant(identity=visitor), _JOIN_SECONDS)
     except (TimeoutError, RuntimeError):  # the latter if the room closes first
@@ -119,15 +120,9 @@ async def _welcome(job: JobContext, persona: Persona, visitor: str, *, greet: bo
         await persona.greet()
     if job.room.isconnected():
         await job.room.local_participant.set_attributes({READY_ATTRIBUTE: "true"})
-
-
-async def _answer_typed(
-    persona: Persona, session: AgentSession[None], typed: room_io.TextInputEvent
-) -> None:
-    if not (text := typed.text.strip()):
-        return
-    await session.interrupt()
-    if len(text) > MAX_TEXT_CHARACTERS:
-        persona.excuse(phrases.TOO_LONG)
-    else:
-        session.generate_reply(user_input=text)
+    await phrasebook.prepare(persona.language)
+    if project.check_in_after:
+        with suppress(RuntimeError):  # the session is closing already
+            await silence.until_abandoned(project.check_in_after)
+            log.info("ending the call in %s, since the visitor has gone silent", job.room.name)
+            persona.session.shutdown()

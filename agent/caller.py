@@ -15,7 +15,7 @@ from model_layer.network import client_for
 
 from .clips import SAMPLE_RATE
 from .errors import SetupError
-from .rooms import MODEL_TOPIC, READY_ATTRIBUTE, bypass_proxy_if_exempt
+from .rooms import MODEL_TOPIC, PICTURE_TOPIC, READY_ATTRIBUTE, bypass_proxy_if_exempt
 
 _FRAME_MS = 50  # half the CPU of 10 ms frames
 _FRAME_SAMPLES = SAMPLE_RATE * _FRAME_MS // 1000
@@ -57,6 +57,16 @@ class Caller:
         self.exchange = Exchange()
         await self.room.local_participant.send_text(text, topic="lk.chat")
         return await self.answer()
+
+    async def show(self, picture: bytes) -> None:
+        """It goes with whatever is said or typed next."""
+        self.exchange = Exchange()
+        participant = self.room.local_participant
+        writer = await participant.stream_bytes(
+            "picture", total_size=len(picture), topic=PICTURE_TOPIC
+        )
+        await writer.write(picture)
+        await writer.aclose()
 
     def play(self, clip: bytes) -> None:
         self.exchange = Exchange()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from model_layer import Message
 
@@ -54,6 +55,10 @@ class Conversations:
         """Begins the conversation if it is new. The write is queued even if nobody awaits it."""
         return asyncio.wrap_future(self._thread.submit(self._write, project, session, messages))
 
+    def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
+        """Replace a piece of text wherever the conversation holds it."""
+        return asyncio.wrap_future(self._thread.submit(self._reword, session, old, new))
+
     async def aclose(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._database.close))
         self._thread.shutdown()
@@ -80,6 +85,14 @@ class Conversations:
             )
             database.execute(
                 "DELETE FROM conversations WHERE touched <= ?", (now - LIFETIME_SECONDS,)
+            )
+
+    def _reword(self, session: str, old: str, new: str) -> None:
+        old, new = (to_json(text).decode()[1:-1] for text in (old, new))
+        with self._database as database:
+            database.execute(
+                "UPDATE messages SET body = replace(body, ?, ?) WHERE session = ?",
+                (old, new, session),
             )
 
 

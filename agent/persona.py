@@ -1,35 +1,32 @@
-"""The agent in the room: it answers through the gateway, and apologises when nothing can."""
+"""The agent in the room. It keeps the dialogue to what was really said and heard."""
 
+import asyncio
 import json
 import logging
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import aclosing
 
 from livekit import rtc
-from livekit.agents import Agent, APIError, ModelSettings, llm, utils
+from livekit.agents import Agent, FlushSentinel, ModelSettings, llm
+from livekit.agents.voice import SpeechHandle
 
-from bridge.history import to_chat_context, to_messages
-from model_layer import Message
+from bridge import GatewayLLM
+from bridge.history import to_messages
+from model_layer import Message, ToolCall
 from model_layer.language import Language, main_language
 
 from . import phrases
+from .answer import Answer, without_asides
 from .config import Project
+from .dialogue import Dialogue
+from .knowledge import Passage
 from .prompt import reply_language
 from .rooms import MODEL_TOPIC
+from .toolbox import RESERVED_NAMES
+from .turns.floor import Floor
 
 log = logging.getLogger(__name__)
-
-_APOLOGY_AT = "apology_at"  # in a message's `extra`: where the model's words end
-
-
-class _Written(str):
-    """Text that remembers which model wrote it, on its way to the captions."""
-
-    model: str | None
-
-    def __new__(cls, text: str, model: str | None) -> "_Written":
-        written = super().__new__(cls, text)
-        written.model = model
-        return written
 
 
 class Persona(Agent):
@@ -37,15 +34,18 @@ class Persona(Agent):
         self,
         project: Project,
         room: rtc.Room,
-        history: Sequence[Message],
+        dialogue: Dialogue,
+        floor: Floor,
         browser_language: Language | None,
     ) -> None:
-        # The instructions are the request builder's to give.
-        super().__init__(instructions="", chat_ctx=to_chat_context(history))
-        self._project = project
-        self._room = room
+        super().__init__(instructions="")  # they are the request builder's to give
+        self._project, self._room, self._dialogue, self._floor = project, room, dialogue, floor
+        # LiveKit may ask for a reply before it is sure that the visitor has finished.
+        self._confirmations = defaultdict[str, asyncio.Event](asyncio.Event)
+        self._answer: Answer | None = None
+        self._passages: list[Passage] = []
         self.language: Language = (
-            reply_language(project, history)
+            reply_language(project, dialogue.history)
             or main_language(project.greeting or "")
             or browser_language
             or "en"
@@ -56,43 +56,58 @@ class Persona(Agent):
         if greeting := phrases.GREETING[self.language] if greeting is None else greeting:
             await self.session.say(greeting)
 
-    def excuse(self, phrase: phrases.Phrase) -> None:
-        self.session.say(phrase[self.language], add_to_chat_ctx=False)
+    def remark(self, phrase: phrases.Phrase) -> SpeechHandle:
+        """Kept out of the history, since a model that finds apologies there learns to give them."""
+        return self.session.say(phrase[self.language], add_to_chat_ctx=False)
+
+    def remember(self, item: llm.ChatMessage) -> None:
+        """For a turn that is confirmed, or a reply as far as it was heard."""
+        if item.role == "user":
+            self._confirmations[item.id].set()
+        elif item.role == "assistant":
+            item.content = [without_asides(item)]
+            if self._passages:
+                log.info("answered from %s", "; ".join(each.source for each in self._passages))
+        if messages := to_messages([item]):
+            self._dialogue.add(*messages)
+            if item.role == "assistant":
+                self._dialogue.forget_pictures()
 
     async def llm_node(
         self, chat_ctx: llm.ChatContext, tools: list[llm.Tool], model_settings: ModelSettings
-    ) -> AsyncIterator[llm.ChatChunk | str]:
-        self.language = reply_language(self._project, to_messages(chat_ctx.items)) or self.language
-        said = ""
-        try:
-            async for chunk in Agent.default.llm_node(self, chat_ctx, tools, model_settings):
-                assert isinstance(chunk, llm.ChatChunk)
-                if chunk.delta and chunk.delta.content and chunk.delta.extra:
-                    said += chunk.delta.content
-                    yield _Written(chunk.delta.content, chunk.delta.extra["model"])
-                else:
-                    yield chunk
-        except APIError as error:
-            log.error("apologising, since %s", error.message)
-            mark = llm.ChoiceDelta(extra={_APOLOGY_AT: len(said)})
-            yield llm.ChatChunk(id=utils.shortuuid(), delta=mark)
-            yield _Written(("… " if said else "") + phrases.APOLOGY[self.language], None)
+    ) -> AsyncIterator[llm.ChatChunk | str | FlushSentinel]:
+        question = next(item for item in reversed(chat_ctx.messages()) if item.role == "user")
+        confirmed = self._confirmations[question.id]
+        unconfirmed = () if confirmed.is_set() else to_messages([question])
+        history = [*self._dialogue.history, *unconfirmed]
+        self.language = reply_language(self._project, history) or self.language
+
+        async def gate(calls: Message) -> Message:
+            await confirmed.wait()
+            if any(call.name not in RESERVED_NAMES for call in calls.all(ToolCall)):
+                await self._floor.settled()  # our own tools only read, so they need not wait
+            return calls.without_text()  # its words are kept later, as far as they are heard
+
+        async def ask() -> llm.LLMStream:
+            await self._dialogue.tools_finished()
+            pending = () if confirmed.is_set() else unconfirmed
+            request, self._passages = await self._dialogue.request(pending, gate)
+            assert isinstance(self.session.llm, GatewayLLM)
+            return self.session.llm.respond(request)
+
+        self._answer = answer = Answer(ask, confirmed, self._dialogue, self.language)
+        async with aclosing(answer.chunks()) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
     async def transcription_node(
         self, text: AsyncIterable[str], model_settings: ModelSettings
     ) -> AsyncIterator[str]:
         """Name the model here, since only a reply that is really spoken gets this far."""
-        announced: str | None = ""
         async for piece in text:
-            if isinstance(piece, _Written) and piece.model != announced:
-                announced = piece.model
-                fallback = announced not in (None, self._project.policy.primary)
-                label = json.dumps({"model": announced, "fallback": fallback})
+            while self._answer and self._answer.writers:
+                model = self._answer.writers.popleft()
+                fallback = model not in (None, self._project.policy.primary)
+                label = json.dumps({"model": model, "fallback": fallback})
                 await self._room.local_participant.send_text(label, topic=MODEL_TOPIC)
             yield piece
-
-
-def drop_apology(message: llm.ChatMessage) -> None:
-    """A model that finds apologies in its history learns to give them."""
-    if (end := message.extra.get(_APOLOGY_AT)) is not None:
-        message.content = [(message.text_content or "")[:end]]

@@ -19,3 +19,13 @@ TOO_LONG: Phrase = {
     "en": "Sorry, that message is too long. Please shorten it.",
     "zh": "抱歉，这条消息太长了，请缩短后再发。",
 }
+FILLER: Phrase = {"en": "One moment, please.", "zh": "请稍等。"}
+CHECK_IN: Phrase = {"en": "Are you still there?", "zh": "你还在吗？"}
+GOODBYE: Phrase = {"en": "I'll end the call here. Goodbye!", "zh": "那我先挂断了，再见！"}
+BAD_PICTURE: Phrase = {
+    "en": "Sorry, I couldn't open that picture. Please send a JPEG or PNG under five megabytes.",
+    "zh": "抱歉，我打不开这张图片，请发送五兆以内的图片。",
+}
+
+PREPARED = (APOLOGY, NOT_HEARD)
+"""Needed just when providers are down, so they are synthesized ahead of time."""

@@ -23,6 +23,7 @@ from .errors import RefusedError, SetupError
 
 AGENT_NAME = "nevermute"
 MODEL_TOPIC = "nevermute.model"  # says which model wrote the words that follow
+PICTURE_TOPIC = "images"  # a byte stream from the visitor, named as in LiveKit's own examples
 READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
 
 _TOKEN_LIFETIME = timedelta(minutes=2)  # to join; the server renews it during the call

@@ -1,28 +1,19 @@
 """A typed turn, as `/say` and `nevermute say` take it."""
 
-import logging
-import sqlite3
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
 
-from model_layer import AllModelsFailedError, Gateway, Message, Registry, Reply
+from model_layer import AllModelsFailedError, Image, Message, Registry, Reply
 from model_layer.events import Event, Trace
 from model_layer.failover.health import Health
 
 from .config import Config, Project
-from .config.tools import import_tool
 from .conversations import Conversations, new_session
+from .dialogue import Dialogue
 from .errors import RefusedError
-from .prompt import MAX_TEXT_CHARACTERS, build_request
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Turn:
-    session: str
-    events: AsyncGenerator[Event, None]
+from .knowledge import Passage
+from .mind import Mind
+from .prompt import MAX_TEXT_CHARACTERS
 
 
 def checked_text(text: str) -> str:
@@ -36,15 +27,44 @@ def checked_text(text: str) -> str:
     return text.encode(errors="replace").decode()  # a terminal can pass bytes that are not text
 
 
+class Turn:
+    """Its question is kept only once it has been answered, or a tool has run for it."""
+
+    def __init__(self, mind: Mind, dialogue: Dialogue, question: Message) -> None:
+        self.session = dialogue.session
+        self.passages: list[Passage] = []
+        self._mind = mind
+        self._dialogue = dialogue
+        self._unconfirmed = [question]
+
+    async def events(self, trace: Trace | None = None) -> AsyncGenerator[Event, None]:
+        request, self.passages = await self._dialogue.request(self._unconfirmed, self._confirm)
+        try:
+            async with aclosing(self._mind.gateway.stream(request, trace=trace)) as events:
+                async for event in events:
+                    if isinstance(event, Reply):
+                        self._dialogue.add(await self._confirm(event.messages[-1]))
+                        await self._dialogue.stored()
+                    yield event
+        except AllModelsFailedError:
+            await self._dialogue.stored()
+            raise
+
+    async def _confirm(self, message: Message) -> Message:
+        if self._unconfirmed:
+            self._dialogue.add(self._unconfirmed.pop())
+        return message
+
+
 class TypedChat:
     def __init__(self, config: Config, conversations: Conversations) -> None:
         self._conversations = conversations
-        self._registry = Registry(config.endpoints)
-        health = Health()
-        self._gateways = {
-            project.id: Gateway(project.policy, self._registry, health=health)
-            for project in config.projects.values()
-        }
+        self._registry, health = Registry(config.endpoints), Health()
+        self._minds = {p.id: Mind(p, self._registry, health) for p in config.projects.values()}
+
+    def wake(self) -> None:
+        for mind in self._minds.values():
+            mind.wake()
 
     async def resume(self, project: Project, session: str | None) -> tuple[str, list[Message]]:
         """The session and its history; a new one if `session` is not given."""
@@ -58,41 +78,15 @@ class TypedChat:
         return session, history
 
     async def say(
-        self, project: Project, text: str, session: str | None = None, trace: Trace | None = None
+        self, project: Project, text: str, session: str | None = None, images: Sequence[Image] = ()
     ) -> Turn:
         """Refuse bad input at once; the model is asked when the turn's events are read."""
-        question = Message.user(checked_text(text))
-        session, history = await self.resume(project, session)
-        return Turn(session, self._answer(project, session, history, question, trace))
+        question = Message.user("" if images and not text.strip() else checked_text(text), *images)
+        mind = self._minds[project.id]
+        dialogue = Dialogue(mind, self._conversations, *await self.resume(project, session))
+        return Turn(mind, dialogue, question)
 
     async def aclose(self) -> None:
-        for gateway in self._gateways.values():
-            await gateway.aclose()
+        for mind in self._minds.values():
+            await mind.aclose()
         await self._registry.aclose()
-
-    async def _answer(
-        self,
-        project: Project,
-        session: str,
-        history: list[Message],
-        question: Message,
-        trace: Trace | None,
-    ) -> AsyncGenerator[Event, None]:
-        tools = [import_tool(path) for path in project.tools]
-        request = build_request(project, [*history, question], tools)
-        try:
-            async with aclosing(self._gateways[project.id].stream(request, trace=trace)) as events:
-                async for event in events:
-                    if isinstance(event, Reply):
-                        await self._store(project, session, [question, *event.messages])
-                    yield event
-        except AllModelsFailedError as error:
-            if error.messages:  # or asking again would run the tools again
-                await self._store(project, session, [question, *error.messages])
-            raise
-
-    async def _store(self, project: Project, session: str, messages: list[Message]) -> None:
-        try:
-            await self._conversations.append(project.id, session, messages)
-        except sqlite3.Error as error:  # a full disk should not cost the visitor the answer
-            log.error("could not store a turn: %s", error)

@@ -1,29 +1,45 @@
 """A LiveKit LLM over the gateway."""
 
-from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
-from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, APIConnectOptions, APIError, llm, utils
+from livekit.agents import (
+    DEFAULT_API_CONNECT_OPTIONS,
+    NOT_GIVEN,
+    APIConnectOptions,
+    APIError,
+    NotGivenOr,
+    llm,
+    utils,
+)
 
-from model_layer import AllModelsFailedError, Gateway, Message, Reply, Request, TextDelta, Usage
+from model_layer import (
+    AllModelsFailedError,
+    Gateway,
+    Message,
+    Reply,
+    Request,
+    Settings,
+    TextDelta,
+    ToolCall,
+    Usage,
+)
+from model_layer.messages import Reasoning
 
-from .history import FILTERED, to_messages
+from .history import FILTERED, LEDGER, to_messages
+from .tools import to_tool_choice, to_tools
+
+_ONCE = APIConnectOptions(max_retry=0)  # LiveKit would retry even after output, and so speak twice
 
 
 class GatewayLLM(llm.LLM[Any]):
     """Each text chunk names the model that wrote it, in `delta.extra["model"]`."""
 
-    def __init__(
-        self,
-        gateway: Gateway,
-        *,
-        build_request: Callable[[tuple[Message, ...]], Request] = Request,
-    ) -> None:
+    def __init__(self, gateway: Gateway, *, settings: Settings | None = None) -> None:
         super().__init__()
         self._gateway = gateway
-        self._build_request = build_request
+        self._settings = settings or Settings()
 
     @property
     def model(self) -> str:
@@ -39,21 +55,35 @@ class GatewayLLM(llm.LLM[Any]):
         chat_ctx: llm.ChatContext,
         tools: list[llm.Tool] | None = None,
         conn_options: APIConnectOptions = DEFAULT_API_CONNECT_OPTIONS,
+        tool_choice: NotGivenOr[llm.ToolChoice] = NOT_GIVEN,
         **_: Any,
     ) -> llm.LLMStream:
-        # LiveKit would retry even after output, and so speak twice.
-        once = replace(conn_options, max_retry=0)
-        return _Stream(self, chat_ctx=chat_ctx, tools=tools or [], conn_options=once)
+        settings = self._settings
+        if tool_choice:
+            settings = replace(settings, tool_choice=to_tool_choice(tool_choice))
+        request = Request(
+            to_messages(chat_ctx.items), settings=settings, tools=to_tools(tools or [])
+        )
+        return _Stream(self, request, chat_ctx, tools or [])
+
+    def respond(self, request: Request) -> llm.LLMStream:
+        """For an `llm_node` that builds its own request."""
+        return _Stream(self, request, llm.ChatContext.empty(), [])
 
 
 class _Stream(llm.LLMStream):
     _llm: GatewayLLM
 
+    def __init__(
+        self, model: GatewayLLM, request: Request, chat_ctx: llm.ChatContext, tools: list[llm.Tool]
+    ) -> None:
+        super().__init__(model, chat_ctx=chat_ctx, tools=tools, conn_options=_ONCE)
+        self._request = request
+
     async def _run(self) -> None:
-        request = self._llm._build_request(to_messages(self._chat_ctx.items))
         chunk_id = utils.shortuuid()
         try:
-            async with aclosing(self._llm._gateway.stream(request)) as events:
+            async with aclosing(self._llm._gateway.stream(self._request)) as events:
                 async for event in events:
                     self._event_ch.send_nowait(_to_chunk(chunk_id, event))
         except AllModelsFailedError as error:
@@ -64,9 +94,26 @@ def _to_chunk(chunk_id: str, event: TextDelta | Reply) -> llm.ChatChunk:
     if isinstance(event, TextDelta):
         delta = llm.ChoiceDelta(role="assistant", content=event.text, extra={"model": event.model})
         return llm.ChatChunk(id=chunk_id, delta=delta)
-    filtered = event.finish == "content_filter"
-    mark = llm.ChoiceDelta(extra={FILTERED: True}) if filtered else None
-    return llm.ChatChunk(id=chunk_id, delta=mark, usage=_to_usage(event.usage))
+    ending = None
+    if event.finish == "content_filter":
+        ending = llm.ChoiceDelta(extra={FILTERED: True})
+    elif event.finish == "tool_calls":
+        ending = llm.ChoiceDelta(role="assistant", tool_calls=_to_calls(event.messages[-1]))
+    return llm.ChatChunk(id=chunk_id, delta=ending, usage=_to_usage(event.usage))
+
+
+def _to_calls(message: Message) -> list[llm.FunctionToolCall]:
+    """The first one carries the reasoning, which its model may want back."""
+    reasoning = [asdict(part) for part in message.all(Reasoning)]
+    return [
+        llm.FunctionToolCall(
+            call_id=call.id,
+            name=call.name,
+            arguments=call.arguments,
+            extra={LEDGER: [asdict(call), *(() if index else reasoning)]},
+        )
+        for index, call in enumerate(message.all(ToolCall))
+    ]
 
 
 def _to_usage(usage: Usage) -> llm.CompletionUsage | None:

@@ -1,10 +1,11 @@
 """Makes any model fail on purpose. The gateway cannot tell a drill from a real fault."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import math
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Literal, Self, TypeVar, get_args
 
 from .errors import TransientError
 from .events import Finish, ModelEvent, Pulse, TextDelta
@@ -15,7 +16,7 @@ from .usage import Usage
 
 Kind = Literal["hang", "stall", "slow", "break", "status"]
 
-_CHUNKS_BEFORE_A_CUT = 4
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,23 +52,35 @@ class DrilledModel(Model):
     def cost(self, usage: Usage) -> float | None:
         return self._model.cost(usage)
 
-    async def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
-        fault = self._fault
+    def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
+        return afflicted(self._fault, self._model.stream(request), chunks=4, weigh=_weight)
+
+
+def _weight(event: ModelEvent) -> float:
+    ending = event is Pulse.ENDING or isinstance(event, Finish)
+    return math.inf if ending else isinstance(event, TextDelta)
+
+
+async def afflicted(
+    fault: Fault,
+    stream: AsyncGenerator[Item, None],
+    *,
+    chunks: int,
+    weigh: Callable[[Item], float] = lambda _: 1,
+) -> AsyncGenerator[Item, None]:
+    """Any stream under a fault. One that strikes mid-answer lets `chunks` through, by weight."""
+    async with aclosing(stream):
         if fault.kind == "status":
             raise classify(fault.status, "a drill")
         if fault.kind == "slow":
             await asyncio.sleep(fault.seconds)
+        allowance = math.inf if fault.kind == "slow" else chunks
         if fault.kind != "hang":
-            chunks = 0
-            async with aclosing(self._model.stream(request)) as events:
-                async for event in events:
-                    ending = event is Pulse.ENDING or isinstance(event, Finish)
-                    if fault.kind != "slow" and (ending or chunks >= _CHUNKS_BEFORE_A_CUT):
-                        break
-                    chunks += isinstance(event, TextDelta)
-                    yield event
-                else:
-                    return
-        if fault.kind == "break":
-            raise TransientError("connection failed (a drill)")
+            async for item in stream:
+                if allowance < math.inf and (allowance := allowance - weigh(item)) < 0:
+                    break
+                yield item
+    if fault.kind == "break":
+        raise TransientError("connection failed (a drill)")
+    if fault.kind != "slow":
         await asyncio.Event().wait()

@@ -17,6 +17,7 @@ class Profile:
 
     context_window: int | None = None
     price: Price | None = None
+    images: bool | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

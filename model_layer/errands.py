@@ -55,6 +55,16 @@ class Errands:
             task = self._run(self._summarise(wanted))
             task.add_done_callback(lambda _: self._summarising.discard(wanted.builds_on))
 
+    async def ask(self, request: Request) -> str:
+        """It neither hedges nor counts towards the models' health and pace."""
+        if self._policy.asks_once:
+            return ""
+        policy = replace(self._policy, hedge_after="off", max_attempts=1)
+        order = sorted(self._models, key=lambda spec: bool(self._health[spec].reason_to_rest))
+        models = {spec: self._models[spec] for spec in order}
+        reply = await reply_of(Turn(request, policy, models, Health(), Memory()).events())
+        return "" if reply.finish == "content_filter" else reply.text
+
     async def aclose(self) -> None:
         self._closed = True
         for task in self._tasks:
@@ -73,20 +83,10 @@ class Errands:
         return first_text
 
     async def _summarise(self, wanted: Wanted) -> None:
-        """It neither hedges nor counts towards the models' health and pace."""
-        policy = replace(self._policy, hedge_after="off", max_attempts=1)
-        order = sorted(self._models, key=lambda spec: bool(self._health[spec].reason_to_rest))
-        models = {spec: self._models[spec] for spec in order}
         try:
-            reply = await reply_of(
-                Turn(wanted.request, policy, models, Health(), Memory()).events()
-            )
+            self._memory.summaries.store(wanted.key, await self.ask(wanted.request))
         except AllModelsFailedError as error:
             log.warning("old turns are left out with no summary, since %s", error)
-        else:
-            log.info("old turns were summarised by %s", reply.model)
-            summary = "" if reply.finish == "content_filter" else reply.text
-            self._memory.summaries.store(wanted.key, summary)
 
     def _run(self, errand: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(errand))

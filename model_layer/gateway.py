@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
+from .budget import Budget
 from .drills import DrilledModel, Fault
 from .errands import Errands
 from .errors import ContentFilterError, SpecError
@@ -17,7 +18,7 @@ from .failover.health import Health
 from .policy import Policy
 from .prompts import Memory
 from .registry import Registry
-from .request import Request
+from .request import Request, Settings
 from .turn import Turn, reply_of
 
 log = logging.getLogger(__name__)
@@ -75,6 +76,16 @@ class Gateway:
         if reply.finish == "content_filter":
             raise ContentFilterError(reply.text)
         return shape.model_validate_json(reply.text)
+
+    async def aside(self, request: Request) -> str:
+        """For work that no listener waits for. Empty if filtered, or if the policy asks once."""
+        return await self._errands.ask(request)
+
+    def least_room(self, settings: Settings) -> int:
+        """The tokens of prompt that every usable model has room for."""
+        request = Request((), settings=settings)
+        usable = (model for model in self._models.values() if not model.unusable)
+        return min((Budget.of(model, request).room for model in usable), default=0)
 
     def drill(self, spec: str, fault: Fault | None) -> None:
         """Make one model of this gateway fail on purpose, or heal it with None."""

@@ -8,6 +8,12 @@ Language = Literal["zh", "en"]
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HAN = re.compile(f"[{HAN}]")
 _LATIN = re.compile("[A-Za-z][A-Za-z']*")
+WORD = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
+"""A word, or one Chinese character."""
+
+
+def words_of(text: str) -> list[str]:
+    return WORD.findall(text.lower())
 
 
 def language_of(text: str) -> Language | None:

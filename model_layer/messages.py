@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeVar
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -81,6 +81,9 @@ class Message:
     @property
     def text(self) -> str:
         return "".join(part.text for part in self.all(Text))
+
+    def without_text(self) -> Self:
+        return replace(self, parts=tuple(p for p in self.parts if not isinstance(p, Text)))
 
     def all(self, kind: type[_P]) -> list[_P]:
         return [part for part in self.parts if isinstance(part, kind)]

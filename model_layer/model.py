@@ -15,6 +15,7 @@ class Model(ABC):
     spec: str
     """`provider:model`, which the registry sets."""
     english_only: bool = False
+    sees_images: bool = True
     unusable: str | None = None
     """Why no request can succeed, such as a missing key."""
     context_window: int | None = None

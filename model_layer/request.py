@@ -1,6 +1,6 @@
 """What a caller asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -28,6 +28,10 @@ class Settings:
     """Or `none`, `required`, or a tool's name. The last two bind a turn's first round only."""
 
 
+def _at_once(_calls: Message, run: Callable[[], Awaitable[Message]]) -> Awaitable[Message]:
+    return run()
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     messages: Sequence[Message]
@@ -36,5 +40,10 @@ class Request:
     """The turn's language. A Chinese turn passes over models that know only English."""
     settings: Settings = Settings()
     tools: Sequence[Tool] = ()
+    """Read afresh for each round, so a tool may add others."""
+    around_tools: Callable[[Message, Callable[[], Awaitable[Message]]], Awaitable[Message]] = (
+        _at_once
+    )
+    """Given a round's calls and the means to run them, so as to delay, shield or record that."""
     output: type[BaseModel] | None = None
     """The reply must be JSON of this shape."""

@@ -16,7 +16,7 @@ from .failover.race import Race, RaceLostError
 from .failover.run import Run
 from .language import Language, main_language
 from .ledger import without_filtered_turns
-from .messages import Message, Text, ToolCall, ToolResult
+from .messages import Image, Message, Text, ToolCall, ToolResult
 from .model import Model
 from .policy import Policy
 from .prompts import Memory, Prompter
@@ -51,6 +51,9 @@ class Turn:
         self._started = now()
         self._deadline = self._started + policy.turn_seconds
         self._history = without_filtered_turns(request.messages)
+        self._needs_eyes = any(message.all(Image) for message in self._history) and any(
+            model.sees_images and not model.unusable for model in models.values()
+        )
         self._added: list[Message] = []
         self._readings: dict[Run, Reading] = {}
         self._attempts: dict[Run, Attempt] = {}
@@ -126,6 +129,8 @@ class Turn:
     def _unfit(self, model: Model) -> str | None:
         if model.english_only and self._request.language == "zh":
             return "it knows only English, and this turn is in Chinese"
+        if not model.sees_images and self._needs_eyes:
+            return "it cannot see the picture"
         return model.unusable
 
     def _note(self, run: Run) -> None:
@@ -156,8 +161,11 @@ class Turn:
         callers = {tool.name for tool in self._request.tools if tool.run is None}
         if not calls or any(call.name in callers for call in calls):
             return False
-        results = await asyncio.gather(*map(self._result_of, calls))
-        self._added.append(Message("tool", tuple(results)))
+
+        async def run() -> Message:
+            return Message("tool", tuple(await asyncio.gather(*map(self._result_of, calls))))
+
+        self._added.append(await self._request.around_tools(self._added[-1], run))
         return True
 
     async def _result_of(self, call: ToolCall) -> ToolResult:

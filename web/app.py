@@ -23,6 +23,7 @@ def create_app(config: Config, livekit: LiveKit | None, conversations: Conversat
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with aclosing(conversations), aclosing(chat):
+            chat.wake()
             yield
 
     # FastAPI's own documentation pages would load from a CDN.

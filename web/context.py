@@ -9,11 +9,10 @@ from pydantic import BaseModel, ValidationError
 from agent.config import Config, Project
 from agent.conversations import Conversations
 from agent.errors import RefusedError
+from agent.pictures import too_large
 from agent.prompt import MAX_TEXT_CHARACTERS
 from agent.rooms import LiveKit
 from agent.typed_chat import TypedChat
-
-_MAX_BODY_BYTES = 64 * 1024  # the longest text fits, even with every character escaped
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -43,15 +42,14 @@ async def _project(project_id: str, context: Running) -> Project:
 NamedProject = Annotated[Project, Depends(_project)]
 
 
-async def read_body(request: Request, shape: type[Body]) -> Body:
+async def read_body(request: Request, shape: type[Body], limit: int = 64 * 1024) -> Body:
     """Stops reading at the limit. No body is an empty object."""
-    body = b""
+    body = bytearray()
     async for chunk in request.stream():
-        if len(body := body + chunk) > _MAX_BODY_BYTES:
-            raise RefusedError(
-                "text_too_long",
-                f"the request is too large; text is limited to {MAX_TEXT_CHARACTERS} characters",
-            )
+        body += chunk
+        if len(body) > limit:
+            text = f"text is limited to {MAX_TEXT_CHARACTERS} characters"
+            raise RefusedError("too_large", f"the request is too large: {text}, and {too_large()}")
     try:
         return shape.model_validate_json(body.decode("utf-8-sig").strip() or "{}")
     except UnicodeDecodeError:

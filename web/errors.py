@@ -17,6 +17,8 @@ _STATUS = {
     "unknown_project": 404,
     "unknown_session": 404,
     "text_too_long": 413,
+    "image_too_large": 413,
+    "too_large": 413,
     "busy": 503,
     "livekit_unavailable": 503,
 }

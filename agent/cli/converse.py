@@ -69,9 +69,9 @@ async def _say(
         aclosing(TypedChat(config, conversations)) as chat,
     ):
         tracer = Tracer() if trace else None
-        turn = await chat.say(project, text, session, tracer)
+        turn = await chat.say(project, text, session)
         try:
-            async for event in turn.events:
+            async for event in turn.events(tracer):
                 if tracer:
                     tracer(event)
                 if isinstance(event, Reply):

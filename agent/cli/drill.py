@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -39,6 +39,9 @@ _QUESTION: dict[Language, str] = {
 
 def drill(
     project: ProjectId = None,
+    chain: Annotated[
+        Literal["model", "stt", "tts"], typer.Option(help="Which of the project's chains to drill.")
+    ] = "model",
     model: Annotated[
         str | None, typer.Option(help="The model to break; by default the first that has a key.")
     ] = None,
@@ -53,14 +56,20 @@ def drill(
         faults = [Fault.parse(each) for each in fault or _FAULTS]
     except ValueError as error:
         raise SetupError(str(error)) from None
-    need = Need(speech=False, project_id=load_config().project(project).id)
+    need = Need(speech=chain != "model", project_id=load_config().project(project).id)
     with running_config(checked_config(need), need, describe=False) as config:
         logging.getLogger("model_layer").setLevel(logging.CRITICAL)  # the report says it all
         chosen = config.project(project)
         question = checked_text(_QUESTION[chosen.language or "en"] if text is None else text)
-        request = build_request(chosen, [Message.user(question)])  # with no tools to set off
+        if chain == "model":
+            request = build_request(chosen, [Message.user(question)])  # with no tools to set off
+            rehearsal = _rehearse(config, chosen, model, faults, request)
+        else:
+            from .drill_speech import rehearse
+
+            rehearsal = rehearse(config, chosen, chain, model, faults, question)
         try:
-            unanswered = asyncio.run(_rehearse(config, chosen, model, faults, request))
+            unanswered = asyncio.run(rehearsal)
         except SpecError as error:
             raise SetupError(str(error)) from None
     if unanswered:

@@ -1,13 +1,15 @@
 """Checks the specs in a chain, and puts in the local models that this machine really has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from model_layer import Endpoint, SpecError
 from model_layer.registry import installed, load_installed, split_spec, unaliased
 
 from .. import local
+from .imports import imported
+from .schema import SpeechSection
 from .settled import SpeechModel
 
 Job = Literal["chat", "stt", "tts"]
@@ -26,11 +28,18 @@ class Chains:
     def specs(self, spec: str) -> list[str]:
         return [f"{provider}:{name}" for provider, name in self._links(spec, "chat")]
 
-    def speech(self, spec: str, job: Job, voice: str | None = None) -> list[SpeechModel]:
-        return [SpeechModel(provider, name, voice) for provider, name in self._links(spec, job)]
-
-    def knows_chinese(self, link: SpeechModel) -> bool:
-        return link.name not in self.endpoints[link.provider].english_only
+    def speech(self, section: SpeechSection, job: Job) -> list[SpeechModel]:
+        details = section.model_dump(exclude={"model", "plugin"})
+        if section.plugin:
+            imported(section.plugin)
+            return [SpeechModel("plugin", section.plugin, **details)]
+        links = [SpeechModel(*link, **details) for link in self._links(section.model or "", job)]
+        return [
+            replace(link, language="en")
+            if link.name in self.endpoints[link.provider].english_only
+            else link
+            for link in links
+        ]
 
     def _links(self, spec: str, job: Job) -> list[tuple[str, str]]:
         provider, name = split_spec(unaliased(spec, self.aliases), [*self.endpoints, *installed()])

@@ -5,6 +5,7 @@ import itertools
 from .environment import setting
 
 NAME = "Nevermute"
+CHECK_IN_SECONDS = 30.0
 LOCAL_CHAT = "local:qwen2.5-1.5b"
 RECOGNISER = "local:whisper-base"
 ENGLISH_VOICE = "local:piper"  # several times quicker than the bilingual one
@@ -22,3 +23,20 @@ def model_chain() -> tuple[str, ...]:
     vendors = [models for key, models in _HOSTED_BY_KEY.items() if setting(key)]
     in_turn = itertools.chain.from_iterable(zip(*vendors, strict=True))
     return (*itertools.islice(in_turn, 2), LOCAL_CHAT)
+
+
+def recognisers() -> tuple[str, ...]:
+    return (*_if_dashscope("dashscope:fun-asr-realtime"), RECOGNISER)
+
+
+def voices(language: str | None) -> tuple[str, ...]:
+    own = {"zh": [BILINGUAL_VOICE], "en": [ENGLISH_VOICE]}.get(language or "")
+    return (
+        *_if_dashscope("dashscope:cosyvoice-v3-flash"),
+        *(own or (ENGLISH_VOICE, BILINGUAL_VOICE)),
+    )
+
+
+def _if_dashscope(spec: str) -> list[str]:
+    """OpenAI's speech models are being retired, so its key alone keeps speech local."""
+    return [spec] if setting("DASHSCOPE_API_KEY") else []

@@ -7,11 +7,13 @@ from model_layer.registry import installed, load_installed
 from model_layer.vendors import BUILT_IN
 
 from .. import local, logs
+from ..errors import SetupError
 from .environment import setting
 from .schema import ProfileSection, ProviderSection
 
 LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # how a process tells its children where its local host is
 
+_DASHSCOPE_REGIONS = {"cn": "dashscope", "intl": "dashscope-intl"}
 _PLAIN = {"base_url", "api_key_env", "max_concurrency", "requests_per_minute", "extra_body"}
 
 
@@ -21,7 +23,10 @@ def built_in() -> dict[str, Endpoint]:
         base_url=setting(LOCAL_URL) or BUILT_IN["local"].base_url,
         english_only=frozenset(name for name, m in local.CATALOG.items() if m.english_only),
     )
-    return {**BUILT_IN, "local": host}
+    region = setting("DASHSCOPE_REGION").lower() or "cn"
+    if region not in _DASHSCOPE_REGIONS:
+        raise SetupError(f"DASHSCOPE_REGION must be cn or intl, not {region!r}")
+    return {**BUILT_IN, "dashscope": BUILT_IN[_DASHSCOPE_REGIONS[region]], "local": host}
 
 
 def settle(name: str, section: ProviderSection, known: Endpoint | None) -> Endpoint:
@@ -54,4 +59,4 @@ def _dialect(api: str | None, own: Dialect) -> Dialect:
 
 def _profile(section: ProfileSection) -> Profile:
     price = Price(**section.price.model_dump()) if section.price else None
-    return Profile(context_window=section.context_window, price=price)
+    return Profile(context_window=section.context_window, price=price, images=section.images)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 
 from ..errors import SetupError
+from ..knowledge import Knowledge
 from .chains import NO_LOCAL_EXTRA
 from .settled import Config, Project
 
@@ -11,8 +12,10 @@ log = logging.getLogger(__name__)
 
 
 def check(config: Config, projects: Iterable[Project], *, speech: bool) -> None:
-    """Refuse to start with a chain in which no provider has its key."""
+    """Refuse to start with a chain in which no provider has its key, or unreadable knowledge."""
     for project in projects:
+        if project.knowledge:
+            Knowledge(project.knowledge)  # which names whatever is wrong with the folder
         for label, chain in _chains(project, speech).items():
             problems = _problems(config, chain)
             if chain and len(problems) == len(chain):

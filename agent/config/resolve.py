@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from model_layer import Policy, Settings, SpecError
 from model_layer.request import TOOL_CHOICES
 
+from .. import logs
 from ..errors import SetupError
+from ..toolbox import McpServer
 from . import defaults, providers
 from .chains import NO_LOCAL_EXTRA, Chains
+from .environment import setting
 from .file import config_path, read_file
-from .schema import SETTINGS, ModelSection, ProjectSection, Section
-from .settled import Config, Project, SpeechModel
-from .tools import import_tool
+from .imports import config_folder, load_tool
+from .schema import (
+    SETTINGS,
+    McpSection,
+    ModelSection,
+    ProjectSection,
+    RecogniserSection,
+    Section,
+    VoiceSection,
+)
+from .settled import Config, Project, PythonTool, SpeechModel
 
 
 def load_config() -> Config:
@@ -59,16 +71,18 @@ def _project(
             "configured (put DASHSCOPE_API_KEY or OPENAI_API_KEY in .env)"
         )
     with _blame(path("stt", own.stt is not None)):
-        specs = [defaults.RECOGNISER] if section.stt is None else [s.model for s in section.stt]
-        stt = [link for spec in specs for link in chains.speech(spec, "stt")]
+        ears = [RecogniserSection(model=spec) for spec in defaults.recognisers()]
+        ears = ears if section.stt is None else list(section.stt)
+        stt = [link for each in ears for link in chains.speech(each, "stt")]
     with _blame(path("tts", own.tts is not None)):
         tts = _voices(section, chains)
     with _blame(path("tools", own.tools is not None)):
-        names = [import_tool(tool).name for tool in section.tools or ()]
+        tools = tuple(PythonTool(each.function, each.timeout) for each in section.tools or ())
+        names = [load_tool(tool).name for tool in tools]
         if twice := {name for name in names if names.count(name) > 1}:
             raise SpecError(f"two tools are called {twice.pop()!r}")
     with _blame(path("model.tool-choice", own.model.tool_choice is not None)):
-        if model.tool_choice not in (None, *TOOL_CHOICES, *names):
+        if model.tool_choice not in (None, *TOOL_CHOICES, *names) and not section.mcp:
             raise SpecError(f"expected one of {', '.join((*TOOL_CHOICES, *names))}")
     with _blame(path("model.max-output-tokens", own.model.max_output_tokens is not None)):
         if model.context_window and (model.max_output_tokens or 0) >= model.context_window:
@@ -81,7 +95,16 @@ def _project(
         language=None if section.language == "auto" else section.language,
         policy=_policy(chain, model),
         settings=Settings(**model.model_dump(exclude_none=True, include=SETTINGS)),
-        tools=section.tools or (),
+        tools=tools,
+        mcp=tuple(map(_mcp_server, section.mcp or ())),
+        knowledge=config_folder() / Path(section.knowledge).expanduser()
+        if section.knowledge
+        else None,
+        script=section.script or "simplified",
+        vocabulary=section.vocabulary or (),
+        check_in_after=defaults.CHECK_IN_SECONDS
+        if section.check_in_after is None
+        else section.check_in_after,
         stt=tuple(stt),
         tts=tuple(tts),
     )
@@ -95,14 +118,18 @@ def _policy(chain: list[str], model: ModelSection) -> Policy:
 
 
 def _voices(section: ProjectSection, chains: Chains) -> list[SpeechModel]:
-    if section.tts is None:
-        default = defaults.BILINGUAL_VOICE if section.language == "zh" else defaults.ENGLISH_VOICE
-        voices = chains.speech(default, "tts")
-    else:
-        voices = [link for s in section.tts for link in chains.speech(s.model, "tts", s.voice)]
-    if voices and section.language != "en" and not any(map(chains.knows_chinese, voices)):
-        voices += chains.speech(defaults.BILINGUAL_VOICE, "tts")
+    default = [VoiceSection(model=spec) for spec in defaults.voices(section.language)]
+    wanted = default if section.tts is None else section.tts
+    voices = [link for each in wanted for link in chains.speech(each, "tts")]
+    if voices and section.language != "en" and all(link.language == "en" for link in voices):
+        voices += chains.speech(VoiceSection(model=defaults.BILINGUAL_VOICE), "tts")
     return voices
+
+
+def _mcp_server(section: McpSection) -> McpServer:
+    if section.api_key_env:
+        logs.hide(setting(section.api_key_env))
+    return McpServer(**section.model_dump(exclude_none=True), cwd=config_folder())
 
 
 def _given(section: Section) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import difflib
 from dataclasses import fields
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,18 +15,24 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from model_layer.language import Language
 from model_layer.request import TOOL_CHOICES, Effort, Settings
 
+from .settled import AudioFormat, Script
 from .values import (
     BaseUrl,
+    HttpUrl,
     Name,
     Seconds,
     VariableName,
     as_json,
+    command_line,
     fold,
     is_off,
     one_or_many,
     seconds,
+    seconds_or_off,
+    without_region,
 )
 
 SETTINGS = {field.name for field in fields(Settings)}
@@ -76,6 +82,7 @@ class PriceSection(Section):
 class ProfileSection(Section):
     context_window: int | None = Field(None, ge=1)
     price: PriceSection | None = None
+    images: bool | None = None
 
 
 class ProviderSection(Section):
@@ -128,27 +135,70 @@ class ModelSection(Section):
         return "none" if is_off(value) else fold(value) if fold(value) in TOOL_CHOICES else value
 
 
-class RecogniserSection(Section):
-    model: str
+class SpeechSection(Section):
+    model: str | None = None
+    plugin: str | None = None
+    options: Annotated[dict[str, Any], AfterValidator(as_json)] = Field(default_factory=dict)
 
     @classmethod
     def _expand(cls, written: Any) -> Any:
         return {"model": written} if isinstance(written, str) else written
 
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.model) == bool(self.plugin) or (self.options and self.model):
+            raise ValueError("expected either `model`, or `plugin` with its `options`")
+        return self
 
-class VoiceSection(RecogniserSection):
+
+class RecogniserSection(SpeechSection):
+    vocabulary_id: str | None = None
+
+
+class VoiceSection(SpeechSection):
     voice: str | None = None
+    language: Annotated[Language, BeforeValidator(without_region)] | None = None
+    format: Annotated[AudioFormat, BeforeValidator(fold)] = "pcm"
+    sample_rate: int | None = Field(None, ge=8000, le=96_000)
+
+
+class ToolSection(Section):
+    function: str
+    timeout: Annotated[Seconds, Field(gt=0)] | None = None
+
+    @classmethod
+    def _expand(cls, written: Any) -> Any:
+        return {"function": written} if isinstance(written, str) else written
+
+
+class McpSection(Section):
+    command: Annotated[tuple[str, ...], BeforeValidator(command_line)] = ()
+    env: Annotated[tuple[VariableName, ...], BeforeValidator(one_or_many)] = ()
+    url: HttpUrl | None = None
+    api_key_env: VariableName | None = None
+    timeout: Annotated[Seconds, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("expected either `command` or `url`")
+        return self
 
 
 class ProjectSection(Section):
     name: str | None = None
     instructions: str | None = None
     greeting: str | None = None
-    language: Literal["auto", "zh", "en"] | None = None
+    language: Annotated[Literal["auto"] | Language, BeforeValidator(without_region)] | None = None
     model: ModelSection = ModelSection()
     stt: Annotated[tuple[RecogniserSection, ...], BeforeValidator(one_or_many)] | None = None
     tts: Annotated[tuple[VoiceSection, ...], BeforeValidator(one_or_many)] | None = None
-    tools: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] | None = None
+    script: Annotated[Script, BeforeValidator(fold)] | None = None
+    vocabulary: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] | None = None
+    check_in_after: Annotated[float, BeforeValidator(seconds_or_off)] | None = None
+    tools: Annotated[tuple[ToolSection, ...], BeforeValidator(one_or_many)] | None = None
+    mcp: Annotated[tuple[McpSection, ...], BeforeValidator(one_or_many)] | None = None
+    knowledge: str | None = None
 
     @classmethod
     def _expand(cls, written: Any) -> Any:
@@ -166,15 +216,10 @@ class ProjectSection(Section):
             raise _key_error(key, "this key is given twice")
         return {k: v for k, v in written.items() if k not in loose} | {model_key: model | loose}
 
-    @field_validator("greeting")
+    @field_validator("greeting", "knowledge")
     @classmethod
-    def _off_is_no_greeting(cls, value: str) -> str:
+    def _off_is_none(cls, value: str) -> str:
         return "" if is_off(value) else value
-
-    @field_validator("language", mode="before")
-    @classmethod
-    def _without_region(cls, value: Any) -> Any:
-        return fold(str(value)).replace("_", "-").partition("-")[0]
 
 
 class FileSection(Section):

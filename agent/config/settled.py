@@ -1,12 +1,24 @@
 """The configuration with every default filled in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
 from model_layer import Endpoint, Policy, Settings
 from model_layer.language import Language
 
 from ..errors import SetupError
+from ..toolbox import McpServer
+
+AudioFormat = Literal["pcm", "wav", "mp3", "flac", "opus", "aac"]
+Script = Literal["simplified", "traditional"]
+
+
+@dataclass(frozen=True, slots=True)
+class PythonTool:
+    path: str
+    timeout: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +28,17 @@ class SpeechModel:
     provider: str
     name: str
     voice: str | None = None
+    language: Language | None = None
+    """The only one that this voice is for."""
+    format: AudioFormat = "pcm"
+    sample_rate: int | None = None
+    vocabulary_id: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_plugin(self) -> bool:
+        """Its name is then an import path."""
+        return self.provider == "plugin"
 
     @property
     def spec(self) -> str:
@@ -33,8 +56,13 @@ class Project:
     """None to follow the visitor."""
     policy: Policy
     settings: Settings
-    tools: tuple[str, ...]
-    """Import paths."""
+    tools: tuple[PythonTool, ...]
+    mcp: tuple[McpServer, ...]
+    knowledge: Path | None
+    script: Script
+    vocabulary: tuple[str, ...]
+    check_in_after: float
+    """Seconds of silence, or 0 for never."""
     stt: tuple[SpeechModel, ...]
     tts: tuple[SpeechModel, ...]
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -28,6 +29,18 @@ def seconds(value: Any) -> float:
     raise ValueError(f"expected a duration with its unit, such as 8s or 300ms, not {value!r}")
 
 
+def seconds_or_off(value: Any) -> float:
+    return 0 if is_off(value) else seconds(value)
+
+
+def without_region(value: Any) -> Any:
+    return fold(str(value)).replace("_", "-").partition("-")[0]
+
+
+def command_line(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
 def one_or_many(value: Any) -> Any:
     if is_off(value):
         return []
@@ -48,7 +61,7 @@ def _http_url(value: str) -> str:
     parts = urlsplit(value)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("expected a URL that begins with http:// or https://")
-    return value.rstrip("/")
+    return value
 
 
 def _variable_name(value: str) -> str:
@@ -64,6 +77,7 @@ def _url_segment(value: str) -> str:
 
 
 Seconds = Annotated[float, BeforeValidator(seconds)]
-BaseUrl = Annotated[str, AfterValidator(_http_url)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+BaseUrl = Annotated[HttpUrl, AfterValidator(lambda url: url.rstrip("/"))]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, AfterValidator(_url_segment)]

@@ -1,15 +1,15 @@
-"""Cuts the visitor's audio into utterances, and has a chain of recognisers write them down."""
+"""Cuts the visitor's audio into utterances, and passes on those that are meant for the agent."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import aclosing
 from typing import Any
 
+from livekit import rtc
 from livekit.agents import (
     DEFAULT_API_CONNECT_OPTIONS,
     APIConnectOptions,
-    APIError,
     LanguageCode,
     stt,
     utils,
@@ -18,9 +18,16 @@ from livekit.agents import (
 
 from model_layer.language import main_language
 
-from .services import DEADLINE_SECONDS, ONE_TRY, Link, cause_of
+from ..config import Project
+from ..turns.detector import TurnDetector
+from ..turns.floor import Floor, Overlap
+from .chain import Chain
+from .interfaces import HEARING_RATE, Recogniser, Utterance
+from .plugins import ONE_TRY
+from .recognition import Recognition
+from .transcripts import tidied
 
-log = logging.getLogger(__name__)
+_LONGEST_UTTERANCE = 45  # seconds; a longer one is written down in parts
 
 
 class Ears(stt.STT[Any]):
@@ -28,67 +35,98 @@ class Ears(stt.STT[Any]):
 
     def __init__(
         self,
-        chain: Sequence[Link[stt.STT[Any]]],
-        detector: vad.VAD,
+        project: Project,
+        chain: Chain[Recogniser],
+        *,
+        activity: vad.VAD,
+        turns: TurnDetector,
+        floor: Floor,
         on_unheard: Callable[[], object],
     ) -> None:
-        super().__init__(capabilities=stt.STTCapabilities(streaming=True, interim_results=False))
-        self._chain = chain
-        self._detector = detector
-        self._on_unheard = on_unheard
+        capabilities = stt.STTCapabilities(
+            streaming=True, interim_results=False, offline_recognize=False
+        )
+        super().__init__(capabilities=capabilities)
+        self.project, self.chain = project, chain
+        self.activity, self.turns, self.floor = activity, turns, floor
+        self.on_unheard = on_unheard
 
     def stream(
         self, *, conn_options: APIConnectOptions = DEFAULT_API_CONNECT_OPTIONS, **_: Any
     ) -> stt.RecognizeStream:
-        return _Listening(stt=self, conn_options=ONE_TRY)
+        return _Listening(stt=self, conn_options=ONE_TRY, sample_rate=HEARING_RATE)
 
     async def _recognize_impl(self, buffer: utils.AudioBuffer, **_: Any) -> stt.SpeechEvent:
-        text = await self._transcribe(buffer)
-        # Few services name the language, and the turn detector's threshold depends on it.
-        heard = stt.SpeechData(text=text, language=LanguageCode(main_language(text) or "en"))
-        return stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=[heard])
-
-    async def _transcribe(self, audio: utils.AudioBuffer) -> str:
-        for link in self._chain:
-            try:
-                async with asyncio.timeout(DEADLINE_SECONDS):
-                    event = await link.service.recognize(audio, conn_options=ONE_TRY)
-            except (APIError, TimeoutError) as error:
-                log.warning("recogniser %s failed: %s", link.spec, cause_of(error))
-            else:
-                return (event.alternatives[0].text or "").strip() if event.alternatives else ""
-        self._on_unheard()
-        return ""
+        raise NotImplementedError("these ears only stream")
 
 
 class _Listening(stt.RecognizeStream):
     _stt: Ears
 
     async def _run(self) -> None:
-        activity = self._stt._detector.stream()
-        feeding = asyncio.create_task(self._feed(activity))
+        self._ended = asyncio.Queue[tuple[Recognition, Overlap, float]]()
+        self._current: tuple[Recognition, Overlap] | None = None
+        activity = self._stt.activity.stream()
+        tasks = [asyncio.create_task(job) for job in (self._feed(activity), self._write_down())]
         try:
             async for event in activity:
-                if event.type == vad.VADEventType.START_OF_SPEECH:
-                    self._event_ch.send_nowait(stt.SpeechEvent(stt.SpeechEventType.START_OF_SPEECH))
-                elif event.type == vad.VADEventType.END_OF_SPEECH:
-                    await self._write_down(event)
+                self._follow(event)
         finally:
-            await utils.aio.cancel_and_wait(feeding)
+            await utils.aio.cancel_and_wait(*tasks)
             await activity.aclose()
+            if self._current:
+                await self._current[0].aclose()
 
     async def _feed(self, activity: vad.VADStream) -> None:
         async for frame in self._input_ch:
-            if not isinstance(frame, self._FlushSentinel):
+            if isinstance(frame, rtc.AudioFrame):
                 activity.push_frame(frame)
+                self._stt.turns.listen(frame)
         activity.end_input()
 
-    async def _write_down(self, utterance: vad.VADEvent) -> None:
-        ended = time.time() - utterance.silence_duration - utterance.inference_duration
-        self._event_ch.send_nowait(
-            stt.SpeechEvent(stt.SpeechEventType.END_OF_SPEECH, speech_end_time=ended)
-        )
-        transcript = await self._stt.recognize(utterance.frames, conn_options=ONE_TRY)
-        if transcript.alternatives[0].text:
-            transcript.speech_end_time = ended
-            self._event_ch.send_nowait(transcript)
+    def _follow(self, event: vad.VADEvent) -> None:
+        if event.type == vad.VADEventType.END_OF_SPEECH:
+            self._stt.turns.judge_tone()
+            self._end(event.silence_duration + event.inference_duration)
+            return
+        if event.type == vad.VADEventType.START_OF_SPEECH:
+            self._begin()
+        if self._current:
+            utterance = self._current[0].utterance
+            utterance.add(b"".join(frame.data.tobytes() for frame in event.frames))
+            if utterance.seconds > _LONGEST_UTTERANCE:
+                self._end(0)
+                self._begin()
+
+    def _begin(self) -> None:
+        self._current = Recognition(self._stt.chain, Utterance()), self._stt.floor.visitor_began()
+
+    def _end(self, seconds_ago: float) -> None:
+        if self._current:
+            recognition, overlap = self._current
+            recognition.utterance.end()
+            self._stt.floor.visitor_paused(seconds_ago)
+            self._ended.put_nowait((recognition, overlap, time.time() - seconds_ago))
+        self._current = None
+
+    async def _write_down(self) -> None:
+        """One at a time, to keep their order, while the next is already being listened to."""
+        ears = self._stt
+        while True:
+            recognition, overlap, ended_at = await self._ended.get()
+            async with aclosing(recognition):
+                heard = await recognition.transcript()
+            text = tidied(heard or "", ears.project)
+            is_for_agent = bool(text) and ears.floor.is_for_agent(text, overlap)
+            if is_for_agent:
+                language = LanguageCode(main_language(text) or "en")
+                self._event_ch.send_nowait(
+                    stt.SpeechEvent(
+                        stt.SpeechEventType.FINAL_TRANSCRIPT,
+                        alternatives=[stt.SpeechData(text=text, language=language)],
+                        speech_end_time=ended_at,
+                    )
+                )
+            elif heard is None:
+                ears.on_unheard()
+            ears.floor.written_down(passed_on=is_for_agent)

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Self
 
 from livekit import rtc
 
@@ -16,6 +17,13 @@ class Utterance:
         self._samples = bytearray()
         self._ended = False
         self._changed = asyncio.Event()
+
+    @classmethod
+    def of(cls, samples: bytes) -> Self:
+        utterance = cls()
+        utterance.add(samples)
+        utterance.end()
+        return utterance
 
     @property
     def seconds(self) -> float:

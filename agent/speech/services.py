@@ -1,83 +1,98 @@
-"""Builds LiveKit's OpenAI plugin for each link of a speech chain."""
+"""Builds the service behind each link of a project's speech chains."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+import logging
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 
 import httpx2
 import openai
-from livekit.agents import APIConnectOptions, APIStatusError
-from livekit.plugins import openai as plugin
+from livekit.agents import NOT_GIVEN
+from livekit.plugins import openai as openai_plugin
 
 from model_layer import Endpoint
-from model_layer.language import Language
 from model_layer.network import proxy_for, tls_context
+from model_layer.vendors import BUILT_IN
 
-from ..config import SpeechModel
+from ..config import Project, SpeechModel
+from ..config.imports import imported
+from .chain import Chain, Link, Service
+from .dashscope import DashScopeRecogniser, DashScopeSpeaker
+from .interfaces import HEARING_RATE, Recogniser, Speaker, Utterance
+from .plugins import PluginRecogniser, PluginSpeaker
+from .synthesis import audio_of
 
-ONE_TRY = APIConnectOptions(max_retry=0)  # the next link is the retry
-DEADLINE_SECONDS = 15  # room for a local model on a busy machine
+log = logging.getLogger(__name__)
 
 _DEFAULT_VOICE = "alloy"
 
-Service = TypeVar("Service", covariant=True)
-_Plugin = TypeVar("_Plugin")
-
-
-@dataclass(frozen=True)
-class Link(Generic[Service]):
-    spec: str
-    service: Service
-    english_only: bool
-
 
 class Services:
-    """One call's speech clients. A link whose provider has no key is left out."""
+    """One call's recognisers and voices. A link whose provider has no key is left out."""
 
-    def __init__(self, endpoints: Mapping[str, Endpoint]) -> None:
+    def __init__(self, project: Project, endpoints: Mapping[str, Endpoint]) -> None:
+        self._project = project
         self._endpoints = endpoints
         self._clients: dict[str, openai.AsyncClient] = {}
-
-    def recognisers(
-        self, chain: Iterable[SpeechModel], language: Language | None
-    ) -> list[Link[plugin.STT]]:
-        return [
-            self._link(
-                model,
-                plugin.STT(
-                    model=model.name,
-                    language=language or "en",
-                    detect_language=language is None,
-                    use_realtime=False,
-                    client=self._client(model.provider),
-                ),
-            )
-            for model in self._usable(chain)
-        ]
-
-    def voices(self, chain: Iterable[SpeechModel]) -> list[Link[plugin.TTS]]:
-        return [
-            self._link(
-                model,
-                plugin.TTS(
-                    model=model.name,
-                    voice=model.voice or _DEFAULT_VOICE,
-                    response_format="pcm",
-                    client=self._client(model.provider),
-                ),
-            )
-            for model in self._usable(chain)
-        ]
+        self.recognisers = Chain(self._links(project.stt, self._recogniser), _hear_silence)
+        self.voices = Chain(self._links(project.tts, self._speaker), _say_one_word, 2)
 
     async def aclose(self) -> None:
+        await self.recognisers.aclose()
+        await self.voices.aclose()
         for client in self._clients.values():
             await client.close()
 
-    def _usable(self, chain: Iterable[SpeechModel]) -> list[SpeechModel]:
-        return [model for model in chain if not self._endpoints[model.provider].key_problem]
+    def _links(
+        self, chain: Iterable[SpeechModel], build: Callable[[SpeechModel], Service]
+    ) -> list[Link[Service]]:
+        links: dict[str, Link[Service]] = {}
+        for model in chain:
+            if (endpoint := self._endpoints.get(model.provider)) and endpoint.key_problem:
+                continue
+            name = f"{model.spec}#{len(links) + 1}" if model.spec in links else model.spec
+            try:
+                links[name] = Link(name, build(model), model.language)
+            except Exception as error:  # a plugin checks its own key and options
+                log.error("leaving out %s: %s", name, error)
+        return list(links.values())
 
-    def _link(self, model: SpeechModel, service: _Plugin) -> Link[_Plugin]:
-        return Link(model.spec, service, model.name in self._endpoints[model.provider].english_only)
+    def _recogniser(self, model: SpeechModel) -> Recogniser:
+        language = self._project.language
+        if model.is_plugin:
+            return PluginRecogniser(imported(model.name)(**model.options))
+        if self._is_dashscope(model):
+            return DashScopeRecogniser(
+                self._endpoints[model.provider],
+                model.name,
+                language=language,
+                vocabulary=self._project.vocabulary,
+                vocabulary_id=model.vocabulary_id,
+            )
+        plugin = openai_plugin.STT(
+            model=model.name,
+            language=language or "en",
+            detect_language=language is None,
+            prompt=", ".join(self._project.vocabulary) or NOT_GIVEN,
+            use_realtime=False,
+            client=self._client(model.provider),
+        )
+        return PluginRecogniser(plugin)
+
+    def _speaker(self, model: SpeechModel) -> Speaker:
+        if model.is_plugin:
+            voice = {"voice": model.voice} if model.voice else {}
+            return PluginSpeaker(imported(model.name)(**voice, **model.options))
+        if self._is_dashscope(model):
+            return DashScopeSpeaker(self._endpoints[model.provider], model.name, voice=model.voice)
+        plugin = openai_plugin.TTS(
+            model=model.name,
+            voice=model.voice or _DEFAULT_VOICE,
+            response_format=model.format,
+            client=self._client(model.provider),
+        )
+        return PluginSpeaker(plugin, model.sample_rate if model.format == "pcm" else None)
+
+    def _is_dashscope(self, model: SpeechModel) -> bool:
+        return self._endpoints[model.provider].dialect == BUILT_IN["dashscope"].dialect
 
     def _client(self, provider: str) -> openai.AsyncClient:
         # Left to itself, the plugin would send OPENAI_API_KEY to any base URL.
@@ -95,7 +110,9 @@ class Services:
         return self._clients[provider]
 
 
-def cause_of(error: Exception) -> str:
-    if isinstance(error, APIStatusError):
-        return f"HTTP {error.status_code}: {error.message[:300]}"
-    return getattr(error, "message", None) or f"no answer in {DEADLINE_SECONDS}s"
+async def _hear_silence(link: Link[Recogniser]) -> AsyncGenerator[str, None]:
+    yield await link.service.transcribe(Utterance.of(bytes(HEARING_RATE)))
+
+
+def _say_one_word(link: Link[Speaker]) -> AsyncGenerator[object, None]:
+    return audio_of(link, "好。" if link.language == "zh" else "OK.")

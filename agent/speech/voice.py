@@ -1,34 +1,53 @@
-"""Speaks streaming text a sentence at a time, through a chain of voices."""
+"""Speaks streaming text a clause at a time, through a chain of voices."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
 from typing import Any
 
-from livekit import rtc
-from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, APIConnectOptions, APIError, tts, utils
+from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, APIConnectOptions, tts, utils
+from livekit.agents.types import TimedString
 
-from model_layer.language import Language, language_of
+from model_layer.failover import now
+from model_layer.failover.race import RaceLostError
+from model_layer.language import Language
 
-from .sentences import SentenceSplitter
-from .services import DEADLINE_SECONDS, ONE_TRY, Link, cause_of
+from ..turns.floor import Floor
+from .chain import Chain
+from .clauses import ClauseSplitter
+from .interfaces import Speaker
+from .phrasebook import Phrasebook
+from .plugins import ONE_TRY
+from .speakable import Speakable
+from .synthesis import BYTES_A_SECOND, SAMPLE_RATE, synthesize, voices_for
 
 log = logging.getLogger(__name__)
 
-SAMPLE_RATE = 24_000  # what the OpenAI plugin gives, whatever the server sent
+_PAUSE_SECONDS = 0.25  # a model this quiet has paused, so what it has finished is spoken
+_PAUSE_IN_NUMBER_SECONDS = 1.0  # "3." may yet become "3.14"
+_AHEAD_SECONDS = 10  # more audio than this would be paid for and lost at an interruption
 _READING_SECONDS_A_BYTE = 0.05  # in UTF-8, which suits both languages
+_BREATH = bytes(BYTES_A_SECOND // 50)
 
 
 class Voice(tts.TTS[Any]):
     """Never raises into the session: with no voice left, captions run on over silence."""
 
     def __init__(
-        self, chain: Sequence[Link[tts.TTS[Any]]], turn_language: Callable[[], Language]
+        self,
+        chain: Chain[Speaker],
+        phrasebook: Phrasebook,
+        floor: Floor,
+        turn_language: Callable[[], Language],
     ) -> None:
-        capabilities = tts.TTSCapabilities(streaming=True)
+        # Timing each clause is what lets LiveKit cut the history at the words that were heard.
+        capabilities = tts.TTSCapabilities(streaming=True, aligned_transcript=True)
         super().__init__(capabilities=capabilities, sample_rate=SAMPLE_RATE, num_channels=1)
-        self._chain = chain
-        self._turn_language = turn_language
+        self.chain = chain
+        self.phrasebook = phrasebook
+        self.floor = floor
+        self.turn_language = turn_language
 
     def stream(
         self, *, conn_options: APIConnectOptions = DEFAULT_API_CONNECT_OPTIONS
@@ -53,43 +72,61 @@ class _Speaking(tts.SynthesizeStream):
             stream=True,
         )
         output_emitter.start_segment(segment_id=utils.shortuuid())
-        chain = list(self._tts._chain)
-        async for sentence in self._sentences():
+        self._links, self._speakable = list(self._tts.chain.links), Speakable()
+        self._tts.floor.note_new_speech()
+        position, played_out_at = 0.0, now()
+        async for piece in self._pieces():
             self._mark_started()
-            if "zh" in (language_of(sentence), self._tts._turn_language()):
-                chain = [link for link in chain if not link.english_only]
-            # A voice that fails is left out for the rest of this reply.
-            has_words = any(map(str.isalnum, sentence))
-            while has_words and chain and not await _speak(chain[0], sentence, output_emitter):
-                del chain[0]
-            if not (has_words and chain):
-                output_emitter.push_frame(_silence_for(sentence))
+            await asyncio.sleep(played_out_at - now() - _AHEAD_SECONDS)
+            start = position
+            async with aclosing(self._audio(piece)) as audio:
+                async for samples in audio:
+                    output_emitter.push(samples)
+                    position += len(samples) / BYTES_A_SECOND
+            output_emitter.push_timed_transcript(TimedString(piece, start, position))
+            output_emitter.push(_BREATH)  # a caption travels with the audio after it
             output_emitter.flush()
+            position += len(_BREATH) / BYTES_A_SECOND
+            played_out_at = max(played_out_at, now()) + position - start
+            self._tts.floor.note_clause(piece, position - start)
 
-    async def _sentences(self) -> AsyncIterator[str]:
-        splitter = SentenceSplitter()
-        async for text in self._input_ch:  # which ends with a flush
-            for piece in splitter.push(text) if isinstance(text, str) else splitter.flush():
-                if piece.strip():
-                    yield piece.strip()
+    async def _pieces(self) -> AsyncIterator[str]:
+        splitter, paused = ClauseSplitter(), True
+        while True:
+            wait = _PAUSE_IN_NUMBER_SECONDS if splitter.may_be_inside_number else _PAUSE_SECONDS
+            try:
+                async with asyncio.timeout(None if paused else wait):
+                    text = await anext(self._input_ch, None)
+            except TimeoutError:
+                pieces, paused = splitter.pause(), True
+            else:
+                if text is None:
+                    return
+                if not isinstance(text, str):  # the flush with which all input ends
+                    pieces = splitter.flush()
+                elif self._tts.phrasebook.audio(text):
+                    pieces = [*splitter.flush(), text]
+                else:
+                    pieces, paused = splitter.push(text), False
+            for piece in pieces:
+                yield piece
 
-
-async def _speak(link: Link[tts.TTS[Any]], sentence: str, output: tts.AudioEmitter) -> bool:
-    clock = asyncio.get_running_loop().time
-    try:
-        async with (
-            asyncio.timeout(DEADLINE_SECONDS) as deadline,
-            link.service.synthesize(sentence, conn_options=ONE_TRY) as audio,
-        ):
-            async for chunk in audio:
-                output.push_frame(chunk.frame)
-                deadline.reschedule(clock() + DEADLINE_SECONDS)
-    except (APIError, TimeoutError) as error:
-        log.warning("voice %s failed: %s", link.spec, cause_of(error))
-        return False
-    return True
-
-
-def _silence_for(sentence: str) -> rtc.AudioFrame:
-    samples = int(SAMPLE_RATE * _READING_SECONDS_A_BYTE * len(sentence.encode()))
-    return rtc.AudioFrame.create(SAMPLE_RATE, 1, samples)
+    async def _audio(self, piece: str) -> AsyncGenerator[bytes, None]:
+        if recorded := self._tts.phrasebook.audio(piece):
+            yield recorded
+            return
+        if not (words := self._speakable(piece)):
+            return
+        links, speaker = voices_for(self._links, words, self._tts.turn_language()), None
+        with suppress(RaceLostError):
+            if links:
+                async with aclosing(synthesize(self._tts.chain, links, words)) as audio:
+                    async for speaker, samples in audio:  # noqa: B007 (it is read after the loop)
+                        yield samples
+                # The voice that took over keeps the rest of this reply.
+                self._links.sort(key=lambda link: link is not speaker)
+                return
+        if links:
+            log.error("no voice is left, so this reply goes on in captions alone")
+        self._links = [link for link in self._links if link not in links]
+        yield bytes(2 * int(SAMPLE_RATE * _READING_SECONDS_A_BYTE * len(words.encode())))

@@ -36,8 +36,7 @@ class Need:
                 voices = _with_keys(config, (link.spec for link in project.tts))
                 yield voices
                 if project.language != "en":
-                    english_only = {f"local:{n}" for n in config.endpoints["local"].english_only}
-                    yield [spec for spec in voices if spec not in english_only]
+                    yield _with_keys(config, (x.spec for x in project.tts if x.language != "en"))
 
     def names(self, config: Config) -> list[str]:
         return _local_names(spec for chain in self.chains(config) for spec in chain)

@@ -19,7 +19,7 @@ from .server import McpServer
 log = logging.getLogger(__name__)
 
 _FIRST_WAIT_SECONDS = 4.0
-_BUILT_IN = (FIND_TOOLS, READ_MORE.name, "search_knowledge")
+RESERVED_NAMES = (FIND_TOOLS, READ_MORE.name, "search_knowledge")
 
 
 class Toolbox:
@@ -31,7 +31,7 @@ class Toolbox:
         self._wait_until: float | None = None
         # A name is given for good, or a call in the history could come to mean another tool.
         self._names: dict[tuple[str, str], str] = {}
-        self._taken = set(_BUILT_IN)
+        self._taken = set(RESERVED_NAMES)
         self._functions = [bounded(replace(tool, name=self._claim(tool.name))) for tool in tools]
         self._declared: list[list[Tool]] = []
         self._catalog = Catalog(self._functions)

@@ -37,7 +37,8 @@ class Pace:
 class Vitals:
     """One model's circuit breaker, pace and allowance of hedges."""
 
-    def __init__(self) -> None:
+    def __init__(self, strikes: int) -> None:
+        self._enough_strikes = strikes
         self.first_item, self.gaps = Pace(), Pace()
         self.illness: str | None = None
         """Why turns skip it, until a probe or a turn finds it well."""
@@ -86,11 +87,12 @@ class Vitals:
     def strike(self, cause: str) -> bool:
         """Count a failed turn; true if that makes it ill."""
         self._strikes.append(True)
-        # A model with the odd slow turn will have two in a row by chance, so it is allowed three.
-        needed = 2 if sum(self._strikes) <= 2 else 3
+        # A model with the odd slow turn will have two in a row by chance, so it gets one more.
+        needed = self._enough_strikes + (sum(self._strikes) > self._enough_strikes)
         if self.illness or list(self._strikes)[-needed:] != [True] * needed:
             return False
-        self._fall_ill(f"{needed} turns in a row failed ({cause})", _FIRST_PAUSE, _LONGEST_PAUSE)
+        turns = f"{needed} turns in a row" if needed > 1 else "a turn"
+        self._fall_ill(f"{turns} failed ({cause})", _FIRST_PAUSE, _LONGEST_PAUSE)
         return True
 
     def rest(self, cause: str) -> None:
@@ -110,8 +112,9 @@ class Vitals:
 class Health:
     """Every model's vitals. Gateways that share one learn from each other's turns."""
 
-    def __init__(self) -> None:
-        self._vitals = defaultdict[str, Vitals](Vitals)
+    def __init__(self, *, strikes: int = 2) -> None:
+        """A model is ill after `strikes` failed turns in a row."""
+        self._vitals = defaultdict[str, Vitals](lambda: Vitals(strikes))
 
     def __getitem__(self, spec: str) -> Vitals:
         return self._vitals[spec]

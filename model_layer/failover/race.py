@@ -179,7 +179,7 @@ class Race(Generic[Item]):
         except TimeoutError:
             if clock.when() == self._deadline:
                 raise self._overdue() from None
-            raise ModelTimeoutError(f"timeout: no text for {timeout:g}s") from None
+            raise ModelTimeoutError(f"timeout: no progress for {timeout:g}s") from None
 
     def _overdue(self) -> DeadlineError:
         return DeadlineError(f"the turn passed its deadline of {self._policy.turn_seconds:g}s")

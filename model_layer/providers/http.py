@@ -67,6 +67,9 @@ class _HttpModel(Model):
         self._dialect = endpoint.dialect.for_model(name)
         self._wire = _WIRES[self._dialect.wire]
         self._listing = Listing(endpoint, name)
+        if self._listing.images is not None:
+            self._dialect = replace(self._dialect, images="any" if self._listing.images else None)
+        self.sees_images = self._dialect.images is not None
         self.english_only = name in endpoint.english_only
         self.unusable = endpoint.key_problem
         self.context_window = self._listing.context_window

@@ -13,6 +13,7 @@ class Listing:
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         own, shared = (endpoint.models.get(key, Profile()) for key in (name, "*"))
         self._price = own.price or shared.price
+        self.images = shared.images if own.images is None else own.images
         self._listed = None
         if vendor := endpoint.dialect.listed_as:
             with suppress(LookupError):

@@ -8,7 +8,7 @@ import pytest
 from agent.stack.ports import free_port
 from tests.support.audio import CLIPS
 from tests.support.processes import run
-from tests.support.stand_in import fails, says
+from tests.support.stand_in import fails, hears, hums, says
 
 
 def only_message(result):
@@ -102,3 +102,19 @@ def test_drill_fails_when_nothing_takes_over(lab, configure):
     assert "503      NO ANSWER" in result.stdout
     assert only_message(result) == "error: 1 of 1 drills went unanswered"
     assert "not in the chain" in only_message(run("drill", "--model", "lab:other"))
+
+
+@pytest.mark.parametrize("chain", ["stt", "tts"])
+def test_drill_takes_the_speech_chains_too(lab, configure, chain):
+    configure(**{chain: ["lab:one", "lab:two"]})
+    lab.script("voice", hums())
+    for model in ("one", "two"):
+        lab.script(model, hears("Hi") if chain == "stt" else hums())
+    result = run("drill", "--chain", chain, "--fault", "hang", "--fault", "break")
+    assert result.returncode == 0, result.stderr
+    for line in (
+        "healthy  answered by lab:one",
+        "hang     answered by lab:two",
+        "break    answered by lab:two",
+    ):
+        assert line in result.stdout

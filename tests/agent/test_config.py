@@ -147,3 +147,32 @@ projects: {1: {temperature: 0, model: {fallback: "dashscope:m"}}}
     assert relay.extra_body == {"top_k": 3, "metadata": {"cheap": True, "tier": "gold"}}
     assert config.endpoints["dashscope"].dialect.reasoning_off == {"enable_thinking": False}
     assert pickle.loads(pickle.dumps(config)) == config  # as each call's process is given it
+
+
+def test_the_dashscope_key_alone_gives_ears_a_voice_and_one_region(monkeypatch):
+    monkeypatch.setenv("DASHSCOPE_API_KEY", "sk-key")
+    monkeypatch.setenv("DASHSCOPE_REGION", " Intl ")
+    config = load_config()
+    project = config.project()
+    assert {project.stt[0].provider, project.tts[0].provider} == {"dashscope"}
+    assert "dashscope-intl" in config.endpoints["dashscope"].base_url
+    monkeypatch.setenv("DASHSCOPE_REGION", "mars")
+    with pytest.raises(SetupError, match="cn or intl"):
+        load_config()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("stt: {plugin: no.such:STT}", "projects.1.stt: cannot import"),
+        ("stt: {model: 'lab:a', plugin: 'json:loads'}", "either `model`, or `plugin`"),
+        ("mcp: {timeout: 2s}", "either `command` or `url`"),
+        ("script: cursive", "projects.1.script"),
+        ("knowledge: nowhere", "nowhere"),
+    ],
+)
+def test_a_mistake_about_speech_or_tools_is_named(line, message):
+    with pytest.raises(SetupError, match=message):
+        report.check(
+            config := load(f"projects: {{1: {{{line}}}}}"), [config.project()], speech=True
+        )

@@ -2,7 +2,9 @@ import pytest
 from livekit.agents import APIError, llm
 
 from bridge import GatewayLLM
+from model_layer import Finish, ToolCall, ToolResult
 from model_layer.errors import AuthError
+from model_layer.messages import Reasoning
 from tests.support.fakes import FOREVER, FakeModel, gateway_over
 
 
@@ -34,3 +36,30 @@ async def test_closing_the_stream_closes_the_request():
     async with chat(model) as stream:
         await anext(stream)
     assert model.open == 0
+
+
+async def test_livekits_tools_go_out_and_come_back_with_their_reasoning():
+    @llm.function_tool
+    async def book(seats: int):
+        """Book a table."""
+
+    thought, asked = Reasoning("a:m", {"reasoning": "hm"}), ToolCall("x.1", "book", "{}", "a:m")
+    model = FakeModel([Finish("tool_calls", (thought, asked))], ["Booked."])
+    bridge, context = GatewayLLM(gateway_over(model)), llm.ChatContext.empty()
+    context.add_message(role="user", content="Book")
+
+    (made,) = (
+        await bridge.chat(chat_ctx=context, tools=[book], tool_choice="required").collect()
+    ).tool_calls
+    context.items += [
+        llm.FunctionCall(**made.model_dump(exclude={"type"})),
+        llm.FunctionCallOutput(call_id=made.call_id, output="7", is_error=False),
+    ]
+    await bridge.chat(chat_ctx=context, tools=[book]).collect()
+
+    first, second = model.requests
+    assert (first.tools[0].parameters["required"], first.settings.tool_choice) == (
+        ["seats"],
+        "required",
+    )
+    assert [m.parts for m in second.messages[1:]] == [(thought, asked), (ToolResult("x.1", "7"),)]

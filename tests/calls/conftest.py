@@ -11,6 +11,7 @@ from agent.stack.livekit_server import livekit_server
 from agent.stack.ports import free_port
 from tests.support.needs import need
 from tests.support.processes import python, running
+from tests.support.stand_in import hears, hums
 
 
 @pytest.fixture(scope="session")
@@ -70,3 +71,10 @@ def web(start, livekit):
         return f"http://127.0.0.1:{port}"
 
     return web
+
+
+@pytest.fixture
+def worker(start, lab, livekit):
+    lab.script("ears", hears("What is the capital of France?"))
+    lab.script("voice", hums())
+    return lambda: start("agent", "dev", until="registered worker")

@@ -1,19 +1,10 @@
 """Models fail, and the call goes on in the same room."""
 
-import pytest
-
 from agent import phrases
 from agent.caller import call
 from tests.support.audio import audible_seconds, clip
 from tests.support.processes import eventually
 from tests.support.stand_in import fails, hangs, hears, hums, says
-
-
-@pytest.fixture
-def worker(start, lab, livekit):
-    lab.script("ears", hears("What is the capital of France?"))
-    lab.script("voice", hums())
-    return lambda: start("agent", "dev", until="registered worker")
 
 
 async def test_the_backup_answers_while_the_primary_hangs(worker, web, lab, configure):
@@ -76,8 +67,9 @@ async def test_the_visitor_cuts_in_and_a_second_call_resumes_the_conversation(
     url = web()
     async with call(url, "1") as caller:
         assert caller.exchange.reply == "Welcome to the museum."
+        caller.play(b"")
         await caller.room.local_participant.send_text("Count to forty.", topic="lk.chat")
-        await caller.until(lambda: len(lab.asked("voice")) > 3, "the count")
+        await caller.until(lambda: audible_seconds(caller.exchange.audio) > 2.5, "the count")
         caller.play(clip("en_stop"))
         await caller.until(lambda: "Stopped." in caller.exchange.reply, "the new answer")
         await caller.answer()

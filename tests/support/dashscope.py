@@ -269,7 +269,8 @@ def _check_task(payload):
     _require(task in _FUNCTIONS, "an unknown task")
     _require(payload.get("function") == _FUNCTIONS[task], "the wrong function")
     _require(payload.get("model"), "no model")
-    _require(payload.get("input") == {}, "run-task without an empty input")
+    allowed = {"context"} if payload.get("model", "").startswith("fun-asr") else set()
+    _require(set(payload.get("input", {"missing"})) <= allowed, "run-task with a wrong input")
     _require(parameters.get("format") == "pcm", "format is not pcm")
     _require(parameters.get("sample_rate") in _RATES, "an unknown sample_rate")
     unknown = set(parameters) - _PARAMETERS[task] - {"format", "sample_rate"}

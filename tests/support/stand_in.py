@@ -65,6 +65,8 @@ class StandIn:
     async def _serve(self, request):
         is_json = request.content_type == "application/json"
         body = await request.json() if is_json else dict(await request.post())
+        if "file" in body:
+            body["file"] = body["file"].file.read()
         port = request.transport.get_extra_info("peername")[1]
         seen = Seen(request.path, body, request.headers.copy(), port)
         self.seen.append(seen)
@@ -168,12 +170,16 @@ def hears(text):
     return answers({"text": text})
 
 
-def hums(seconds_a_character=0.02):
+def tone(seconds, rate=24_000):
+    moments = np.arange(int(rate * seconds)) / rate
+    return (8000 * np.sin(2 * np.pi * 440 * moments)).astype(np.int16).tobytes()
+
+
+def hums(seconds_a_character=0.02, rate=24_000):
     """A voice that gives a tone, as long as the text is."""
 
     async def behave(_, seen):
-        moments = np.arange(int(24_000 * seconds_a_character * len(seen.body["input"]))) / 24_000
-        tone = (8000 * np.sin(2 * np.pi * 440 * moments)).astype(np.int16)
-        return web.Response(body=tone.tobytes(), content_type="audio/pcm")
+        audio = tone(seconds_a_character * len(seen.body["input"]), rate)
+        return web.Response(body=audio, content_type="audio/pcm")
 
     return behave

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
 
+from agent.pictures import MAX_PICTURE_BYTES, from_base64
 from agent.typed_chat import Turn
 from model_layer import AllModelsFailedError, Reply, TextDelta
 
@@ -18,33 +19,36 @@ from ..errors import describe
 
 router = APIRouter()
 
+_MAX_BODY_BYTES = MAX_PICTURE_BYTES * 3 // 2  # room for base64, with line breaks, and the text
 _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 class Say(BaseModel):
     text: str
+    image: str | None = None
     session: str | None = None
     stream: bool = False
 
 
 @router.post("/api/run/{project_id}/say")
 async def say(request: Request, project: NamedProject, context: Running) -> Response:
-    body = await read_body(request, Say)
-    turn = await context.chat.say(project, body.text, body.session)
+    body = await read_body(request, Say, _MAX_BODY_BYTES)
+    images = [from_base64(body.image)] if body.image else []
+    turn = await context.chat.say(project, body.text, body.session, images)
     if body.stream:
         return StreamingResponse(_stream(turn), media_type="text/event-stream", headers=_UNBUFFERED)
-    (reply,) = [event async for event in turn.events if isinstance(event, Reply)]
-    return JSONResponse(_answer(reply, turn.session))
+    (reply,) = [event async for event in turn.events() if isinstance(event, Reply)]
+    return JSONResponse(_answer(reply, turn))
 
 
 async def _stream(turn: Turn) -> AsyncIterator[str]:
     try:
-        async with aclosing(turn.events) as events:
+        async with aclosing(turn.events()) as events:
             async for event in events:
                 if isinstance(event, TextDelta):
                     yield _event("text", {"text": event.text})
                 elif isinstance(event, Reply):
-                    yield _event("done", _answer(event, turn.session))
+                    yield _event("done", _answer(event, turn))
     except AllModelsFailedError as error:
         yield _event("error", describe(error)[1])
 
@@ -53,15 +57,16 @@ def _event(name: str, data: dict[str, Any]) -> str:
     return f"event: {name}\ndata: {json.dumps(data)}\n\n"
 
 
-def _answer(reply: Reply, session: str) -> dict[str, Any]:
+def _answer(reply: Reply, turn: Turn) -> dict[str, Any]:
     return {
         "reply": reply.text,
         "model": reply.model,
         "fallback": reply.fallback,
-        "session": session,
+        "session": turn.session,
         "finish": reply.finish,
         "attempts": [asdict(attempt) for attempt in reply.attempts],
         "usage": asdict(reply.usage),
+        "passages": [passage.source for passage in turn.passages],
         "cost": asdict(reply.cost),
         "timings": asdict(reply.timings),
     }

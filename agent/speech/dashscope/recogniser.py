@@ -1,6 +1,7 @@
 """Recognition by Paraformer and Fun-ASR, while the visitor is still speaking."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 from model_layer import Endpoint, TransientError
@@ -8,6 +9,8 @@ from model_layer.language import Language
 
 from ..interfaces import HEARING_RATE, Recogniser, Utterance
 from .client import Client
+
+_LONGEST_CONTEXT = 400
 
 
 class DashScopeRecogniser(Recogniser):
@@ -19,6 +22,7 @@ class DashScopeRecogniser(Recogniser):
         model: str,
         *,
         language: Language | None,
+        vocabulary: Sequence[str] = (),
         vocabulary_id: str | None = None,
     ) -> None:
         parameters: dict[str, Any] = {"format": "pcm", "sample_rate": HEARING_RATE}
@@ -28,12 +32,15 @@ class DashScopeRecogniser(Recogniser):
             parameters["language_hints"] = ["zh", "en"]
         if vocabulary_id:
             parameters["vocabulary_id"] = vocabulary_id
-        self._payload = {
+        self._payload: dict[str, Any] = {
             "task": "asr",
             "function": "recognition",
             "model": model,
             "parameters": parameters,
         }
+        if vocabulary and model.startswith("fun-asr"):  # Paraformer takes only a stored list
+            words = {"type": "input_text", "text": ", ".join(vocabulary)[:_LONGEST_CONTEXT]}
+            self._payload["input"] = {"context": [{"role": "user", "content": [words]}]}
         self._client = Client(endpoint)
 
     async def transcribe(self, utterance: Utterance) -> str:

@@ -1,0 +1,98 @@
+"""One conversation's ledger, in a room or typed. It outlives interruptions, and so do its tools."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from model_layer import Image, Message, Request, Text
+
+from .conversations import Conversations
+from .knowledge import Passage
+from .mind import Mind
+from .pictures import note_for, with_notes
+
+log = logging.getLogger(__name__)
+
+Gate = Callable[[Message], Awaitable[Message]]
+"""Waits until a message's tool calls may run, and gives the message as it should be kept."""
+
+
+class Dialogue:
+    def __init__(
+        self, mind: Mind, conversations: Conversations, session: str, history: Sequence[Message]
+    ) -> None:
+        self.session = session
+        self.history = list(history)
+        self._mind = mind
+        self._conversations = conversations
+        self._notes: dict[Image, str] = {}
+        self._running_tools: set[asyncio.Task[Message]] = set()
+        self._stored: asyncio.Future[None] | None = None
+
+    @property
+    def is_running_tools(self) -> bool:
+        return bool(self._running_tools)
+
+    def add(self, *messages: Message) -> None:
+        """Pictures stay in memory until they have been answered, and never reach the store."""
+        self._take_notes(messages)
+        self.history += messages
+        kept = [with_notes(message, self._notes) for message in messages]
+        self._stored = self._conversations.append(self._mind.project.id, self.session, kept)
+        self._stored.add_done_callback(_log_failure)
+
+    def forget_pictures(self) -> None:
+        if self._notes:
+            self.history = [with_notes(message, self._notes) for message in self.history]
+            self._notes.clear()
+
+    async def stored(self) -> None:
+        if self._stored:
+            await asyncio.wait([self._stored])
+
+    async def tools_finished(self) -> None:
+        """An interrupted turn's tools must finish first, or the model would call them again."""
+        if self._running_tools:
+            await asyncio.wait(self._running_tools)
+
+    async def request(
+        self, unconfirmed: Sequence[Message], gate: Gate
+    ) -> tuple[Request, list[Passage]]:
+        self._take_notes(unconfirmed)
+        request, passages = await self._mind.request([*self.history, *unconfirmed])
+
+        async def around_tools(calls: Message, run: Callable[[], Awaitable[Message]]) -> Message:
+            self.add(await gate(calls))
+            self._running_tools.add(task := self._mind.see_through(self._remembered(run)))
+            task.add_done_callback(self._running_tools.discard)
+            return await asyncio.shield(task)
+
+        return replace(request, around_tools=around_tools), passages
+
+    async def _remembered(self, run: Callable[[], Awaitable[Message]]) -> Message:
+        self.add(results := await run())
+        return results
+
+    def _take_notes(self, messages: Sequence[Message]) -> None:
+        for image in (image for message in messages for image in message.all(Image)):
+            if image not in self._notes:
+                self._notes[image] = note_for(image)
+                self._mind.see_through(self._summarise(image))
+
+    async def _summarise(self, image: Image) -> None:
+        bare, full = note_for(image), note_for(image, await self._mind.describe(image))
+        if image in self._notes:
+            self._notes[image] = full
+        self.history = [_reworded(message, bare, full) for message in self.history]
+        self._conversations.reword(self.session, bare, full).add_done_callback(_log_failure)
+
+
+def _reworded(message: Message, old: str, new: str) -> Message:
+    parts = (Text(p.text.replace(old, new)) if isinstance(p, Text) else p for p in message.parts)
+    return replace(message, parts=tuple(parts)) if old in message.text else message
+
+
+def _log_failure(write: asyncio.Future[None]) -> None:
+    if not write.cancelled() and (error := write.exception()):  # a full disk must not end a call
+        log.error("could not store a turn: %s", error)

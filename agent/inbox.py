@@ -1,0 +1,72 @@
+"""What a visitor sends into the room other than speech: typed text and pictures."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from livekit import rtc
+from livekit.agents import AgentSession, room_io
+
+from model_layer import Image, Message
+
+from . import phrases
+from .dialogue import Dialogue
+from .errors import RefusedError
+from .persona import Persona
+from .pictures import MAX_PICTURE_BYTES, checked_picture, too_large
+from .prompt import MAX_TEXT_CHARACTERS
+
+log = logging.getLogger(__name__)
+
+_UPLOAD_SECONDS = 30
+_MOST_PICTURES = 4  # for one turn
+
+
+class Inbox:
+    def __init__(
+        self, persona: Persona, dialogue: Dialogue, on_arrival: Callable[[], None]
+    ) -> None:
+        self._persona = persona
+        self._dialogue = dialogue
+        self._on_arrival = on_arrival
+        self._uploads: set[asyncio.Task[None]] = set()
+
+    async def answer_typed(
+        self, session: AgentSession[None], typed: room_io.TextInputEvent
+    ) -> None:
+        if not (text := typed.text.strip()):
+            return
+        await session.interrupt()
+        if self._uploads:  # the text may be about a picture that is still on its way
+            await asyncio.wait(self._uploads)
+        if len(text) > MAX_TEXT_CHARACTERS:
+            self._persona.remark(phrases.TOO_LONG)
+        else:
+            session.generate_reply(user_input=text)
+
+    def receive_picture(self, reader: rtc.ByteStreamReader, _sender: str) -> None:
+        """It waits in the dialogue for whatever the visitor says or types next."""
+        waiting = sum(len(message.all(Image)) for message in self._dialogue.history)
+        has_room = waiting + len(self._uploads) < _MOST_PICTURES
+        self._uploads.add(task := asyncio.create_task(self._take(reader, has_room)))
+        task.add_done_callback(self._uploads.discard)
+        self._on_arrival()
+
+    async def _take(self, reader: rtc.ByteStreamReader, has_room: bool) -> None:
+        data = bytearray()
+        try:
+            if not has_room:
+                raise RefusedError("bad_image", f"a turn is limited to {_MOST_PICTURES} pictures")
+            async with asyncio.timeout(_UPLOAD_SECONDS):
+                async for chunk in reader:
+                    data += chunk
+                    if max(len(data), reader.info.size or 0) > MAX_PICTURE_BYTES:
+                        raise too_large()
+            self._dialogue.add(Message("user", (checked_picture(bytes(data)),)))
+        except (RefusedError, TimeoutError, rtc.StreamError) as error:
+            log.warning("refused a picture: %s", str(error) or "it took too long to arrive")
+            with suppress(RuntimeError):  # the call has ended
+                self._persona.remark(phrases.BAD_PICTURE)
+        finally:
+            reader.close()

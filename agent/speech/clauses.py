@@ -1,0 +1,99 @@
+"""Cuts streaming Chinese and English text into pieces that a voice can begin on."""
+
+import re
+
+from model_layer.language import HAN, words_of
+
+# Words or Chinese characters that a piece needs before a comma may end it. A short first piece
+# starts the voice early, and longer ones after it sound more natural.
+_SHORTEST_CLAUSE = (2, 6, 12)
+_LONGEST_PIECE = 200  # characters
+
+_CLOSERS = r"""["'”’」』）)*_`]*"""
+_MARK = re.compile(
+    rf"""
+      (?P<sentence> [。！？]+ | \n+ | (?<=[{HAN}]) [.!?]+ (?![A-Za-z0-9]) ) {_CLOSERS}
+    | (?P<clause>   [，；：、] | (?<=[{HAN}]) [,;:] (?!/) )
+    | (?P<stop>     [.!?…]+ {_CLOSERS} )
+    | (?P<comma>    [,;:] {_CLOSERS} )
+    """,
+    re.VERBOSE,
+)
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:Dr|Mr|Mrs|Ms|Prof|St|Mt|Jr|Sr|vs|Fig|Rd|Ave|approx|[A-HJ-Z])|\.[A-Za-z])$"
+)
+_NUMBER_FOLLOWS = re.compile(r"\b(?:No|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)$")
+_LIST_NUMBER = re.compile(r"\s*\d{1,2}")
+_OPEN_LINK = re.compile(r"\[[^\]\n]*$|\]\([^)\s]*$")
+_LAST_BREAK = re.compile(rf".*(?:\s|[{HAN}](?=[{HAN}]))", re.DOTALL)
+
+
+class ClauseSplitter:
+    """Joined together, the pieces are exactly the text that went in."""
+
+    def __init__(self) -> None:
+        self._pending = ""
+        self._count = 0
+
+    @property
+    def may_be_inside_number(self) -> bool:
+        return bool(re.search(r"\d[.,:：，]$", self._pending))
+
+    def push(self, text: str) -> list[str]:
+        self._pending += text
+        pieces = []
+        while cut := self._first_cut():
+            pieces.append(self._take(cut))
+        return pieces
+
+    def pause(self) -> list[str]:
+        """The model has gone quiet: give up whatever is finished, however short."""
+        text = f"{self._pending} A"  # as if a new sentence had begun
+        cuts = [mark.end() for mark in _MARK.finditer(self._pending) if _ends_piece(text, mark)]
+        return [self._take(cuts[-1])] if cuts else []
+
+    def flush(self) -> list[str]:
+        return [self._take(len(self._pending))] if self._pending else []
+
+    def _take(self, length: int) -> str:
+        piece, self._pending = self._pending[:length], self._pending[length:]
+        self._count += bool(words_of(piece))
+        return piece
+
+    def _first_cut(self) -> int:
+        text = self._pending
+        shortest = _SHORTEST_CLAUSE[min(self._count, len(_SHORTEST_CLAUSE) - 1)]
+        for mark in _MARK.finditer(text):
+            if mark.end() > _LONGEST_PIECE:
+                break
+            needed = 0 if mark["sentence"] or mark["stop"] else shortest
+            if len(words_of(text[: mark.start()])) >= needed and _ends_piece(text, mark):
+                return mark.end()
+        if len(text) <= _LONGEST_PIECE:
+            return 0
+        last = _LAST_BREAK.match(text, 0, _LONGEST_PIECE)
+        return last.end() if last else _LONGEST_PIECE
+
+
+def _ends_piece(text: str, mark: re.Match[str]) -> bool:
+    """False too while it depends on text that has not come."""
+    before, after = text[: mark.start()], text[mark.end() :]
+    if _OPEN_LINK.search(before) and "\n" not in mark[0]:
+        return False
+    after_digit = before[-1:].isdigit()
+    if mark["sentence"]:
+        return True
+    if mark["clause"]:
+        return not (after_digit and (not after or after[0].isdigit()))  # 3：30
+    if not re.match(rf"\s+\S|[{HAN}]", after):
+        return False
+    following = after.lstrip()
+    if mark["comma"]:  # "May 5, 2027" is one date
+        return not (after_digit and re.match(r"\d{4}|\d{1,3}$", following))
+    if mark[0] != ".":
+        return not following[0].islower()
+    if _NUMBER_FOLLOWS.search(before):
+        return not following[0].isdigit()
+    return not (
+        following[0].islower() or _ABBREVIATION.search(before) or _LIST_NUMBER.fullmatch(before)
+    )

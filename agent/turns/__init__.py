@@ -1,0 +1,1 @@
+"""Who has the floor: when the visitor has finished, and whether they meant to cut in."""

@@ -1,0 +1,59 @@
+"""Decides whether a turn is over from the visitor's tone and their words together."""
+
+import asyncio
+
+from livekit import rtc
+from livekit.agents import LanguageCode, inference, llm
+from livekit.agents.voice.turn import TurnDetectionEvent
+
+from model_layer.language import main_language
+
+from .floor import Floor
+from .wording import completeness
+
+_TONE_SECONDS = 1.0  # it takes 30 ms, unless the machine is overloaded
+
+
+class TurnDetector:
+    """LiveKit answers at once when this says 1, and waits out its longest delay when it says 0."""
+
+    model = "tone and words"
+    provider = "nevermute"
+
+    def __init__(self, floor: Floor) -> None:
+        self._floor = floor
+        # Left unsaid, the version would be the one in LiveKit's cloud.
+        self._tone = inference.TurnDetector(version="v1-mini").stream()
+        self._verdict: asyncio.Future[TurnDetectionEvent] | None = None
+
+    def listen(self, frame: rtc.AudioFrame) -> None:
+        self._tone.push_audio(frame)
+
+    def judge_tone(self) -> None:
+        """Call as an utterance ends."""
+        self._verdict = self._tone.predict()
+
+    async def predict_end_of_turn(
+        self, chat_ctx: llm.ChatContext, *, timeout: float | None = None
+    ) -> float:
+        # If more words come, LiveKit cancels this and asks again with them.
+        await self._floor.all_written()
+        text = chat_ctx.messages()[-1].text_content or ""
+        if (kind := completeness(text)) != "unknown":
+            return kind == "question"
+        return await self._sounds_finished(LanguageCode(main_language(text) or "en"))
+
+    async def unlikely_threshold(self, language: LanguageCode | None) -> float:
+        return 0.5
+
+    async def supports_language(self, language: LanguageCode | None) -> bool:
+        return True
+
+    async def aclose(self) -> None:
+        await self._tone.aclose()
+
+    async def _sounds_finished(self, language: LanguageCode) -> bool:
+        if not self._verdict or not (await asyncio.wait([self._verdict], timeout=_TONE_SECONDS))[0]:
+            return False
+        threshold = await self._tone.unlikely_threshold(language) or 0
+        return self._verdict.result().end_of_turn_probability >= threshold

@@ -1,0 +1,68 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.speech.clauses import ClauseSplitter
+from agent.speech.speakable import Speakable
+
+
+def split(chunks):
+    splitter = ClauseSplitter()
+    return [piece for chunk in chunks for piece in splitter.push(chunk)] + splitter.flush()
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        "Dr. Li paid 3.14 dollars.| Really?| Yes.",
+        "Of course,| we open at 9:30 a.m. on May 5, 2027,| and 1,000 came, e.g. from the U.S. too.",
+        "Ask J. Smith in room No. 5.| No.| Not there.",
+        "好，明天是晴天，|最高二十度，最低十度，|有风，但是不大。|再见",
+        "我们下午3:30开始，|票价是1，000元，|或者3.14美元。",
+        "你好,|我是 Dr. Li。|Nice to meet you!",
+        "Steps:\n|1. Open it\n|2. See [Hello, world. Again](http://a.b/c).",
+    ],
+)
+@pytest.mark.parametrize("chunked", [list, lambda text: [text]])
+def test_text_is_cut_where_a_voice_can_pause(pieces, chunked):
+    assert split(chunked(pieces.replace("|", ""))) == pieces.split("|")
+
+
+def test_a_chinese_clause_is_given_up_with_its_comma():
+    assert ClauseSplitter().push("欢迎来到博物馆，") == ["欢迎来到博物馆，"]
+
+
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [("It is Paris.", ["It is Paris."]), ("Well, it", ["Well,"]), ("Ask Dr.", []), ("It is", [])],
+)
+def test_a_pause_flushes_only_what_is_finished(text, spoken):
+    splitter = ClauseSplitter()
+    assert splitter.push(text) + splitter.pause() == spoken
+
+
+@given(st.lists(st.text("aB 3.?,\n你，。”[", max_size=400) | st.none()))
+def test_nothing_is_lost_and_no_piece_is_too_long(chunks):
+    splitter = ClauseSplitter()
+    pieces = [p for c in chunks for p in (splitter.pause() if c is None else splitter.push(c))]
+    assert "".join(pieces + splitter.flush()) == "".join(filter(None, chunks))
+    assert all(0 < len(piece) <= 200 for piece in pieces)
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("这是**青铜器**展厅🙂。", "这是青铜器展厅。"),
+        ("| Day | Hours |\n|---|:-:|\n| Monday | 9-5 |\n", "Day, Hours Monday, 9-5"),
+        ("See [our map](https://a.example/m?x=1,2) or https://a.example/b_c.", "See our map or."),
+        ("详见https://a.example/票，谢谢", "详见票， 谢谢"),
+        (
+            "## Hours\n- **Open** `daily` 👨‍👩‍👧 ❤️\n> at 20°C, 3 * 4",
+            "Hours Open daily at 20°C, 3 × 4",
+        ),
+        ("Run:\n```py\nprint(1)\n```\nIt is -5 <b>now</b>.", "Run: It is -5 now."),
+        ("🎉🎉", ""),
+    ],
+)
+def test_only_words_are_spoken(written, spoken):
+    assert " ".join(filter(None, map(Speakable(), split(written)))) == spoken

@@ -1,0 +1,114 @@
+"""Tools run once, whatever the visitor does meanwhile; and pictures last for one turn."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import date, timedelta
+from pathlib import Path
+
+import yaml
+
+from agent import phrases
+from agent.caller import call
+from tests.support.audio import clip, silence
+from tests.support.pictures import PNG, describes_pictures
+from tests.support.stand_in import delta, fails, hangs, hears, says, streams
+
+MUSEUM = Path(__file__).parents[2] / "examples" / "museum"
+DESK = """
+import asyncio, pathlib
+
+async def book(seats: int):
+    with pathlib.Path("bookings").open("a") as file:
+        file.write(f"{seats}\\n")
+    await asyncio.sleep(5)
+    return f"booked for {seats}"
+"""
+
+
+def calling(name, /, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return streams(delta("tool_calls", tool_calls=[{"id": "c1", "function": function}]))
+
+
+def clerk(call_for):
+    """Calls the tool until the history shows its result, and refuses an unpaired call."""
+
+    async def behave(request, seen):
+        messages = seen.body["messages"]
+        for message, following in zip(messages, [*messages[1:], {}], strict=True):
+            ids = [each["id"] for each in message.get("tool_calls", ())]
+            assert ids == ([following["tool_call_id"]] if "tool_call_id" in following else [])
+        done = any(message["role"] == "tool" for message in messages)
+        return await (says("It is booked.") if done else call_for(seen))(request, seen)
+
+    return behave
+
+
+async def test_a_correction_and_an_interruption_give_one_booking(worker, web, lab, configure):
+    Path("desk.py").write_text(DESK)
+    configure(tools="desk:book")
+    worker()
+    lab.script("big", clerk(lambda seen: calling("book", seats=2 + ("three" in str(seen.texts)))))
+    question = "Can you book for two people?"  # complete, so it is answered at once
+    lab.script("ears", hears(question), hears("No, three people."), hears("Is it done yet?"))
+    async with call(web(), "1") as caller:
+        caller.play(clip("en_capital") + silence(0.9) + clip("en_stop"))
+        await caller.until(Path("bookings").exists, "the tool")
+        caller.play(clip("en_capital"))
+        await caller.until(lambda: "It is booked." in caller.exchange.reply, "the answer")
+    assert Path("bookings").read_text() == "3\n"
+    assert lab.asked("big")[-1].texts[-2:] == ["booked for 3", "Is it done yet?"]
+
+
+async def test_a_slow_tool_gets_a_filler_in_the_visitors_language(worker, web, lab, configure):
+    Path("desk.py").write_text(DESK)
+    configure(tools="desk:book")
+    worker()
+    lab.script("big", clerk(lambda _: calling("book", seats=2)))
+    async with call(web(), "1") as caller:
+        assert (await caller.type("订两位")).reply == f"{phrases.FILLER['zh']} It is booked."
+
+
+async def test_the_museum_books_once_through_a_failover_and_an_interruption(
+    worker, web, lab, monkeypatch
+):
+    config = yaml.safe_load((MUSEUM / "nevermute.yaml").read_text("utf-8"))
+    project = config["projects"][1]
+    project |= {"knowledge": str(MUSEUM / project["knowledge"]), "greeting": ""}
+    project |= {"stt": "lab:ears", "tts": "lab:voice"}
+    project["model"] = {"primary": "lab:big", "fallback": "lab:small"}
+    config["providers"] = {"lab": {"base-url": lab.url}}
+    Path("nevermute.yaml").write_text(yaml.safe_dump(config))
+    monkeypatch.setenv("PYTHONPATH", str(MUSEUM), prepend=":")
+    agent = worker()
+    day = (date.today() + timedelta(days=(2 - date.today().weekday()) % 7 + 7)).isoformat()
+    booking = calling("book_tour", name="Li", day=day, people=3)
+    lab.script("big", booking, fails(503))
+    # The backup asks for the same booking again, and is then interrupted before it can speak.
+    lab.script("small", booking, hangs, clerk(lambda _: booking))
+    lab.script("ears", hears("Please book a tour for three people."), hears("几点开门？"))
+    async with call(web(), "1") as caller:
+        caller.play(clip("en_booking"))
+        await caller.until(lambda: len(lab.asked("small")) >= 2, "the failover")
+        caller.play(clip("zh_weather"))
+        await caller.until(lambda: "几点开门" in str(lab.asked("small")[-1].texts), "the question")
+        await caller.answer()
+    with closing(sqlite3.connect("bookings.sqlite")) as database:
+        assert database.execute("SELECT count(*) FROM bookings").fetchone() == (1,)
+    assert "already booked" not in str(lab.asked("small")[-1].texts)  # as a second run would say
+    assert "Reference notes" in str(lab.asked("small")[-1].texts)
+    assert "answered from " in agent.log
+
+
+async def test_a_picture_is_seen_for_one_turn(worker, web, lab, configure, tmp_path):
+    configure()
+    worker()
+    lab.script("big", describes_pictures)
+    async with call(web(), "1") as caller:
+        await caller.show(b"MZ, which is no picture")
+        assert (await caller.answer()).reply == phrases.BAD_PICTURE["en"]
+        await caller.show(PNG)
+        assert (await caller.type("What is this?")).reply == "I see it."
+        assert (await caller.type("Thanks, and now?")).reply == "I see nothing."
+    assert "[picture: A red square.; " in lab.asked("big")[-1].texts[1]

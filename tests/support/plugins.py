@@ -1,0 +1,46 @@
+"""Stand-ins for a third party's LiveKit plugins, which stream as most do."""
+
+import asyncio
+
+from livekit.agents import stt, tts
+
+from tests.support.stand_in import tone
+
+
+class STT(stt.STT):
+    def __init__(self, text):
+        super().__init__(capabilities=stt.STTCapabilities(streaming=True, interim_results=True))
+        self.text = text
+
+    async def _recognize_impl(self, *_, **__):
+        raise NotImplementedError
+
+    def stream(self, *, conn_options, **_):
+        return _Listening(stt=self, conn_options=conn_options)
+
+
+class _Listening(stt.RecognizeStream):
+    async def _run(self):
+        async for _ in self._input_ch:
+            pass
+        heard = [stt.SpeechData(text=self._stt.text, language="en")]
+        self._event_ch.send_nowait(stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, "", heard))
+        await asyncio.Event().wait()  # as a plugin does whose server keeps the socket open
+
+
+class TTS(tts.TTS):
+    def __init__(self, voice, rate):
+        capabilities = tts.TTSCapabilities(streaming=False)
+        super().__init__(capabilities=capabilities, sample_rate=rate, num_channels=1)
+
+    def synthesize(self, text, *, conn_options):
+        return _Speaking(tts=self, input_text=text, conn_options=conn_options)
+
+
+class _Speaking(tts.ChunkedStream):
+    async def _run(self, output_emitter):
+        rate = self._tts.sample_rate
+        output_emitter.initialize(
+            request_id="1", sample_rate=rate, num_channels=1, mime_type="audio/pcm"
+        )
+        output_emitter.push(tone(1, rate))
