@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from .pool import Pool
+
 # Visitors pause between turns for longer than httpx's default of 5 s.
 _KEEP_ALIVE_SECONDS = 50
 
@@ -41,10 +43,10 @@ def tls_context() -> ssl.SSLContext:
 
 
 def client_for(base_url: str, *, timeout: float | None = None) -> httpx.AsyncClient:
-    limits = httpx.Limits(
-        max_connections=None, max_keepalive_connections=32, keepalive_expiry=_KEEP_ALIVE_SECONDS
+    new_transport = functools.partial(
+        httpx.AsyncHTTPTransport,
+        verify=tls_context(),
+        proxy=proxy_for(base_url),
+        limits=httpx.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS),
     )
-    transport = httpx.AsyncHTTPTransport(
-        verify=tls_context(), proxy=proxy_for(base_url), limits=limits
-    )
-    return httpx.AsyncClient(base_url=base_url, transport=transport, timeout=timeout)
+    return httpx.AsyncClient(base_url=base_url, transport=Pool(new_transport), timeout=timeout)

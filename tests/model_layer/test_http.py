@@ -1,5 +1,7 @@
 """The HTTP provider, over real loopback sockets."""
 
+import asyncio
+
 import pytest
 
 from model_layer import Endpoint, Gateway, Message, Policy, Request, SpecError
@@ -91,3 +93,11 @@ async def test_a_spec_splits_at_its_first_colon(lab, registry, ask):
         registry.resolve("opnai:gpt")
     with pytest.raises(SpecError, match="provider:model"):
         registry.resolve("gpt")
+
+
+async def test_a_crowd_leaves_some_connections_for_the_next_crowd(lab, ask):
+    lab.script("m", says("Hi", after=0.3))
+    for _ in range(2):
+        await asyncio.gather(*(ask() for _ in range(40)))
+    first, second = ({seen.client_port for seen in half} for half in (lab.seen[:40], lab.seen[40:]))
+    assert len(first & second) == 32
