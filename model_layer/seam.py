@@ -17,10 +17,17 @@ _SENTENCE_END = re.compile(r"[。！？\n]|[.!?](?=\W|$)")
 _PAUSE = re.compile(r"[.,!?;:。，！？；：、\n]")
 _ELLIPSIS = re.compile(r"\s*(?:…+|\.{3})")
 _CARRIES_ON = re.compile(r"\s*(?:[,!?;:。，！？；：、]|\.(?!\.)|['’-]\w)")
-_PREAMBLE = re.compile(rf"\s*(?:[A-Z]\w*(?: \w+)?|[{HAN}]{{1,3}})[,.!:，。！：]")
-_MAY_BE_PREAMBLE = re.compile(rf"\s*(?:[A-Z]\w*(?: \w*)?|[{HAN}]{{0,3}})")
+# A list, because any short clause might as well be the end of the broken sentence.
+_OPENERS = (
+    "absolutely|alright|apologies|as i was saying|certainly|continuing|good question|great|hello|hi"
+    "|of course|ok|okay|right|sorry|sure|well|yes"
+    "|不好意思|你好|您好|嗯|好的|对不起|当然|抱歉|接着说|是的|没问题"
+)
+_OPENING = rf"\s*(?=[A-Z{HAN}])(?i:{_OPENERS})(?: [\w' ]{{0,24}}|[{HAN}]{{0,3}})"
+_PREAMBLE = re.compile(rf"(?:{_OPENING}[,.!:，。！：])+")
 
 _TELLING_WORDS, _TELLING_CHARACTERS = 3, 5  # so many in common are no coincidence
+_MOSTLY = 2 / 3
 _REWORDING_SLACK = 4  # words by which a retelling may run longer than the first telling
 # After one of these, a word that begins the same way is a new word: "an" and then "another".
 _WHOLE_WORD = re.compile(
@@ -79,11 +86,11 @@ class Seam:
             return None
         if _CARRIES_ON.match(new):
             return self._after_exact_repeat(new, final)
-        if not final and not self._verbatim and _MAY_BE_PREAMBLE.fullmatch(new):
-            return None
         tellings = [new]
         if preamble := _PREAMBLE.match(new):  # "Sure! The museum opens at…"
             tellings.append(new[preamble.end() :])
+        if not final and not self._verbatim and _may_be_preamble(tellings[-1]):
+            return None
         for find in (self._after_repeat, self._after_retelling):
             for telling in tellings:
                 try:
@@ -137,6 +144,8 @@ class Seam:
     def _after_retelling(self, text: str, final: bool, _: bool) -> str | None:
         """For a text that begins as one of the said sentences did, and then strays from it."""
         said, found = self._said.text, list(_WORD.finditer(text))
+        if found and found[0][0].islower() and not said.islower():
+            return None  # "It opens at nine, and" and then "it opens at ten" is no fresh start
         new = [word[0].lower() for word in found]
         for start in (0, *(end.end() for end in _SENTENCE_END.finditer(said))):
             old = [word.lower() for word in _WORD.findall(said, start)]
@@ -152,6 +161,9 @@ class Seam:
             caught_up = last.a + last.size == len(old) and last.b + last.size < len(new)
             if not (final or caught_up or len(new) > len(old) + _REWORDING_SLACK):
                 raise _TooEarlyError
+            retold = sum(block.size for block in blocks) / len(old)
+            if _PAUSE.search(self._ending) and shared < len(sentence) and retold < _MOSTLY:
+                continue  # a new clause with the same subject
             return text[found[last.b + last.size - 1].end() :]
         return None
 
@@ -169,6 +181,12 @@ class Seam:
 
 class _TooEarlyError(Exception):
     """The next chunk will tell."""
+
+
+def _may_be_preamble(text: str) -> bool:
+    start = text.lstrip()
+    begins_one = not start[:1].islower() and f"|{start.lower()}" in f"|{_OPENERS}"
+    return begins_one or bool(re.fullmatch(_OPENING, text))
 
 
 def _is_telling(text: str) -> bool:

@@ -50,6 +50,14 @@ def join(said, chunks, **options):
             "Paris is the capital of France. It lies on the Seine.",
         ),
         ("首都是北京。|北京很大。", "首都是北京。北京很大。"),
+        ("It opens at nine on Monday, and|it opens at ten on Sunday.", None),
+        ("It is|Paris. It is large.", None),
+        (
+            "我们博物馆有三个展厅，|我们博物馆每天开门。",
+            "我们博物馆有三个展厅，我们博物馆每天开门。",
+        ),
+        ("国家博物馆位|于北京。国家博物馆很大。", "国家博物馆位于北京。国家博物馆很大。"),
+        ("It opens at|Sorry about that. As I was saying, it opens at nine.", "It opens at nine."),
         ("欢迎来到博|博物馆。", "欢迎来到博物馆。"),
         ("好的，谢|谢你。", "好的，谢谢你。"),
         (
