@@ -131,12 +131,17 @@ class Seam:
 
     def _is_repeat(self, repeated: str, text: str, rest: str, *, whole: bool) -> bool:
         words = _WORD.findall(repeated)
+        if self._verbatim and not whole and (len(repeated) == 1 or repeated.isdigit()):
+            return False  # "1" and then "1" is eleven
         if _PAUSE.search(self._ending) and not _PAUSE.match(rest.lstrip(" \"'”’)）*")):
             # "…is Paris." and then "Paris is large" is a new sentence.
             return not rest.strip() or (whole and _is_telling(repeated))
         if _SPACED.fullmatch(repeated[-1]) and _SPACED.match(rest) and len(words) == 1:
             # "Fra" and then "France" is a word begun again.
-            return text.startswith(repeated) and not _WHOLE_WORD.fullmatch(repeated.lower())
+            may_be_part = (whole and not self._ending) or not _WHOLE_WORD.fullmatch(
+                repeated.lower()
+            )
+            return text.startswith(repeated) and may_be_part
         if self._ending and _SPACED.fullmatch(words[-1][-1]) and _SPACED.match(rest):
             return False  # the word was finished, and this is a longer one
         return not (len(repeated) == 1 and repeated in _DOUBLED_CHARACTERS)

@@ -58,6 +58,7 @@ def join(said, chunks, **options):
         ),
         ("国家博物馆位|于北京。国家博物馆很大。", "国家博物馆位于北京。国家博物馆很大。"),
         ("It opens at|Sorry about that. As I was saying, it opens at nine.", "It opens at nine."),
+        ("The|There are three.", "There are three."),
         ("欢迎来到博|博物馆。", "欢迎来到博物馆。"),
         ("好的，谢|谢你。", "好的，谢谢你。"),
         (
@@ -96,3 +97,11 @@ def test_starting_over_is_exact_at_any_character_in_any_chunks(text, data):
 
 def test_a_plain_continuation_is_not_held_back():
     assert Seam("The museum opens at").feed(" nine") == " nine"
+
+
+@pytest.mark.parametrize(
+    "pieces", ["Room 1|1 is open.", "Built in 20|20.", "这是中国|国家博物馆。"]
+)
+def test_a_verbatim_continuation_may_double_a_digit_or_a_character(pieces):
+    said, new = pieces.split("|")
+    assert join(said, list(new), verbatim=True) == said + new
