@@ -13,6 +13,8 @@ from .language import HAN
 _LETTER = re.compile(r"[^\W_]")
 _WORD = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
 _SPACED = re.compile(rf"[^\W_{HAN}]")  # a letter of a script that puts spaces between its words
+_WORD_ENDS = re.compile(rf'(?:{_SPACED.pattern}|[.,!?;:)%]|[.,!?]["”])$')
+_WORD_BEGINS = re.compile(rf"{_SPACED.pattern}|[$£€]")
 _SENTENCE_END = re.compile(r"[。！？\n]|[.!?](?=\W|$)")
 _PAUSE = re.compile(r"[.,!?;:。，！？；：、\n]")
 _ELLIPSIS = re.compile(r"\s*(?:…+|\.{3})")
@@ -203,6 +205,7 @@ def joined(said: str, new: str) -> str:
     """`new`, with the space that it needs after `said`: a model never begins a reply with one."""
     if not said or said[-1].isspace():
         return new.lstrip(" ") if said else new
-    inside_number = new[:1].isdigit() and re.search(r"\d[.,:]?$", said[-2:])
-    after_word = _SPACED.match(said[-1]) or said[-1] in ".,!?;:)"
-    return f" {new}" if after_word and _SPACED.match(new) and not inside_number else new
+    ending = said[-3:]
+    inside_number = new[:1].isdigit() and re.search(r"\d[.,:]?$", ending)
+    apart = _WORD_ENDS.search(ending) and _WORD_BEGINS.match(new) and not inside_number
+    return f" {new}" if apart else new

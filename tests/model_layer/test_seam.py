@@ -59,6 +59,9 @@ def join(said, chunks, **options):
         ("国家博物馆位|于北京。国家博物馆很大。", "国家博物馆位于北京。国家博物馆很大。"),
         ("It opens at|Sorry about that. As I was saying, it opens at nine.", "It opens at nine."),
         ("The|There are three.", "There are three."),
+        ("It costs|$5.", None),
+        ("About 50%|of them.", None),
+        ('He said "no."|Then he left.', None),
         ("欢迎来到博|博物馆。", "欢迎来到博物馆。"),
         ("好的，谢|谢你。", "好的，谢谢你。"),
         (
