@@ -97,7 +97,9 @@ def classify(
     where = f"HTTP {status}" if status else "error in the stream"
     code = error.get("code") or error.get("type")
     label = f"{where} ({code})" if code and code != status else where
-    return kind(f"{label}: {message or body}", retry_after=wait)
+    # Never the whole body: a chunk may carry reasoning beside its error.
+    details = {key: value for key, value in error.items() if key != "choices"}
+    return kind(f"{label}: {message or details}", retry_after=wait)
 
 
 def _unwrapped(body: Any) -> dict[str, Any]:

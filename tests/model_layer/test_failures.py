@@ -127,3 +127,9 @@ def test_retry_after_as_a_date_and_advice_not_to_retry():
     date = formatdate(time.time() + 1000, usegmt=True)
     assert 900 < classify(503, {}, {"retry-after": date}).retry_after <= 1000
     assert classify(503, {}, {"x-should-retry": "false"}).action is errors.Action.NEXT
+
+
+@pytest.mark.parametrize("fields", [{"error": {"code": 500}}, {"code": 500}])
+def test_an_error_with_no_message_does_not_quote_the_reasoning_beside_it(fields):
+    chunk = fields | {"choices": [{"delta": {"reasoning": "secret"}}]}
+    assert "secret" not in str(classify(None, chunk))
