@@ -59,6 +59,17 @@ def text(value: Any) -> str:
     raise TypeError("expected text")
 
 
+def mended(value: Any) -> Any:
+    """Some servers split an emoji's two halves between chunks, and a half cannot be stored."""
+    if isinstance(value, dict):
+        return {key: mended(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [mended(each) for each in value]
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return value
+
+
 def tokens(value: Any) -> int | None:
     return value if isinstance(value, int) and value >= 0 else None
 

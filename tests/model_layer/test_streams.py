@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 from contextlib import aclosing
 from dataclasses import replace
@@ -140,3 +141,14 @@ def test_think_tags_are_removed_however_they_are_split(case, data):
     written, shown = case
     thinking = ThinkFilter()
     assert "".join(map(thinking.feed, chunks(data, written))) + thinking.flush() == shown
+
+
+async def test_an_emoji_split_in_reasoning_or_arguments_is_made_whole(lab, ask):
+    def half(text):
+        call = {"index": 0, "id": "c", "function": {"name": "f", "arguments": text}}
+        chunk = {"choices": [{"delta": {"reasoning": text, "tool_calls": [call]}}]}
+        return f"data: {json.dumps(chunk)}\n\n"
+
+    lab.script("m", streams(half('{"a": "\ud83d'), half('\ude42"}'), DONE))
+    thought, call = (await ask(tools=[Tool("f", "", {})])).messages[0].parts
+    assert thought.payload["reasoning"] == call.arguments == '{"a": "🙂"}'

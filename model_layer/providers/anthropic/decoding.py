@@ -9,7 +9,7 @@ from ...events import Finish, FinishReason, ModelEvent, Pulse, TextDelta
 from ...failures import classify
 from ...messages import Reasoning, ToolCall
 from ...usage import Usage
-from ..wire import Json, text, tokens
+from ..wire import Json, mended, text, tokens
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     "max_tokens": "length",
@@ -53,7 +53,7 @@ class Decoder:
 
     def finish(self) -> Finish:
         parts: list[Reasoning | ToolCall] = []
-        for block in self._blocks.values():
+        for block in map(mended, self._blocks.values()):
             if block.get("type") in _THOUGHTS:
                 parts.append(Reasoning(self._spec, block))
             elif block.get("type") == "tool_use":

@@ -13,7 +13,7 @@ from ...events import Finish, FinishReason, ModelEvent, Pulse, TextDelta
 from ...failures import classify
 from ...messages import Reasoning, ToolCall
 from ...usage import Usage
-from ..wire import Json, text, tokens
+from ..wire import Json, mended, text, tokens
 from .encoding import RENAMED
 
 _FINISH_REASONS: dict[str, FinishReason] = {
@@ -75,14 +75,14 @@ class Decoder:
     def finish(self) -> Finish:
         parts: list[Reasoning | ToolCall] = []
         if self._reasoning:
-            parts.append(Reasoning(self._spec, self._reasoning))
+            parts.append(Reasoning(self._spec, mended(self._reasoning)))
         for call in self._calls:
             id, original = (
                 call.id or f"call_{secrets.token_hex(8)}",
                 call.name.removesuffix(RENAMED),
             )
             name = original if original in self._dialect.reserved_tool_names else call.name
-            parts.append(ToolCall(id, name, call.arguments, self._spec))
+            parts.append(ToolCall(id, name, mended(call.arguments), self._spec))
             if call.signature:
                 parts.append(Reasoning(self._spec, call.signature, id))
         reason = _FINISH_REASONS.get((self._reason or "").lower(), "stop")
