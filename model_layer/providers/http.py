@@ -37,6 +37,7 @@ _WIRES: dict[str, Wire] = {"openai": openai, "anthropic": anthropic}
 _TRAILER_SECONDS = 0.25
 _WARMING_SECONDS = 5
 _LONGEST_ERROR = 300
+_MALFORMED = (ValueError, TypeError, AttributeError, KeyError)
 
 
 class HttpProvider(Provider):
@@ -133,8 +134,9 @@ class _HttpModel(Model):
                     async for each in events:
                         trailer.append(each)
         for name, data in trailer:
-            for event in _decode(decoder, name, data):
-                yield event
+            with contextlib.suppress(*_MALFORMED):  # the reply is whole without it
+                for event in decoder.feed(name, data):
+                    yield event
         yield decoder.finish()
 
 
@@ -144,14 +146,14 @@ async def _events(response: httpx.Response) -> AsyncGenerator[tuple[str, str], N
         yield "message", response.text
         return
     async for event in EventSource(response).aiter_sse():
-        if event.data:
+        if event.data and event.event != "ping":
             yield event.event, event.data
 
 
 def _decode(decoder: Decoder, name: str, data: str) -> Iterator[ModelEvent]:
     try:
         yield from decoder.feed(name, data)
-    except (ValueError, TypeError, AttributeError, KeyError):
+    except _MALFORMED:
         # Its text is not quoted, since it may be reasoning.
         raise TransientError(f"malformed event of {len(data)} characters") from None
 

@@ -25,6 +25,8 @@ async def test_text_and_usage_arrive_and_the_connection_is_used_again(lab, ask):
     [
         streams(delta(content="Hi"), DONE),
         streams(delta(content="Hi"), delta("stop")),
+        streams(delta(content="Hi"), delta("stop"), DONE, "data: bye\n\n"),
+        streams("event: ping\ndata: ping\n\n", delta(content="Hi"), DONE),
         streams(delta(content="Hi"), delta("stop"), HANG),
         streams(
             ": ping\r\n\r\n", delta(content=None), delta("stop", content="Hi").replace(" ", "")
