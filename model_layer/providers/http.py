@@ -107,6 +107,7 @@ class _HttpModel(Model):
                 error.args = (f"{error} ({dialect.key_hint})",)
             if isinstance(error, ReasoningRefusedError):
                 if not dialect.reasoning(request.settings.reasoning):
+                    self._dialect = endpoint.dialect.for_model(self._name)  # so it was not that
                     raise BadRequestError(str(error)) from None
                 # The table is wrong about this model, so later requests leave the setting out.
                 self._dialect = replace(dialect, reasoning_off={}, reasoning_on={})

@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
-from model_layer import ModelError, errors
+from model_layer import AllModelsFailedError, Gateway, ModelError, Policy, errors
 from model_layer.failures import classify
 from model_layer.vendors import BUILT_IN
 from tests.support.fakes import HELLO
@@ -133,3 +133,14 @@ def test_retry_after_as_a_date_and_advice_not_to_retry():
 def test_an_error_with_no_message_does_not_quote_the_reasoning_beside_it(fields):
     chunk = fields | {"choices": [{"delta": {"reasoning": "secret"}}]}
     assert "secret" not in str(classify(None, chunk))
+
+
+async def test_a_refusal_that_only_mentions_thinking_does_not_turn_thinking_on(lab, registry):
+    registry.register("v", replace(BUILT_IN["deepseek"], base_url=lab.url, api_key_env=None))
+    refusal = answers(error("invalid input: 'I was thinking of Friday'"), 400)
+    lab.script("m", refusal, refusal, streams(delta(content="Hi"), DONE))
+    gateway = Gateway(Policy(primary="v:m"), registry)
+    with pytest.raises(AllModelsFailedError):
+        await gateway.complete(HELLO)
+    await gateway.complete(HELLO)
+    assert ["thinking" in seen.body for seen in lab.seen] == [True, False, True]
