@@ -37,9 +37,9 @@ def continuation(
 class WholeSentences:
     """Holds back an unfinished sentence, so that a reply that is cut again still ends cleanly."""
 
-    def __init__(self) -> None:
+    def __init__(self, said: str) -> None:
         self._held = ""
-        self._ended_one = False
+        self._ended_one = said.rstrip().endswith(tuple(".!?。！？"))
 
     def feed(self, chunk: str) -> str:
         self._held += chunk

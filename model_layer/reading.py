@@ -45,7 +45,7 @@ class Reading:
         """Yields speakable text, or None for progress that has nothing to show yet."""
         self.prompt = prompt = prompter.prompt(request, self._said, briefly=briefly)
         seam = Seam(self._said, verbatim=prompt.is_prefix)
-        sentences = WholeSentences() if briefly else None
+        sentences = WholeSentences(self._said) if briefly else None
         held = ""
         async with aclosing(self._visible(prompt.request)) as chunks:
             async for chunk in chunks:

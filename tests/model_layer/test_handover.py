@@ -120,3 +120,9 @@ async def test_a_filter_gives_a_notice_and_neither_spreads_nor_poisons(verdict):
 
     await gateway.complete(Request([*history, *reply.messages, Message.user("c")]))
     assert primary.requests[1].messages == [*earlier, Message.user("c")]
+
+
+async def test_a_second_length_adds_no_fragment_to_a_whole_sentence():
+    model = FakeModel(["One.", Finish("length")], [" Two and", Finish("length")])
+    reply = await gateway_over(model).complete(HELLO)
+    assert (reply.text, reply.finish) == ("One.", "length")
