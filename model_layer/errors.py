@@ -111,6 +111,12 @@ class StaleReasoningError(BadRequestError):
     action = Action.CHANGE
 
 
+class PrefixRefusedError(BadRequestError):
+    """The model refuses a request that ends in the assistant's words."""
+
+    action = Action.CHANGE
+
+
 class ContentFilterError(BadRequestError):
     """The provider's policy forbids this turn."""
 

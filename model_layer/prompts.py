@@ -11,6 +11,7 @@ from .errors import (
     ContextOverflowError,
     CutOffError,
     ModelError,
+    PrefixRefusedError,
     StaleReasoningError,
 )
 from .handover import continuation
@@ -50,13 +51,14 @@ class Prompter:
         self._memory = memory
         self._ceiling = memory.ceilings.get(model.spec, math.inf)
         self._overflowed_at = math.inf
+        self._takes_prefix = model.takes_prefix
         self._more_output = False
         self._without_reasoning = False
         self.wanted: Wanted | None = None
 
     def prompt(self, request: Request, said: str, *, briefly: bool) -> Prompt:
         request = self._amended(request)
-        as_prefix = self._model.takes_prefix and not request.tools
+        as_prefix = self._takes_prefix and not request.tools
         tail = continuation(said, request.language, as_prefix, briefly) if said else []
         budget = Budget.of(self._model, request, self._ceiling)
         fitted = fit(request, budget, tail_tokens=tokens_in(tail))
@@ -75,6 +77,8 @@ class Prompter:
                 self._overflowed_at, self._ceiling = prompt.tokens, prompt.tokens // 2
             case CutOffError():
                 self._more_output = True
+            case PrefixRefusedError():
+                self._takes_prefix = False
             case StaleReasoningError():
                 self._without_reasoning = True
 

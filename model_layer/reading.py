@@ -8,7 +8,14 @@ from dataclasses import replace
 
 import pydantic
 
-from .errors import ContentFilterError, CutOffError, InvalidOutputError, TransientError
+from .errors import (
+    BadRequestError,
+    ContentFilterError,
+    CutOffError,
+    InvalidOutputError,
+    PrefixRefusedError,
+    TransientError,
+)
 from .events import Attempt, Finish, Manifest, Pulse, TextDelta
 from .failover import now
 from .failover.run import Run
@@ -122,6 +129,10 @@ class Reading:
                         yield None
         except ContentFilterError:
             finish = Finish("content_filter")
+        except BadRequestError as error:
+            if type(error) is BadRequestError and request.messages[-1].role == "assistant":
+                raise PrefixRefusedError(str(error)) from None
+            raise
         if finish is None:
             raise TransientError("the stream ended before the reply did")
         self.finish = finish

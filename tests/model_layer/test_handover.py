@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from model_layer import AllModelsFailedError, Finish, Message, Request, Settings, TransientError
-from model_layer.errors import ContentFilterError
+from model_layer.errors import BadRequestError, ContentFilterError
 from model_layer.turn import POLICY_NOTICE
 from tests.support.fakes import (
     FOREVER,
@@ -126,3 +126,12 @@ async def test_a_second_length_adds_no_fragment_to_a_whole_sentence():
     model = FakeModel(["One.", Finish("length")], [" Two and", Finish("length")])
     reply = await gateway_over(model).complete(HELLO)
     assert (reply.text, reply.finish) == ("One.", "length")
+
+
+async def test_a_model_that_refuses_the_prefix_is_given_the_note():
+    backup = FakeModel([BadRequestError("must end with the user")], ["two."])
+    backup.takes_prefix = True
+    primary = FakeModel(["One", TransientError("reset")])
+    reply = await gateway_over(primary, backup, max_attempts=1).complete(HELLO)
+    assert (reply.text, outcomes(reply)) == ("One two.", ["a error", "b error", "b ok"])
+    assert [each.messages[-1].role for each in backup.requests] == ["assistant", "user"]
