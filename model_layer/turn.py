@@ -171,7 +171,7 @@ class Turn:
     async def _result_of(self, call: ToolCall) -> ToolResult:
         """A model that takes over may ask for what has been done, and is told how that went."""
         self._trace(call)
-        failures = sum(run.error is not None for run in self._attempts)
+        failures = sum(each.error is not None for each in self._attempts.values())  # skips too
         failures_then, result = self._results.get(fingerprint(call), (failures, None))
         if result is None or failures_then == failures:
             tools = [*self._request.tools, reader_of([*self._history, *self._added])]

@@ -19,6 +19,7 @@ from model_layer import (
     TransientError,
 )
 from model_layer.events import Pulse
+from model_layer.failover.limits import Limits
 from tests.support.fakes import FOREVER, HELLO, FakeModel, calls, gateway_over, outcomes
 
 ARGUMENTS = '{"seats": 2, "day": "2027-01-05"}'
@@ -172,3 +173,11 @@ async def test_invalid_structured_output_moves_down_the_chain():
     assert len(wrong.requests) == 1
     assert [message.role for message in fenced.requests[0].messages] == ["system", "user"]
     assert '"seats"' in fenced.requests[0].messages[0].text
+
+
+async def test_a_spill_to_another_model_does_not_run_the_tool_again(asking, bookings):
+    primary = FakeModel([calls("book", ARGUMENTS)])
+    primary.limits = Limits(per_minute=1)
+    backup = FakeModel([calls("book", ARGUMENTS, "call_2")], ["Booked."])
+    reply = await gateway_over(primary, backup).complete(asking)
+    assert (reply.text, len(bookings)) == ("Booked.", 1)
