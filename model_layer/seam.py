@@ -36,6 +36,11 @@ _WHOLE_WORD = re.compile(
     "a|all|an|and|any|are|as|at|be|but|by|can|do|for|go|he|her|his|i|if|in|is|it|me|my|no|not|of"
     "|on|one|or|our|out|over|so|some|the|there|to|under|up|us|we|with|you"
 )
+# No English word begins so, or is just this, so it finishes the word before: "Fra" and "nce".
+_WORD_ENDING = re.compile(
+    r"[lmnr][b-df-gj-np-tv-xz]|c[kt]|[fp]t|([b-df-hj-np-tv-z])\1"
+    r"|(?:[b-hj-t]|y|al|ed|en|ent|er|es|est|ful|ing|ity|ive|ly|ment|ness|ous|[st]?ion|um|ure)s?(?![\w-])"
+)
 _DOUBLED_CHARACTERS = "谢看想试爸妈哥姐弟妹爷奶常刚慢渐往仅稍星宝娃等聊哈"  # as in 谢谢
 
 
@@ -101,6 +106,11 @@ class Seam:
                     return None
                 if rest is not None:
                     return self._after_ending(rest)
+        if not self._verbatim and re.fullmatch("[A-Za-z]", self._said.text[-1]):
+            if not final and re.fullmatch("[a-z]+", new):
+                return None
+            if _WORD_ENDING.match(new):
+                return new
         if ellipsis := _ELLIPSIS.match(new):
             new = new[ellipsis.end() :]
         return new if self._verbatim else joined(self._said.text, new)

@@ -62,6 +62,12 @@ def join(said, chunks, **options):
         ("It costs|$5.", None),
         ("About 50%|of them.", None),
         ('He said "no."|Then he left.', None),
+        ("The capital of Fra|nce is Paris.", "The capital of France is Paris."),
+        ("It is open|ing at nine.", "It is opening at nine."),
+        ("It open|s at nine.", "It opens at nine."),
+        ("Come with|us by e-mail.", None),
+        ("Send an|e-mail.", None),
+        ("It is|essential.", None),
         ("欢迎来到博|博物馆。", "欢迎来到博物馆。"),
         ("好的，谢|谢你。", "好的，谢谢你。"),
         (
