@@ -96,7 +96,8 @@ class Race(Generic[Item]):
             return min(soon, self._lineup.next_ready())
         if not self._policy.hedges or passed(self._deadline):
             return None
-        self._join_retries()
+        if all(run.first_progress is None for run in self._live):  # nobody is at work yet
+            self._join_retries()
         if passed(max(map(self._late_at, self._live))):
             self._hedge()
         late_at = max(map(self._late_at, self._live))

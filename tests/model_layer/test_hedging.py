@@ -178,3 +178,10 @@ async def test_a_slow_reader_is_not_held_against_the_model():
 async def test_a_bug_in_a_users_model_is_one_more_failure():
     reply = await gateway_over(FakeModel([KeyError("oops")]), FakeModel(HEALTHY)).complete(HELLO)
     assert outcomes(reply) == ["a error", "b ok"]
+
+
+async def test_no_retry_joins_a_backup_that_is_busy_catching_up():
+    told = " ".join(f"word{number}" for number in range(50))
+    primary = FakeModel([told, TransientError("reset")])
+    reply = await gateway_over(primary, FakeModel(spoken(f"{told} end"))).complete(HELLO)
+    assert outcomes(reply) == ["a error", "b ok"]
