@@ -49,7 +49,8 @@ class Vitals:
         self._strikes = deque[bool](maxlen=_MEMORY)
         self._pause = 0.0
         self._longest_pause = _LONGEST_PAUSE
-        self._credit = _HEDGE_BURST * _TURNS_PER_HEDGE
+        # Apart, or a crowd's slow start would leave no hedge for the stall that follows it.
+        self._credit = dict.fromkeys((False, True), _HEDGE_BURST * _TURNS_PER_HEDGE)
 
     @property
     def reason_to_rest(self) -> str | None:
@@ -63,14 +64,15 @@ class Vitals:
 
     def note_turn(self) -> None:
         self.wanted_at = now()
-        self._credit = min(self._credit + 1, _HEDGE_BURST * _TURNS_PER_HEDGE)
+        for mid_answer, credit in self._credit.items():
+            self._credit[mid_answer] = min(credit + 1, _HEDGE_BURST * _TURNS_PER_HEDGE)
 
-    def allow_hedge(self) -> bool:
+    def allow_hedge(self, *, mid_answer: bool = False) -> bool:
         """Caps the extra load. Leaving a model that is known to be ill is not extra."""
         if self.illness:
             return True
-        if allowed := self._credit >= _TURNS_PER_HEDGE:
-            self._credit -= _TURNS_PER_HEDGE
+        if allowed := self._credit[mid_answer] >= _TURNS_PER_HEDGE:
+            self._credit[mid_answer] -= _TURNS_PER_HEDGE
         return allowed
 
     def succeed(self) -> None:

@@ -117,7 +117,8 @@ class Race(Generic[Item]):
     def _hedge(self) -> None:
         late = next(reversed(self._live))
         entrant = self._lineup.choose()
-        if entrant is None or not (late.hedged or late.entrant.vitals.allow_hedge()):
+        vitals = late.entrant.vitals
+        if entrant is None or not (late.hedged or vitals.allow_hedge(mid_answer=late.spoke)):
             return
         late.hedged = True  # if the hedge fails, its replacement is not extra load
         silence = "stalled mid-answer for" if late.spoke else "has said nothing for"

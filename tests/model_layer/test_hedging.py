@@ -185,3 +185,10 @@ async def test_no_retry_joins_a_backup_that_is_busy_catching_up():
     primary = FakeModel([told, TransientError("reset")])
     reply = await gateway_over(primary, FakeModel(spoken(f"{told} end"))).complete(HELLO)
     assert outcomes(reply) == ["a error", "b ok"]
+
+
+async def test_a_crowd_that_starts_slowly_is_still_rescued_from_a_stall():
+    primary, backup = FakeModel([1.1, "All", FOREVER]), FakeModel(HEALTHY)
+    async with gateway_over(primary, backup) as gateway:
+        replies = await asyncio.gather(*(gateway.complete(HELLO) for _ in range(50)))
+    assert max(reply.timings.longest_gap for reply in replies) < 2
