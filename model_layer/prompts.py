@@ -14,6 +14,7 @@ from .errors import (
     PrefixRefusedError,
     StaleReasoningError,
 )
+from .failover import now, passed
 from .handover import continuation
 from .ledger import shaped_for
 from .messages import Message, Reasoning
@@ -23,6 +24,7 @@ from .summaries import Summaries, Wanted
 from .tokens import tokens_in, tool_tokens
 
 _LOWEST_CEILING = 1500  # tokens; one odd overflow must not starve every later conversation
+_CEILING_SECONDS = 600
 _JSON_ONLY = "Reply with one JSON object and nothing else. Its schema is: {schema}"
 
 
@@ -39,8 +41,8 @@ class Memory:
     """What a gateway keeps between turns to make its prompts."""
 
     summaries: Summaries = field(default_factory=Summaries)
-    ceilings: dict[str, int] = field(default_factory=dict)
-    """By model: a prompt size that worked after a larger one overflowed."""
+    ceilings: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """By model: a prompt size that worked after a larger one overflowed, and when it lapses."""
 
 
 class Prompter:
@@ -49,7 +51,8 @@ class Prompter:
     def __init__(self, model: Model, memory: Memory) -> None:
         self._model = model
         self._memory = memory
-        self._ceiling = memory.ceilings.get(model.spec, math.inf)
+        ceiling, lapses_at = memory.ceilings.get(model.spec, (math.inf, 0))
+        self._ceiling = math.inf if passed(lapses_at) else ceiling
         self._overflowed_at = math.inf
         self._takes_prefix = model.takes_prefix
         self._more_output = False
@@ -84,7 +87,8 @@ class Prompter:
 
     def note_success(self) -> None:
         if self._overflowed_at < math.inf:
-            self._memory.ceilings[self._model.spec] = max(int(self._ceiling), _LOWEST_CEILING)
+            ceiling = max(self._ceiling, _LOWEST_CEILING)
+            self._memory.ceilings[self._model.spec] = (ceiling, now() + _CEILING_SECONDS)
             self._overflowed_at = math.inf
 
     def _amended(self, request: Request) -> Request:

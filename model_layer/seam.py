@@ -216,6 +216,7 @@ def joined(said: str, new: str) -> str:
     if not said or said[-1].isspace():
         return new.lstrip(" ") if said else new
     ending = said[-3:]
-    inside_number = new[:1].isdigit() and re.search(r"\d[.,:]?$", ending)
+    inside_number = new[:1].isdigit() and re.search(r"\d[.:]?$", ending)
+    inside_number = inside_number or (re.match(r"\d{3}", new) and re.search(r"\d,$", ending))
     apart = _WORD_ENDS.search(ending) and _WORD_BEGINS.match(new) and not inside_number
     return f" {new}" if apart else new

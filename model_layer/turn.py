@@ -23,7 +23,7 @@ from .prompts import Memory, Prompter
 from .reading import Reading
 from .request import Request
 from .seam import joined
-from .tools import fingerprint, run_call
+from .tool_runs import ToolRuns
 from .usage import Cost, Usage, known_sum
 
 POLICY_NOTICE: dict[Language, str] = {
@@ -61,7 +61,7 @@ class Turn:
         self._text = ""
         self._said = ""  # of the text, this round's part
         self._moments: list[float] = []
-        self._results: dict[str, tuple[int, ToolResult]] = {}
+        self._tool_runs = ToolRuns(self._history)
 
     async def events(self) -> AsyncGenerator[Event, None]:
         for round in itertools.count():
@@ -169,15 +169,14 @@ class Turn:
         return True
 
     async def _result_of(self, call: ToolCall) -> ToolResult:
-        """A model that takes over may ask for what has been done, and is told how that went."""
         self._trace(call)
-        failures = sum(each.error is not None for each in self._attempts.values())  # skips too
-        failures_then, result = self._results.get(fingerprint(call), (failures, None))
-        if result is None or failures_then == failures:
-            tools = [*self._request.tools, reader_of([*self._history, *self._added])]
-            result = await run_call(call, tools, self._deadline - now())
-            self._results[fingerprint(call)] = (failures, result)
-        self._trace(result := replace(result, call_id=call.id))
+        result = await self._tool_runs.result_of(
+            call,
+            [*self._request.tools, reader_of([*self._history, *self._added])],
+            upsets=sum(each.error is not None for each in self._attempts.values()),  # skips too
+            seconds_left=self._deadline - now(),
+        )
+        self._trace(result)
         return result
 
     def _story(self) -> list[Attempt]:

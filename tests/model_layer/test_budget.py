@@ -76,6 +76,8 @@ async def test_an_overflow_shrinks_the_request_once_and_is_remembered():
     async with gateway_over(model, FakeModel(["unused"]), max_attempts=1) as gateway:
         assert outcomes(await gateway.complete(Request(conversation(100)))) == ["a error", "a ok"]
         assert outcomes(await gateway.complete(Request(conversation(101)))) == ["a ok"]
+        await asyncio.sleep(600)
+        assert outcomes(await gateway.complete(Request(conversation(102))))[0] == "a error"
 
 
 async def test_a_second_overflow_goes_to_the_next_model():

@@ -36,6 +36,7 @@ def join(said, chunks, **options):
         ("Here is an|another idea.", "Here is an another idea."),
         ("I want to| tour the city.", "I want to tour the city."),
         ("It is very|, very old.", "It is very, very old."),
+        ("Take 1, 2, 3,|4 and 1,000.", "Take 1, 2, 3, 4 and 1,000."),
         ("It was built in 18|89.", "It was built in 1889."),
         ("It opens at|...at nine.", "It opens at nine."),
         ("It opens at|… nine.", "It opens at nine."),

@@ -181,3 +181,13 @@ async def test_a_spill_to_another_model_does_not_run_the_tool_again(asking, book
     backup = FakeModel([calls("book", ARGUMENTS, "call_2")], ["Booked."])
     reply = await gateway_over(primary, backup).complete(asking)
     assert (reply.text, len(bookings)) == ("Booked.", 1)
+
+
+async def test_a_call_whose_turn_was_never_answered_is_not_run_again(asking, bookings):
+    made = Message("assistant", (ToolCall("1", "book", ARGUMENTS),))
+    ran = [*HELLO.messages, made, Message("tool", (ToolResult("1", "table 7"),))]
+    for answered in ([], [Message.assistant("Booked.")]):
+        model = FakeModel([calls("book", ARGUMENTS)], ["Booked."])
+        history = [*ran, *answered, Message.user("Book it")]
+        await gateway_over(model).complete(replace(asking, messages=history))
+        assert len(bookings) == len(answered)

@@ -1,10 +1,12 @@
 import json
 import logging
 
+import httpx
 import pytest
 
 from agent.stack.ports import free_port
-from tests.support.stand_in import RESET, delta, fails, says, streams, words
+from tests.support.processes import eventually, python, running
+from tests.support.stand_in import RESET, delta, fails, hangs, says, streams, words
 
 SAY = "/api/run/1/say"
 
@@ -158,3 +160,18 @@ def test_a_tool_that_ran_is_remembered_even_when_every_model_then_fails(lab, ser
     client.post(SAY, json={"text": "Well?", "session": session})
     assert lab.seen[-1].texts[-2:] == ["booked 2", "Well?"]
     assert (lab.seen[-1].body["temperature"], lab.seen[-1].body["seed"]) == (0.3, 1)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_takes_its_request_with_it(lab, configure, tmp_path, stream):
+    configure(model={"timeout": "60s"})
+    lab.script("big", hangs)
+    port = free_port()
+    with running(python("web", "--port", port), tmp_path / "web.log") as web:
+        web.wait_for("serving http")
+        with pytest.raises(httpx.ReadTimeout):
+            httpx.post(
+                f"http://127.0.0.1:{port}{SAY}", json={"text": "Hi", "stream": stream}, timeout=1
+            )
+        assert eventually(lambda: [seen.open for seen in lab.seen] == [False])
+        assert "Traceback" not in web.log

@@ -1,5 +1,6 @@
 """`/say`: a typed turn, answered whole or as server-sent events."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -9,6 +10,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
 
 from agent.pictures import MAX_PICTURE_BYTES, from_base64
 from agent.typed_chat import Turn
@@ -37,6 +39,19 @@ async def say(request: Request, project: NamedProject, context: Running) -> Resp
     turn = await context.chat.say(project, body.text, body.session, images)
     if body.stream:
         return StreamingResponse(_stream(turn), media_type="text/event-stream", headers=_UNBUFFERED)
+    answering, leaving = asyncio.create_task(_whole(turn)), asyncio.create_task(request.receive())
+    try:
+        # With its body read, all that a request can still receive is its client's departure.
+        await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
+        if not answering.done():
+            raise ClientDisconnect
+        return answering.result()
+    finally:
+        answering.cancel()
+        leaving.cancel()
+
+
+async def _whole(turn: Turn) -> Response:
     (reply,) = [event async for event in turn.events() if isinstance(event, Reply)]
     return JSONResponse(_answer(reply, turn))
 
