@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from model_layer.failover import now, passed
 from model_layer.language import words_of
 
-from .wording import is_acknowledgement, stop_words
+from .wording import sounds_like_acknowledgement, stop_words
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class Floor:
             log.info("ignoring the agent's own voice")
             self.on_echo()
             return False
-        if overlap.cuts_in and is_acknowledgement(text):
+        if overlap.cuts_in and sounds_like_acknowledgement(text):
             log.info("ignoring an acknowledgement")
             return False
         return True

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from model_layer.language import words_of
+from model_layer.language import HAN, words_of
 
 Completeness = Literal["question", "unfinished", "unknown"]
 
@@ -39,6 +39,7 @@ _ACKNOWLEDGEMENT = re.compile(
     r"|[嗯恩哦噢喔啊呃唔对對好是行哈]|[好是对對] [的啊呀吧嘞]"
     r"|明 白(?: 了)?|知 道 了|了 解|可 以|没 错|这 样))+"
 )
+_MURMUR = re.compile(rf"(?!.*[不没别停等吗一二两三四五六七八九十])[{HAN}]{{3,4}}")
 _STOP = re.compile(r" (?:stop|wait|hold on|hang on|no|enough|停|等|别 说|不 对|不 是)(?= |$)")
 
 
@@ -62,6 +63,14 @@ def completeness(text: str) -> Completeness:
 def is_acknowledgement(text: str) -> bool:
     words = _spaced(text)
     return len(words.split()) <= 6 and bool(_ACKNOWLEDGEMENT.fullmatch(words))
+
+
+def sounds_like_acknowledgement(text: str) -> bool:
+    """Recognisers often get one character of a short Chinese murmur wrong."""
+    words = words_of(text)
+    if is_acknowledgement(text) or not _MURMUR.fullmatch("".join(words)):
+        return is_acknowledgement(text)
+    return any(is_acknowledgement("".join(words[:i] + words[i + 1 :])) for i in range(len(words)))
 
 
 def stop_words(text: str) -> set[str]:
