@@ -17,5 +17,6 @@ projects:
     instructions: You are the museum's guide.
     greeting: 你好，我是小语。
     language: auto
-    stt: local:whisper-base
+    vocabulary: [青铜器, Shang dynasty]
+    stt: [dashscope:fun-asr-realtime, local:whisper-base]
     tts: [local:piper, {model: local:kokoro, voice: zf_xiaoxiao}]

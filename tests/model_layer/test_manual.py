@@ -33,6 +33,7 @@ async def test_the_library_examples_run(lab, monkeypatch, capsys):
 @pytest.mark.parametrize(
     "example", blocks("yaml", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 )
-def test_the_config_examples_load(example):
+def test_the_config_examples_load(example, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "museum")
     Path("nevermute.yaml").write_text(example, "utf-8")
     assert load_config().project().policy.chain

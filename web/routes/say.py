@@ -39,7 +39,7 @@ async def say(request: Request, project: NamedProject, context: Running) -> Resp
     turn = await context.chat.say(project, body.text, body.session, images)
     if body.stream:
         return StreamingResponse(_stream(turn), media_type="text/event-stream", headers=_UNBUFFERED)
-    answering, leaving = asyncio.create_task(_whole(turn)), asyncio.create_task(request.receive())
+    answering, leaving = asyncio.create_task(_whole(turn)), asyncio.ensure_future(request.receive())
     try:
         # With its body read, all that a request can still receive is its client's departure.
         await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
