@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from model_layer import Image, Message, Request, Text
 
-from .conversations import Conversations
 from .knowledge import Passage
 from .mind import Mind
 from .pictures import note_for, with_notes
+from .storage.conversations import Conversations
 
 log = logging.getLogger(__name__)
 

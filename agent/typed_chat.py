@@ -8,12 +8,12 @@ from model_layer.events import Event, Trace
 from model_layer.failover.health import Health
 
 from .config import Config, Project
-from .conversations import Conversations, new_session
 from .dialogue import Dialogue
 from .errors import RefusedError
 from .knowledge import Passage
 from .mind import Mind
 from .prompt import MAX_TEXT_CHARACTERS
+from .storage.conversations import Conversations, new_session
 
 
 def checked_text(text: str) -> str:

@@ -8,7 +8,7 @@ import signal
 
 from livekit.agents import AgentServer
 
-from . import call
+from .call import job
 from .config import Config
 from .errors import SetupError
 from .rooms import AGENT_NAME, LiveKit
@@ -22,7 +22,7 @@ _IMPORTED_LATE = "livekit.agents.llm.async_toolset"  # or a call stalls for it, 
 async def serve(config: Config, livekit: LiveKit, *, production: bool, health_port: int) -> None:
     """Run until a signal. In production, the first SIGTERM lets the calls in progress finish."""
     server = _server(livekit, production, health_port)
-    server.rtc_session(functools.partial(call.hold_call, config), agent_name=AGENT_NAME)
+    server.rtc_session(functools.partial(job.hold_call, config), agent_name=AGENT_NAME)
     server.on("worker_registered", lambda *_: log.info("registered worker with %s", livekit.url))
 
     signals = asyncio.Queue[signal.Signals]()
@@ -52,8 +52,8 @@ def _server(livekit: LiveKit, production: bool, health_port: int) -> AgentServer
         http_proxy=livekit.proxy,
         host="127.0.0.1",
         port=health_port,
-        setup_fnc=call.prepare,
-        preload_modules=[call.__name__, _IMPORTED_LATE],
+        setup_fnc=job.prepare,
+        preload_modules=[job.__name__, _IMPORTED_LATE],
         initialize_process_timeout=_PROCESS_START_SECONDS,
     )
     if production:

@@ -7,11 +7,11 @@ import typer
 import uvicorn
 
 from agent.config.environment import setting
-from agent.conversations import Conversations
 from agent.rooms import LiveKit
 from agent.stack.local_host import Need
 from agent.stack.ports import LOOPBACK, listen
 from agent.stack.startup import SUPERVISED, checked_config, command, running_config
+from agent.storage.conversations import Conversations
 
 from .app import create_app
 

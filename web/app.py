@@ -8,8 +8,8 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.staticfiles import StaticFiles
 
 from agent.config import Config
-from agent.conversations import Conversations
 from agent.rooms import LiveKit
+from agent.storage.conversations import Conversations
 from agent.typed_chat import TypedChat
 
 from . import errors

@@ -7,11 +7,11 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
 from agent.config import Config, Project
-from agent.conversations import Conversations
 from agent.errors import RefusedError
 from agent.pictures import too_large
 from agent.prompt import MAX_TEXT_CHARACTERS
 from agent.rooms import LiveKit
+from agent.storage.conversations import Conversations
 from agent.typed_chat import TypedChat
 
 Body = TypeVar("Body", bound=BaseModel)

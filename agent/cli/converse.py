@@ -11,10 +11,10 @@ import typer
 from model_layer import AllModelsFailedError, Reply
 
 from ..config import Config, Project, load_config
-from ..conversations import Conversations
 from ..errors import SetupError
 from ..stack.local_host import Need
 from ..stack.startup import checked_config, running_config
+from ..storage.conversations import Conversations
 from ..typed_chat import TypedChat, checked_text
 from .printing import Tracer, show
 

@@ -3,9 +3,9 @@ from contextlib import aclosing, closing
 
 import pytest
 
-from agent.conversations import LIFETIME_SECONDS, Conversations
 from agent.errors import SetupError
 from agent.paths import data_dir
+from agent.storage.conversations import LIFETIME_SECONDS, Conversations
 from model_layer import Message
 
 TURN = [Message.user("你好'); DROP TABLE messages"), Message.assistant("Hi\0")]

@@ -4,7 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from agent.config import load_config
-from agent.conversations import Conversations
+from agent.storage.conversations import Conversations
 from web.app import create_app
 
 

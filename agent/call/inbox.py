@@ -10,12 +10,12 @@ from livekit.agents import AgentSession, room_io
 
 from model_layer import Image, Message
 
-from . import phrases
-from .dialogue import Dialogue
-from .errors import RefusedError
+from .. import phrases
+from ..dialogue import Dialogue
+from ..errors import RefusedError
+from ..pictures import MAX_PICTURE_BYTES, checked_picture, too_large
+from ..prompt import MAX_TEXT_CHARACTERS
 from .persona import Persona
-from .pictures import MAX_PICTURE_BYTES, checked_picture, too_large
-from .prompt import MAX_TEXT_CHARACTERS
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from pydantic_core import to_json
 
 from model_layer import Message
 
-from .errors import SetupError
-from .paths import data_dir
+from ..errors import SetupError
+from ..paths import data_dir
 
 LIFETIME_SECONDS = 24 * 3600  # since the last turn
 

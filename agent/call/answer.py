@@ -11,8 +11,8 @@ from livekit.agents import APIError, FlushSentinel, llm, utils
 from model_layer.failover import now, passed
 from model_layer.language import Language
 
-from . import phrases
-from .dialogue import Dialogue
+from .. import phrases
+from ..dialogue import Dialogue
 
 log = logging.getLogger(__name__)
 

@@ -11,20 +11,20 @@ from bridge import GatewayLLM
 from model_layer import Registry
 from model_layer.network import tls_context
 
-from .config import Config, Project
-from .config.environment import setting
-from .conversations import Conversations
-from .dialogue import Dialogue
+from ..config import Config, Project
+from ..config.environment import setting
+from ..dialogue import Dialogue
+from ..mind import Mind
+from ..rooms import PICTURE_TOPIC, READY_ATTRIBUTE, Ticket, bypass_proxy_if_exempt
+from ..speech.phrasebook import Phrasebook
+from ..speech.services import Services
+from ..storage.conversations import Conversations
+from ..turns.detector import TurnDetector
+from ..turns.floor import Floor
+from ..turns.silence import SilenceWatch
 from .inbox import Inbox
-from .mind import Mind
 from .persona import Persona
-from .rooms import PICTURE_TOPIC, READY_ATTRIBUTE, Ticket, bypass_proxy_if_exempt
 from .session import SILENCE_SECONDS, is_replying, make_session
-from .speech.phrasebook import Phrasebook
-from .speech.services import Services
-from .turns.detector import TurnDetector
-from .turns.floor import Floor
-from .turns.silence import SilenceWatch
 
 log = logging.getLogger(__name__)
 

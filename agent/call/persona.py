@@ -16,15 +16,15 @@ from bridge.history import to_messages
 from model_layer import Message, ToolCall
 from model_layer.language import Language, main_language
 
-from . import phrases
+from .. import phrases
+from ..config import Project
+from ..dialogue import Dialogue
+from ..knowledge import Passage
+from ..prompt import reply_language
+from ..rooms import MODEL_TOPIC
+from ..toolbox import RESERVED_NAMES
+from ..turns.floor import Floor
 from .answer import Answer, without_asides
-from .config import Project
-from .dialogue import Dialogue
-from .knowledge import Passage
-from .prompt import reply_language
-from .rooms import MODEL_TOPIC
-from .toolbox import RESERVED_NAMES
-from .turns.floor import Floor
 
 log = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ import sys
 from livekit.agents import AgentSession, AgentStateChangedEvent, llm, vad
 from livekit.agents.voice.agent_session import SessionConnectOptions
 
-from . import phrases
-from .config import Project
+from .. import phrases
+from ..config import Project
+from ..speech.ears import Ears
+from ..speech.phrasebook import Phrasebook
+from ..speech.services import Services
+from ..speech.voice import Voice
+from ..turns.detector import TurnDetector
+from ..turns.floor import PATIENCE_SECONDS, Floor
 from .persona import Persona
-from .speech.ears import Ears
-from .speech.phrasebook import Phrasebook
-from .speech.services import Services
-from .speech.voice import Voice
-from .turns.detector import TurnDetector
-from .turns.floor import PATIENCE_SECONDS, Floor
 
 SILENCE_SECONDS = 0.3  # ends an utterance; the turn detector then decides if the turn is over
 

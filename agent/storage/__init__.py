@@ -1,0 +1,1 @@
+"""What outlives a process: conversations to resume, and records to look back on."""
