@@ -1,19 +1,85 @@
-import type { Drawing, Pose } from "../pose";
+/** The illustrated face: stacks a look's layers, and slides them over each other to show depth. */
 
-export const LOOKS = { mei: {}, leo: {}, amara: {} };
+import type { Drawing, Pose } from "../pose";
+import { cheeks, complexion, ears, faceOutline, neck, nose } from "./anatomy";
+import { Eye } from "./eye";
+import { Lips } from "./lips";
+import { amara } from "./looks/amara";
+import { leo } from "./looks/leo";
+import { mei } from "./looks/mei";
+import { fill, glow, inside, outline } from "./paint";
+import type { Person } from "./person";
+import { group, placed, shift, svg, update } from "./svg";
+
+export const LOOKS = { mei, leo, amara };
 export type Look = keyof typeof LOOKS;
 
+const SHEET = {
+  viewBox: "-200 0 400 440",
+  preserveAspectRatio: "xMidYMax meet",
+  "stroke-linecap": "round",
+  "stroke-linejoin": "round",
+};
+
 export class Portrait implements Drawing {
-  readonly element = document.createElementNS("http://www.w3.org/2000/svg", "svg");
+  readonly element: Element;
+  private readonly person: Person;
+  private readonly eyes: Eye[];
+  private readonly lips: Lips;
+  private readonly face = outline();
+  private readonly jaw: SVGElement;
+  private readonly body: SVGElement;
+  /** The head is in two parts, because the body comes between the back hair and the face. */
+  private readonly head: [behind: SVGElement, before: SVGElement];
+  /** Each layer with how far it slides at a full turn: the nearer, the further. */
+  private readonly depths = new Map<SVGElement, number>();
 
   constructor(look: Look) {
-    this.element.setAttribute("viewBox", "0 0 400 440");
-    this.element.dataset.look = look;
+    const person: Person = (this.person = LOOKS[look]);
+    const { skin } = person;
+    this.eyes = [new Eye(person, -1), new Eye(person, 1)];
+    this.lips = new Lips(person);
+    this.jaw = group(glow([-2, 276, 20, 10], skin.light, 0.55), ...(person.beard?.() ?? []));
+    this.body = group(neck(person), ...person.clothes());
+
+    const hairShadow = placed("translate(1 5)", fill(person.hairline, skin.deep, 0.25));
+    this.head = [
+      group(this.layer(-3, ...person.backHair())),
+      group(
+        this.layer(-3, ears(person)),
+        inside(this.face,
+          complexion(person), this.layer(7, cheeks(person)), this.jaw, this.layer(2.5, hairShadow)),
+        this.layer(9, ...this.eyes.map((eye) => eye.element), this.lips.element),
+        this.layer(12, nose(person)),
+        this.layer(11, ...(person.glasses?.() ?? [])),
+        this.layer(2.5, ...person.frontHair()),
+      ),
+    ];
+    this.element = svg("svg", SHEET, this.head[0], this.body, this.head[1]);
   }
 
-  draw(_pose: Pose): void {}
+  draw(pose: Pose): void {
+    const { turn, nod, tilt } = pose.head;
+    const rise = 2 * pose.breath;
+    shift(this.body, 0, -rise);
+    const carriage = `translate(${5 * turn} ${-0.7 * rise - 3 * nod}) rotate(${7 * tilt} 0 275)`;
+    for (const part of this.head) update(part, "transform", carriage);
+    for (const [layer, depth] of this.depths) shift(layer, depth * turn, -0.7 * depth * nod);
+
+    const drop = 11 * pose.mouth.open + 3 * pose.mouth.round - 3 * nod;
+    update(this.face, "d", faceOutline(this.person, drop, 6 * turn));
+    shift(this.jaw, 6 * turn, drop);
+    this.lips.draw(pose.mouth, pose.smile);
+    for (const eye of this.eyes) eye.draw(pose);
+  }
 
   dispose(): void {
     this.element.remove();
+  }
+
+  private layer(depth: number, ...art: Element[]): SVGElement {
+    const layer = group(...art);
+    if (art.length) this.depths.set(layer, depth);
+    return layer;
   }
 }

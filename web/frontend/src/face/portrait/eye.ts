@@ -1,0 +1,85 @@
+/** One eye with its brow, drawn around its own centre with x running away from the nose. */
+
+import type { Pose } from "../pose";
+import { blend, fill, glow, inside, line, outline } from "./paint";
+import type { Person } from "./person";
+import { circle, mix, taper } from "./shapes";
+import { group, placed, shift, update } from "./svg";
+
+const IRIS_RADIUS = 9.6;
+
+export class Eye {
+  readonly element: SVGElement;
+  private readonly opening = outline();
+  private readonly iris: SVGElement;
+  private readonly lidShadow: SVGElement;
+  private readonly lashes: SVGElement;
+  private readonly lowerLid: SVGElement;
+  private readonly brow: SVGElement;
+
+  constructor(private readonly person: Person, private readonly side: -1 | 1) {
+    const { skin, eyes, brow } = person;
+    // Flipped back, so that both eyes catch the light from the same side.
+    this.iris = group(placed(`scale(${side} 1)`, ...iris(eyes)));
+    this.lidShadow = line("", eyes.ink, 6, 0.2);
+    this.lashes = fill("", eyes.ink);
+    this.lowerLid = line("", skin.deep, 1.1, 0.7);
+    this.brow = fill(brow.shape, brow.colour);
+    const crease = `M-17 -1 C-11 ${-eyes.height - 5} 11 ${-eyes.height - 7} 21 ${-eyes.slant - 4}`;
+    const white = blend("M-20 -16H20V12H-20Z", [-18, 0, 19, 0],
+      "#e3c3bb", "#fbf6f1", "#fffdfa", "#fbf6f1", "#d9c8c4");
+    this.element = placed(`scale(${side} 1) translate(36 178)`,
+      glow([1, -6, 28, 18], skin.shade, 0.6),
+      fill(taper(crease, 1.4), skin.deep, 0.55),
+      fill(taper("M-11 10 C-3 14 9 13.5 17 7", 1.6), skin.shade, 0.55),
+      this.lowerLid,
+      inside(this.opening, white, this.iris, this.lidShadow),
+      this.lashes,
+      this.brow,
+    );
+  }
+
+  draw({ blink, gaze, smile, brows }: Pose): void {
+    this.drawLids(blink, this.person.eyes.height + 1.6 * gaze.y + 0.8 * brows, 9.4 - 2.4 * smile);
+    shift(this.iris, this.side * gaze.x * 6.5 - 0.3, -1.3 - gaze.y * 3.4);
+    // Lowered, one brow stays up: that reads as pondering, where two would read as a frown.
+    const lift = brows < 0 && this.side < 0 ? -0.9 * brows : brows;
+    update(this.brow, "transform", `translate(0 ${-4.5 * lift}) rotate(${2 * Math.abs(brows)})`);
+  }
+
+  private drawLids(blink: number, arch: number, sag: number): void {
+    const { slant, lashes } = this.person.eyes;
+    const top = mix(-arch, 7.5, blink);
+    const bottom = mix(sag, 7.5, blink);
+    const corner = -slant * (1 - 0.7 * blink);
+    const upper = `M-16.5 3 C-11 ${top} 9 ${top - 1.5 * (1 - blink)} 17.5 ${corner}`;
+    const lower = `C11 ${bottom} -6 ${bottom} -16.5 3`;
+    const weight = 3 + 1.8 * lashes;
+    update(this.opening, "d", `${upper} ${lower}Z`);
+    update(this.lidShadow, "d", upper);
+    update(this.lowerLid, "d", `M17.5 ${corner} ${lower}`);
+    update(this.lashes, "d", `${upper} l0 1
+      Q${19 + 2 * lashes} ${corner} ${19.5 + 4 * lashes} ${corner + 1 - mix(5, 2, blink) * lashes}
+      L17.5 ${corner - weight / 2 - 0.4} C9 ${top - weight - 1} -11 ${top - weight + 1} -17.2 3Z
+      ${lashes ? flicks(top, corner, blink) : ""}`);
+  }
+}
+
+/** Single lashes at the outer corner, which swing down as the lid closes. */
+function flicks(top: number, corner: number, blink: number): string {
+  const rise = mix(-5.5, 4, blink);
+  return ([[9.5, 0.6], [13, 0.38]] as const)
+    .map(([x, height]) => `M${x} ${mix(corner, top, height) - 1.6}
+      q3.5 ${rise / 5} 6 ${rise * 0.8} q-1 ${-rise * 0.7} -4 ${1.4 - rise * 0.8}Z`)
+    .join("");
+}
+
+function iris({ iris, irisLight, ink }: Person["eyes"]): Element[] {
+  return [
+    fill(circle(0, 0, IRIS_RADIUS), ink),
+    blend(circle(0, 0, IRIS_RADIUS - 1), [0, -7, 0, 9], ink, iris, irisLight),
+    fill(circle(0, 0, 4.2), "#140d0e"),
+    fill(circle(-3.2, -3.2, 2.2), "#fff", 0.95),
+    fill(circle(3.8, 3.4, 1), "#fff", 0.55),
+  ];
+}

@@ -1,0 +1,95 @@
+/** The mouth: one set of curves, around its own centre, that blends every shape. */
+
+import type { Mouth } from "../pose";
+import { blend, fill, glow, inside, line, outline } from "./paint";
+import type { Person } from "./person";
+import { mix, symmetric } from "./shapes";
+import { group, placed, shift, update } from "./svg";
+
+const UPPER_TEETH = symmetric("M0 -12 C9 -12 20 -12 28 -12 C28 -6 26 -1 22 2 C15 5.5 7 6.5 0 6.5");
+const LOWER_TEETH = symmetric("M0 -4 C7 -4 14 -5 20 -8 C21 -4 21 2 20 8 C14 8 7 8 0 8");
+
+export class Lips {
+  readonly element: SVGElement;
+  private readonly opening = outline();
+  private readonly lowerShape = outline();
+  private readonly upperLip: SVGElement;
+  private readonly seam: SVGElement;
+  private readonly dimples: SVGElement;
+  private readonly gloss: SVGElement;
+  private readonly chinShadow: SVGElement;
+  private readonly upperTeeth: SVGElement;
+  private readonly lowerTeeth: SVGElement;
+  private readonly tongue = glow([0, 0, 22, 12], "#d9686c", 1);
+
+  constructor(private readonly person: Person) {
+    const { lips, skin } = person;
+    this.upperLip = fill("", lips.upper);
+    this.lowerShape.setAttribute("fill", lips.lower);
+    this.seam = line("", lips.seam, 1.1);
+    this.dimples = line("", skin.deep, 1.2, 0.4);
+    this.gloss = glow([-2, 0, 11, 2.6], "#fff", 0.32);
+    this.chinShadow = glow([0, 0, 19, 6], skin.shade, 0.8);
+    this.upperTeeth = teeth(UPPER_TEETH, "#fffdf8");
+    this.lowerTeeth = teeth(LOWER_TEETH, "#eee4dc");
+    const throat = fill("M-40 -20H40V40H-40Z", "#4a1820");
+    this.element = placed("translate(0 246)",
+      this.chinShadow, this.dimples, this.lowerShape, this.upperLip, this.gloss,
+      inside(this.opening, throat, this.tongue, this.lowerTeeth, this.upperTeeth),
+      this.seam,
+    );
+  }
+
+  draw(mouth: Mouth, smile: number): void {
+    const { width, corner, top, bottom, bulge, lip } = measure(this.person, mouth, smile);
+    const shoulder = width * mix(0.7, 1, bulge);
+    // An edge of a lip, from the right corner in to the middle, where it is at height y.
+    const inwards = (y: number, slack = 0) =>
+      `C${shoulder + slack} ${mix(corner, y, 0.55 + 0.1 * bulge)} ${width * 0.5} ${y} 0 ${y}`;
+    const outwards = (y: number) => `M0 ${y}
+      C${width * 0.5} ${y} ${shoulder} ${mix(corner, y, 0.55 + 0.1 * bulge)} ${width} ${corner}`;
+    const rim = 0.6 + 4 * mouth.round;
+    const peak = top - 0.75 * lip;
+
+    const opening = symmetric(`${outwards(top)} ${inwards(bottom)}`);
+    update(this.opening, "d", opening);
+    update(this.seam, "d", opening);
+    const edge = `C${width} ${corner} ${width} ${corner} ${width + rim} ${corner}`;
+    update(this.lowerShape, "d",
+      symmetric(`${outwards(bottom)} ${edge} ${inwards(bottom + lip, 1.5 * rim)}`));
+    update(this.upperLip, "d", symmetric(`${outwards(top)} ${edge}
+      C${shoulder + rim} ${mix(corner, peak, 0.45)} ${width * 0.3 + 6} ${peak} 6 ${peak}
+      C3.5 ${peak} 2 ${peak + 1.5} 0 ${peak + 1.5}`));
+    const dimple = (side: number) => `M${side * (width + rim - 0.5)} ${corner - 2.5 * smile}
+      q${side * 2.4 * smile} ${1.2 * smile} ${side * 2.8 * smile} ${4.4 * smile}`;
+    update(this.dimples, "d", dimple(1) + dimple(-1));
+
+    shift(this.gloss, 0, bottom + lip * 0.42);
+    shift(this.chinShadow, 0, bottom + lip + 2.5);
+    shift(this.tongue, 0, bottom + 1);
+    // Rounded lips hide the teeth, and an open jaw takes the lower ones out of sight.
+    shift(this.upperTeeth, 0, top - 0.8 - 4.5 * mouth.round);
+    shift(this.lowerTeeth, 0, bottom + 3 * mouth.open + 5 * mouth.round - 0.5 * mouth.teeth);
+  }
+}
+
+/** The mouth's half width, the heights of its corners and inner edges, and the lip's thickness. */
+function measure({ lips }: Person, { open, wide, round, teeth }: Mouth, smile: number) {
+  const grin = smile * (1 - 0.8 * round);
+  const rest = 2.5 * grin;
+  const top = rest - 3.5 * open - 2.5 * Math.max(wide, teeth) - 3 * round;
+  const parted = Math.max(6 * wide, 7 * teeth, 7 * round);
+  const bottom = rest + mix(parted, 19, open);
+  return {
+    width: (lips.halfWidth + 4 * grin + 4.5 * wide + 2 * teeth - 3 * open) * (1 - 0.58 * round),
+    corner: mix(0.5 - 6 * grin + 4 * open, (top + bottom) / 2, round),
+    top,
+    bottom,
+    bulge: Math.min(1, 0.7 * open + round + 0.3 * teeth),
+    lip: lips.fullness * (1 - 0.18 * wide - 0.18 * open - 0.12 * teeth),
+  };
+}
+
+function teeth(row: string, enamel: string): SVGElement {
+  return group(blend(row, [-26, 0, 26, 0], "#b39490", enamel, enamel, enamel, "#b39490"));
+}
