@@ -20,13 +20,13 @@ interface Bearing {
 const LEVEL = { brows: 0, gazeX: 0, gazeY: 0, turn: 0, nod: 0, tilt: 0, agree: 0 };
 
 const BEARINGS: Record<Mood, Bearing> = {
-  idle: { ...LEVEL, smile: 0.65, sway: 0.22 },
-  listening: { ...LEVEL, smile: 0.45, brows: 0.45, nod: -0.12, tilt: 0.65, sway: 0.1, agree: 0.5 },
+  idle: { ...LEVEL, smile: 0.8, sway: 0.22 },
+  listening: { ...LEVEL, smile: 0.6, brows: 0.45, nod: -0.12, tilt: 0.65, sway: 0.1, agree: 0.5 },
   thinking: {
-    smile: 0.1, brows: -0.55, gazeX: -0.75, gazeY: 0.75,
+    smile: 0.2, brows: -0.55, gazeX: -0.85, gazeY: 0.9,
     turn: -0.45, nod: 0.35, tilt: -0.35, sway: 0.08, agree: 0,
   },
-  speaking: { ...LEVEL, smile: 0.45, brows: 0.15, sway: 0.34 },
+  speaking: { ...LEVEL, smile: 0.6, brows: 0.15, sway: 0.34 },
 };
 
 /** How far the eyes stray. A listener holds eye contact, and someone waiting looks about. */
@@ -62,14 +62,15 @@ export class Motion {
       bearing[key] = ease(bearing[key], BEARINGS[mood][key], elapsed, 0.3);
     }
     const beat = this.beat(mouth, elapsed);
+    const head = this.head(seconds, beat);
     return {
       mouth,
       smile: bearing.smile + 0.08 * drift(seconds * 0.6),
       blink: this.blink(seconds),
       breath: swell(seconds / BREATH_SECONDS),
       brows: clamp(bearing.brows + 0.7 * beat),
-      gaze: this.look(seconds, elapsed),
-      head: this.head(seconds, beat),
+      gaze: this.look(seconds, elapsed, head),
+      head,
     };
   }
 
@@ -92,7 +93,7 @@ export class Motion {
   }
 
   /** Eyes jump and then hold, well ahead of the head. A glance away is brief. */
-  private look(seconds: number, elapsed: number): Pose["gaze"] {
+  private look(seconds: number, elapsed: number, head: Pose["head"]): Pose["gaze"] {
     if (seconds >= this.glance.until) {
       const away = Math.random() < 0.3;
       const reach = away ? GLANCE_REACH[this.mood] : 0.06;
@@ -103,9 +104,10 @@ export class Motion {
       };
     }
     const { gazeX, gazeY } = BEARINGS[this.mood];
-    this.gaze.x = ease(this.gaze.x, clamp(gazeX + this.glance.x), elapsed, 0.045);
-    this.gaze.y = ease(this.gaze.y, clamp(gazeY + this.glance.y), elapsed, 0.045);
-    return { ...this.gaze };
+    this.gaze.x = ease(this.gaze.x, gazeX + this.glance.x, elapsed, 0.045);
+    this.gaze.y = ease(this.gaze.y, gazeY + this.glance.y, elapsed, 0.045);
+    // The eyes stay on their target while the head moves.
+    return { x: clamp(this.gaze.x - 0.3 * head.turn), y: clamp(this.gaze.y - 0.3 * head.nod) };
   }
 
   /** Emphasis: how far the voice has risen above its recent level. */

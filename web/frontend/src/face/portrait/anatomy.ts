@@ -7,28 +7,29 @@ import { bothSides, group } from "./svg";
 
 /** The chin drops with the jaw, and swings further than the skull as the head turns. */
 export function faceOutline({ build: { jaw, chin } }: Person, drop: number, swing: number): string {
-  const bottom = 292 + drop;
-  const angle = 250 + 0.55 * drop;
+  const bottom = 290 + drop;
+  const angle = 250 + 0.5 * drop;
   const [right, left] = [jaw + 0.4 * swing, -jaw + 0.4 * swing];
-  return `M0 66 C50 66 79 100 79 160 C79 200 78 ${angle - 22} ${right} ${angle}
-    C${right - 13} ${angle + 20} ${chin + swing} ${bottom} ${swing} ${bottom}
-    C${-chin + swing} ${bottom} ${left + 13} ${angle + 20} ${left} ${angle}
-    C-78 ${angle - 22} -79 200 -79 160 C-79 100 -50 66 0 66Z`;
+  const lean = 0.45 * (79 - jaw) + 4;
+  return `M0 66 C50 66 79 100 79 160 C79 200 ${right + lean} ${angle - 20} ${right} ${angle}
+    C${right - lean} ${angle + 20} ${chin + swing} ${bottom} ${swing} ${bottom}
+    C${-chin + swing} ${bottom} ${left + lean} ${angle + 20} ${left} ${angle}
+    C${left - lean} ${angle - 20} -79 200 -79 160 C-79 100 -50 66 0 66Z`;
 }
 
 /** Light and shade on the head as a whole, to be clipped by its outline. */
 export function complexion({ skin }: Person): SVGElement {
   return group(
-    fill("M-90 60H90V320H-90Z", skin.shade),
-    glow([-8, 185, 125, 190], skin.base, 1),
-    glow([-6, 195, 98, 140], skin.base, 1),
+    blend("M-84 60H84V310H-84Z", [-102, 0, 86, 8],
+      skin.shade, skin.base, skin.base, skin.base, skin.base, skin.shade),
+    bothSides(glow([74, 246, 30, 50], skin.shade, 0.5)),
     glow([-12, 135, 52, 34], skin.light, 0.8),
   );
 }
 
 export function cheeks({ skin }: Person): SVGElement {
   return group(
-    bothSides(glow([49, 219, 30, 22], skin.blush, 0.42)),
+    bothSides(glow([47, 216, 29, 22], skin.blush, 0.36)),
     glow([-42, 203, 22, 11], skin.light, 0.6),
     glow([42, 203, 18, 9], skin.light, 0.35),
   );
@@ -51,7 +52,6 @@ export function nose({ skin, build }: Person): SVGElement {
         skin.deep, 0.5),
       fill(taper(`M3 223 C6 221 ${wing - 7} 218.5 ${wing - 3} 221`, 2.6), skin.deep, 0.9),
     ),
-    glow([0, 232, 3.5, 7], skin.shade, 0.5),
   );
 }
 
@@ -68,13 +68,12 @@ export function ears(person: Person): SVGElement {
 export function neck({ skin, build }: Person): SVGElement {
   const side = build.neck;
   const shape = symmetric(`M0 230 C10 230 20 230 ${side + 2} 230
-    C${side + 1} 260 ${side - 2} 290 ${side + 2} 312 C${side + 5} 328 60 336 76 344
-    C70 380 40 430 0 430`);
-  const underChin = `M${-side - 1} 250 L${-side} 283 C-16 308 14 322 ${side} 300 L${side + 1} 250Z`;
+    C${side + 1} 260 ${side - 2} 290 ${side} 312 C${side + 3} 330 60 336 76 344
+    C70 380 40 410 0 410`);
+  const underChin = `M${-side - 1} 250 L${-side} 290 C-16 314 14 326 ${side} 305 L${side + 1} 250Z`;
   return group(
     blend(shape, [0, 270, 0, 365], skin.shade, skin.base),
-    blend(underChin, [0, 270, 0, 322], `${skin.deep}90`, `${skin.deep}20`),
-    bothSides(fill(taper("M8 350 C18 343 32 346 52 341", 2.4), skin.shade, 0.7)),
-    glow([0, 346, 8, 7], skin.shade, 0.5),
+    blend(underChin, [0, 280, 0, 326], `${skin.deep}90`, `${skin.deep}20`),
+    bothSides(fill(taper("M8 350 C18 343 32 346 52 341", 2.4), skin.shade, 0.45)),
   );
 }

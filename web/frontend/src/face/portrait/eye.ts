@@ -6,7 +6,7 @@ import type { Person } from "./person";
 import { circle, mix, taper } from "./shapes";
 import { group, placed, shift, update } from "./svg";
 
-const IRIS_RADIUS = 9.6;
+const IRIS_RADIUS = 10;
 
 export class Eye {
   readonly element: SVGElement;
@@ -21,9 +21,9 @@ export class Eye {
     const { skin, eyes, brow } = person;
     // Flipped back, so that both eyes catch the light from the same side.
     this.iris = group(placed(`scale(${side} 1)`, ...iris(eyes)));
-    this.lidShadow = line("", eyes.ink, 6, 0.2);
+    this.lidShadow = line("", eyes.ink, 5, 0.18);
     this.lashes = fill("", eyes.ink);
-    this.lowerLid = line("", skin.deep, 1.1, 0.7);
+    this.lowerLid = line("", skin.deep, 1.4, 0.55);
     this.brow = fill(brow.shape, brow.colour);
     const crease = `M-17 -1 C-11 ${-eyes.height - 5} 11 ${-eyes.height - 7} 21 ${-eyes.slant - 4}`;
     const white = blend("M-20 -16H20V12H-20Z", [-18, 0, 19, 0],
@@ -31,7 +31,7 @@ export class Eye {
     this.element = placed(`scale(${side} 1) translate(36 178)`,
       glow([1, -6, 28, 18], skin.shade, 0.6),
       fill(taper(crease, 1.4), skin.deep, 0.55),
-      fill(taper("M-11 10 C-3 14 9 13.5 17 7", 1.6), skin.shade, 0.55),
+      fill(taper("M-11 10 C-3 13 9 12.5 17 6", 2.4), skin.shade, 0.35),
       this.lowerLid,
       inside(this.opening, white, this.iris, this.lidShadow),
       this.lashes,
@@ -40,8 +40,8 @@ export class Eye {
   }
 
   draw({ blink, gaze, smile, brows }: Pose): void {
-    this.drawLids(blink, this.person.eyes.height + 1.6 * gaze.y + 0.8 * brows, 9.4 - 2.4 * smile);
-    shift(this.iris, this.side * gaze.x * 6.5 - 0.3, -1.3 - gaze.y * 3.4);
+    this.drawLids(blink, this.person.eyes.height + 1.6 * gaze.y + 0.8 * brows, 10.4 - 3.8 * smile);
+    shift(this.iris, this.side * gaze.x * 6.5 - 0.3, -1.6 - gaze.y * 3.4);
     // Lowered, one brow stays up: that reads as pondering, where two would read as a frown.
     const lift = brows < 0 && this.side < 0 ? -0.9 * brows : brows;
     update(this.brow, "transform", `translate(0 ${-4.5 * lift}) rotate(${2 * Math.abs(brows)})`);
@@ -52,26 +52,18 @@ export class Eye {
     const top = mix(-arch, 7.5, blink);
     const bottom = mix(sag, 7.5, blink);
     const corner = -slant * (1 - 0.7 * blink);
-    const upper = `M-16.5 3 C-11 ${top} 9 ${top - 1.5 * (1 - blink)} 17.5 ${corner}`;
-    const lower = `C11 ${bottom} -6 ${bottom} -16.5 3`;
-    const weight = 3 + 1.8 * lashes;
+    const upper = `M-16.5 3 C-12 ${top} 9 ${top - 1.5 * (1 - blink)} 17.5 ${corner}`;
+    const lower = `C12 ${bottom} -5 ${bottom} -16.5 3`;
+    const weight = (3 + 2 * lashes) * (1 - 0.15 * blink);
     update(this.opening, "d", `${upper} ${lower}Z`);
     update(this.lidShadow, "d", upper);
     update(this.lowerLid, "d", `M17.5 ${corner} ${lower}`);
-    update(this.lashes, "d", `${upper} l0 1
-      Q${19 + 2 * lashes} ${corner} ${19.5 + 4 * lashes} ${corner + 1 - mix(5, 2, blink) * lashes}
-      L17.5 ${corner - weight / 2 - 0.4} C9 ${top - weight - 1} -11 ${top - weight + 1} -17.2 3Z
-      ${lashes ? flicks(top, corner, blink) : ""}`);
+    // The lash line thickens outwards into a wing, which swings down as the lid closes.
+    const tip = `${19.5 + 5 * lashes} ${corner + 1 - mix(5.5, 1, blink) * lashes}`;
+    update(this.lashes, "d", `${upper} l-1 1.6 Q${19 + 2.5 * lashes} ${corner + 0.5} ${tip}
+      Q19 ${corner - 1 - lashes} 16 ${corner - mix(1 + weight / 2, 1, blink)}
+      C7 ${top - weight - 1} -12.5 ${top - weight + 1} -17.2 3Z`);
   }
-}
-
-/** Single lashes at the outer corner, which swing down as the lid closes. */
-function flicks(top: number, corner: number, blink: number): string {
-  const rise = mix(-5.5, 4, blink);
-  return ([[9.5, 0.6], [13, 0.38]] as const)
-    .map(([x, height]) => `M${x} ${mix(corner, top, height) - 1.6}
-      q3.5 ${rise / 5} 6 ${rise * 0.8} q-1 ${-rise * 0.7} -4 ${1.4 - rise * 0.8}Z`)
-    .join("");
 }
 
 function iris({ iris, irisLight, ink }: Person["eyes"]): Element[] {
@@ -79,7 +71,7 @@ function iris({ iris, irisLight, ink }: Person["eyes"]): Element[] {
     fill(circle(0, 0, IRIS_RADIUS), ink),
     blend(circle(0, 0, IRIS_RADIUS - 1), [0, -7, 0, 9], ink, iris, irisLight),
     fill(circle(0, 0, 4.2), "#140d0e"),
-    fill(circle(-3.2, -3.2, 2.2), "#fff", 0.95),
+    fill(circle(-3.2, -2.6, 2.1), "#fff", 0.95),
     fill(circle(3.8, 3.4, 1), "#fff", 0.55),
   ];
 }

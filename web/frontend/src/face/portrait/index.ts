@@ -1,6 +1,6 @@
 /** The illustrated face: stacks a look's layers, and slides them over each other to show depth. */
 
-import type { Drawing, Pose } from "../pose";
+import { CLOSED, type Drawing, type Pose } from "../pose";
 import { cheeks, complexion, ears, faceOutline, neck, nose } from "./anatomy";
 import { Eye } from "./eye";
 import { Lips } from "./lips";
@@ -21,6 +21,11 @@ const SHEET = {
   "stroke-linejoin": "round",
 };
 
+const AT_REST: Pose = {
+  mouth: CLOSED, smile: 0.8, blink: 0, breath: 0, brows: 0,
+  gaze: { x: 0, y: 0 }, head: { turn: 0, nod: 0, tilt: 0 },
+};
+
 export class Portrait implements Drawing {
   readonly element: Element;
   private readonly person: Person;
@@ -39,10 +44,10 @@ export class Portrait implements Drawing {
     const { skin } = person;
     this.eyes = [new Eye(person, -1), new Eye(person, 1)];
     this.lips = new Lips(person);
-    this.jaw = group(glow([-2, 276, 20, 10], skin.light, 0.55), ...(person.beard?.() ?? []));
+    this.jaw = group(glow([-2, 276, 22, 11], skin.light, 0.4), ...(person.beard?.() ?? []));
     this.body = group(neck(person), ...person.clothes());
 
-    const hairShadow = placed("translate(1 5)", fill(person.hairline, skin.deep, 0.25));
+    const hairShadow = placed("translate(1.5 5)", fill(person.hairline, skin.deep, 0.25));
     this.head = [
       group(this.layer(-3, ...person.backHair())),
       group(
@@ -51,24 +56,30 @@ export class Portrait implements Drawing {
           complexion(person), this.layer(7, cheeks(person)), this.jaw, this.layer(2.5, hairShadow)),
         this.layer(9, ...this.eyes.map((eye) => eye.element), this.lips.element),
         this.layer(12, nose(person)),
-        this.layer(11, ...(person.glasses?.() ?? [])),
+        this.layer(10, ...(person.glasses?.() ?? [])),
         this.layer(2.5, ...person.frontHair()),
       ),
     ];
     this.element = svg("svg", SHEET, this.head[0], this.body, this.head[1]);
+    this.draw(AT_REST);
   }
 
   draw(pose: Pose): void {
     const { turn, nod, tilt } = pose.head;
     const rise = 2 * pose.breath;
-    shift(this.body, 0, -rise);
+    // In coarse steps, so that most frames repaint only the head.
+    shift(this.body, 0, -6 - Math.round(rise * 8) / 8);
     const carriage = `translate(${5 * turn} ${-0.7 * rise - 3 * nod}) rotate(${7 * tilt} 0 275)`;
     for (const part of this.head) update(part, "transform", carriage);
     for (const [layer, depth] of this.depths) shift(layer, depth * turn, -0.7 * depth * nod);
 
     const drop = 11 * pose.mouth.open + 3 * pose.mouth.round - 3 * nod;
     update(this.face, "d", faceOutline(this.person, drop, 6 * turn));
-    shift(this.jaw, 6 * turn, drop);
+    // The lower face stretches down from the nose, so that a beard stays attached.
+    const nostrils = 222 - 7 * nod;
+    const stretch = (290 + drop - nostrils) / (290 - 222);
+    update(this.jaw, "transform",
+      `translate(${7 * turn} ${nostrils}) scale(1 ${stretch}) translate(0 -222)`);
     this.lips.draw(pose.mouth, pose.smile);
     for (const eye of this.eyes) eye.draw(pose);
   }

@@ -27,7 +27,7 @@ export class Lips {
     this.upperLip = fill("", lips.upper);
     this.lowerShape.setAttribute("fill", lips.lower);
     this.seam = line("", lips.seam, 1.1);
-    this.dimples = line("", skin.deep, 1.2, 0.4);
+    this.dimples = line("", skin.deep, 1.3, 0.3);
     this.gloss = glow([-2, 0, 11, 2.6], "#fff", 0.32);
     this.chinShadow = glow([0, 0, 19, 6], skin.shade, 0.8);
     this.upperTeeth = teeth(UPPER_TEETH, "#fffdf8");
@@ -41,7 +41,7 @@ export class Lips {
   }
 
   draw(mouth: Mouth, smile: number): void {
-    const { width, corner, top, bottom, bulge, lip } = measure(this.person, mouth, smile);
+    const { width, corner, top, bottom, bulge, lip, grin } = measure(this.person, mouth, smile);
     const shoulder = width * mix(0.7, 1, bulge);
     // An edge of a lip, from the right corner in to the middle, where it is at height y.
     const inwards = (y: number, slack = 0) =>
@@ -49,7 +49,8 @@ export class Lips {
     const outwards = (y: number) => `M0 ${y}
       C${width * 0.5} ${y} ${shoulder} ${mix(corner, y, 0.55 + 0.1 * bulge)} ${width} ${corner}`;
     const rim = 0.6 + 4 * mouth.round;
-    const peak = top - 0.75 * lip;
+    const peak = top - 0.74 * lip;
+    const slope = mix(corner + 2 * grin, peak, 0.1 + 0.6 * bulge);
 
     const opening = symmetric(`${outwards(top)} ${inwards(bottom)}`);
     update(this.opening, "d", opening);
@@ -58,31 +59,33 @@ export class Lips {
     update(this.lowerShape, "d",
       symmetric(`${outwards(bottom)} ${edge} ${inwards(bottom + lip, 1.5 * rim)}`));
     update(this.upperLip, "d", symmetric(`${outwards(top)} ${edge}
-      C${shoulder + rim} ${mix(corner, peak, 0.45)} ${width * 0.3 + 6} ${peak} 6 ${peak}
+      C${shoulder + rim} ${slope} ${width * 0.2 + 6} ${peak} 6 ${peak}
       C3.5 ${peak} 2 ${peak + 1.5} 0 ${peak + 1.5}`));
-    const dimple = (side: number) => `M${side * (width + rim - 0.5)} ${corner - 2.5 * smile}
-      q${side * 2.4 * smile} ${1.2 * smile} ${side * 2.8 * smile} ${4.4 * smile}`;
+    const dimple = (side: number) => `M${side * (width + rim - 0.5)} ${corner - 2 * grin}
+      q${side * 2.4 * grin} ${0.8 * grin} ${side * 3 * grin} ${4 * grin}`;
     update(this.dimples, "d", dimple(1) + dimple(-1));
 
     shift(this.gloss, 0, bottom + lip * 0.42);
     shift(this.chinShadow, 0, bottom + lip + 2.5);
     shift(this.tongue, 0, bottom + 1);
-    // Rounded lips hide the teeth, and an open jaw takes the lower ones out of sight.
-    shift(this.upperTeeth, 0, top - 0.8 - 4.5 * mouth.round);
-    shift(this.lowerTeeth, 0, bottom + 3 * mouth.open + 5 * mouth.round - 0.5 * mouth.teeth);
+    // Rounded lips hide the teeth, and the lower row shows only when the lips are drawn back.
+    const bared = Math.max(mouth.teeth, 0.6 * mouth.wide) * (1 - mouth.open);
+    shift(this.upperTeeth, 0, top - 1 - 4 * mouth.round);
+    shift(this.lowerTeeth, 0, bottom + 4.5 - 4 * bared);
   }
 }
 
 /** The mouth's half width, the heights of its corners and inner edges, and the lip's thickness. */
 function measure({ lips }: Person, { open, wide, round, teeth }: Mouth, smile: number) {
   const grin = smile * (1 - 0.8 * round);
-  const rest = 2.5 * grin;
+  const rest = 3.6 * grin;
   const top = rest - 3.5 * open - 2.5 * Math.max(wide, teeth) - 3 * round;
-  const parted = Math.max(6 * wide, 7 * teeth, 7 * round);
-  const bottom = rest + mix(parted, 19, open);
+  const parted = Math.max(6 * wide, 7.5 * teeth, 8 * round);
+  const bottom = rest + mix(parted, 18, open);
   return {
-    width: (lips.halfWidth + 4 * grin + 4.5 * wide + 2 * teeth - 3 * open) * (1 - 0.58 * round),
-    corner: mix(0.5 - 6 * grin + 4 * open, (top + bottom) / 2, round),
+    width: (lips.halfWidth + 5.5 * grin + 4.5 * wide + 2 * teeth - 3 * open) * (1 - 0.52 * round),
+    corner: mix(0.5 - 7.8 * grin + 5 * open, (top + bottom) / 2, round),
+    grin,
     top,
     bottom,
     bulge: Math.min(1, 0.7 * open + round + 0.3 * teeth),

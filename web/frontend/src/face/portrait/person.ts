@@ -1,6 +1,6 @@
 /**
  * What sets one look apart from another. All art shares one sheet, with x = 0 down the middle:
- * the crown is at y = 55, eyes 178, nose 220, mouth 247, chin 293 and the bottom edge 440.
+ * the crown is at y = 55, eyes 178, nose 220, mouth 247, chin 290 and the bottom edge 440.
  * Light falls from the upper left.
  */
 export interface Person {
@@ -28,7 +28,7 @@ export interface Person {
   clothes(): Element[];
   /** For the right ear. */
   earring?(): Element[];
-  /** Painted on the skin, under the lips, and carried by the jaw. */
+  /** Painted on the skin, under the lips, and stretched by the jaw. */
   beard?(): Element[];
   glasses?(): Element[];
 }

@@ -20,7 +20,10 @@ export function placed(transform: string, ...children: Element[]): SVGElement {
 /** Art for the viewer's right, and its reflection on the left. */
 export function bothSides(...children: Element[]): SVGElement {
   const right = group(...children);
-  return group(right, placed("scale(-1 1)", right.cloneNode(true) as Element));
+  const left = right.cloneNode(true) as Element;
+  // The reflection borrows the original's gradients, so that no id appears twice.
+  for (const definition of left.querySelectorAll("[id]")) definition.remove();
+  return group(right, placed("scale(-1 1)", left));
 }
 
 /** Sets an attribute only if it changes visibly, so that a part at rest costs no repaint. */

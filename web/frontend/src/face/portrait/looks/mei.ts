@@ -7,35 +7,40 @@ import { bothSides } from "../svg";
 
 const HAIR = { deep: "#1b151c", base: "#30252e", lit: "#4f3d47", shine: "#937782" };
 
-const HAIRLINE = `M24 92 C10 128 -30 150 -68 160 C-76 190 -76 240 -56 296
-  C-84 290 -106 250 -103 180 C-101 90 -66 38 -4 38 C10 38 20 40 28 44
-  C72 44 98 92 98 150 C98 166 94 172 88 172 C82 172 79 178 77 188 C74 146 54 120 24 92Z`;
+const HAIRLINE = `M24 90 C8 118 -30 130 -58 146 C-71 156 -73 176 -72 196 C-70 236 -66 276 -48 308
+  C-88 306 -106 256 -103 180 C-101 90 -66 38 -4 38 C10 38 20 40 28 44
+  C72 44 98 92 99 150 C99 176 96 190 92 196 C94 166 82 164 77 188 C74 146 54 118 24 90Z`;
+const BOB = `M-1 44 C60 44 96 84 99 160 C102 200 114 240 106 276 C100 306 78 320 50 321
+  L-1 322Z`;
 
 /** Guide curves, between which strands run from the parting. */
-const SWEEP = ["M24 90 C10 126 -36 150 -76 160", "M26 48 C-40 24 -94 70 -98 160"] as const;
+const SWEEP = ["M24 88 C4 124 -64 126 -78 176", "M26 48 C-40 24 -94 70 -98 160"] as const;
 const TUCK = ["M26 90 C56 116 74 142 80 176", "M29 48 C72 50 96 96 95 166"] as const;
-const FALL = ["M-70 140 C-82 190 -78 244 -58 294", "M-92 110 C-108 190 -104 262 -64 292"] as const;
+const FALL = ["M-68 140 C-84 180 -78 256 -52 305", "M-92 110 C-108 190 -104 276 -62 303"] as const;
 const NAPE = ["M80 200 C82 240 74 280 52 308", "M96 150 C112 220 112 280 78 308"] as const;
+/** Light along the edge keeps dark hair from vanishing into a dark page. */
+const RIM = "M99 165 C104 220 122 290 72 316";
 
 export const mei: Person = {
   skin: { light: "#ffeedd", base: "#f8d5ba", shade: "#e5ac8d", deep: "#b4705a", blush: "#f28f85" },
-  build: { jaw: 60, chin: 21, neck: 29, nose: 13 },
+  build: { jaw: 61, chin: 23, neck: 29, nose: 13 },
   eyes: {
-    iris: "#4d2c1e", irisLight: "#96613c", ink: "#24171a", height: 11.5, slant: 2.5, lashes: 0.8,
+    iris: "#4d2c1e", irisLight: "#96613c", ink: "#24171a", height: 11.5, slant: 1.5, lashes: 0.8,
   },
   brow: {
-    shape: "M-18 -22 C-10 -27 6 -31 14 -28.5 C19 -27 23 -24 25 -21 C19 -24 14 -25.4 9 -25 "
-      + "C0 -24.4 -9 -21 -16 -19 C-18.5 -18.5 -19.5 -21 -18 -22Z",
-    colour: "#4a3534",
+    shape: "M-18 -25.5 C-10 -29 2 -31 11 -29.5 C17 -28.4 22 -25 25 -21 C20 -23.6 15 -25.4 9 -25.6 "
+      + "C0 -26 -9 -24 -16.5 -22 C-19 -21.6 -20 -24.5 -18 -25.5Z",
+    colour: "#533c39",
   },
-  lips: { upper: "#cc6466", lower: "#e07e7b", seam: "#993f46", fullness: 9, halfWidth: 23 },
+  lips: { upper: "#cc6466", lower: "#e07e7b", seam: "#993f46", fullness: 9, halfWidth: 23.5 },
   hairline: HAIRLINE,
 
   backHair: () => [
-    blend(symmetric(`M0 44 C60 44 96 84 100 160 C103 200 114 240 106 276
-      C100 306 76 318 48 316 C30 314 10 312 0 312`), [-108, 0, 108, 0],
-    HAIR.base, HAIR.deep, HAIR.deep, HAIR.deep, HAIR.deep, HAIR.base),
-    bothSides(fill(strands(NAPE, 6, 2), HAIR.lit, 0.6)),
+    bothSides(
+      blend(BOB, [60, 0, 100, 0], HAIR.deep, HAIR.base),
+      fill(strands(NAPE, 6, 2), HAIR.lit, 0.6),
+      fill(taper(RIM, 2.4), HAIR.shine, 0.5),
+    ),
   ],
 
   frontHair: () => [
@@ -44,9 +49,10 @@ export const mei: Person = {
     fill(strands(SWEEP, 8, 2.4) + strands(TUCK, 4, 2.2) + strands(FALL, 4, 2.2), HAIR.deep, 0.6),
     fill(strands(SWEEP, 13, 1.2, 0.1, 0.95) + strands(FALL, 5, 1.4), HAIR.shine, 0.22),
     fill(strands(SWEEP, 17, 2.6, 0.3, 0.66) + strands(TUCK, 7, 2.2, 0.2, 0.6), HAIR.shine, 0.42),
-    fill(taper("M28 44 C25 60 27 76 24 94", 2.4), HAIR.deep),
-    fill(taper("M24 92 C10 132 -20 150 -52 160", 1.6), HAIR.base),
-    fill(taper("M68 140 C80 170 80 204 72 232", 2.2), HAIR.base),
+    fill(taper("M10 40 C-64 34 -99 90 -101 190", 2.4) + taper("M32 45 C72 50 96 96 96 156", 2),
+      HAIR.shine, 0.5),
+    fill(taper("M28 44 C25 60 27 76 24 90", 2.4), HAIR.deep),
+    fill(taper("M25 86 C14 116 -14 131 -48 142", 2), HAIR.base),
   ],
 
   earring: () => [
@@ -57,10 +63,10 @@ export const mei: Person = {
     blend(symmetric("M0 372 C22 372 40 356 48 334 C70 340 70 400 60 450 C40 450 20 450 0 450"),
       [0, 340, 0, 440], "#fffaf1", "#eadfce"),
     bothSides(
-      blend(`M42 322 C64 338 108 346 132 358 C158 372 166 410 170 450 H10 C30 410 46 368 42 322Z`,
+      blend("M42 322 C64 336 108 344 132 356 C158 372 166 410 170 450 H10 C30 410 46 368 42 322Z",
         [40, 330, 130, 460], "#2f8f8c", "#1a6268"),
       fill("M60 334 L84 376 L72 386 L82 398 L40 450 H14Z", "#0f474e", 0.35),
-      blend("M41 319 L58 329 L79 372 L65 381 L76 393 L32 450 H8 C28 410 44 368 41 319Z",
+      blend("M34 314 L58 329 L79 372 L65 381 L76 393 L32 450 H8 C28 410 44 368 34 314Z",
         [0, 320, 0, 450], "#43a8a1", "#2a8384"),
       fill(taper("M130 388 C124 410 124 436 126 470", 3.5), "#0f474e", 0.5),
     ),
