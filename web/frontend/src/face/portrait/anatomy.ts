@@ -70,7 +70,8 @@ export function neck({ skin, build }: Person): SVGElement {
   const shape = symmetric(`M0 230 C10 230 20 230 ${side + 2} 230
     C${side + 1} 260 ${side - 2} 290 ${side} 312 C${side + 3} 330 60 336 76 344
     C70 380 40 410 0 410`);
-  const underChin = `M${-side - 1} 250 L${-side} 290 C-16 314 14 326 ${side} 305 L${side + 1} 250Z`;
+  const edge = side - 0.5;
+  const underChin = `M${-edge} 250 V290 C-16 314 14 326 ${edge} 305 V250Z`;
   return group(
     blend(shape, [0, 270, 0, 365], skin.shade, skin.base),
     blend(underChin, [0, 280, 0, 326], `${skin.deep}90`, `${skin.deep}20`),

@@ -1,6 +1,6 @@
 /** The illustrated face: stacks a look's layers, and slides them over each other to show depth. */
 
-import { CLOSED, type Drawing, type Pose } from "../pose";
+import { CLOSED, type Drawing, type Mouth, type Pose } from "../pose";
 import { cheeks, complexion, ears, faceOutline, neck, nose } from "./anatomy";
 import { Eye } from "./eye";
 import { Lips } from "./lips";
@@ -26,6 +26,11 @@ const AT_REST: Pose = {
   gaze: { x: 0, y: 0 }, head: { turn: 0, nod: 0, tilt: 0 },
 };
 
+/** In sheet units: about a quarter of a pixel at the largest size shown. */
+const VISIBLE_TRAVEL = 0.2;
+
+type Posture = Pose["head"] & { breath: number };
+
 export class Portrait implements Drawing {
   readonly element: Element;
   private readonly person: Person;
@@ -38,6 +43,7 @@ export class Portrait implements Drawing {
   private readonly head: [behind: SVGElement, before: SVGElement];
   /** Each layer with how far it slides at a full turn: the nearer, the further. */
   private readonly depths = new Map<SVGElement, number>();
+  private posture: Posture = { turn: 0, nod: 0, tilt: 0, breath: 0 };
 
   constructor(look: Look) {
     const person: Person = (this.person = LOOKS[look]);
@@ -61,25 +67,14 @@ export class Portrait implements Drawing {
       ),
     ];
     this.element = svg("svg", SHEET, this.head[0], this.body, this.head[1]);
+    this.stand(AT_REST);
     this.draw(AT_REST);
   }
 
   draw(pose: Pose): void {
-    const { turn, nod, tilt } = pose.head;
-    const rise = 2 * pose.breath;
-    // In coarse steps, so that most frames repaint only the head.
-    shift(this.body, 0, -6 - Math.round(rise * 8) / 8);
-    const carriage = `translate(${5 * turn} ${-0.7 * rise - 3 * nod}) rotate(${7 * tilt} 0 275)`;
-    for (const part of this.head) update(part, "transform", carriage);
-    for (const [layer, depth] of this.depths) shift(layer, depth * turn, -0.7 * depth * nod);
-
-    const drop = 11 * pose.mouth.open + 3 * pose.mouth.round - 3 * nod;
-    update(this.face, "d", faceOutline(this.person, drop, 6 * turn));
-    // The lower face stretches down from the nose, so that a beard stays attached.
-    const nostrils = 222 - 7 * nod;
-    const stretch = (290 + drop - nostrils) / (290 - 222);
-    update(this.jaw, "transform",
-      `translate(${7 * turn} ${nostrils}) scale(1 ${stretch}) translate(0 -222)`);
+    // Moving the head repaints everything, so it waits until the move would be seen.
+    if (travel(this.posture, pose) > VISIBLE_TRAVEL) this.stand(pose);
+    this.drawJaw(pose.mouth, this.posture);
     this.lips.draw(pose.mouth, pose.smile);
     for (const eye of this.eyes) eye.draw(pose);
   }
@@ -88,9 +83,35 @@ export class Portrait implements Drawing {
     this.element.remove();
   }
 
+  private stand({ head, breath }: Pose): void {
+    const { turn, nod, tilt } = (this.posture = { ...head, breath });
+    shift(this.body, 0, -6 - 2 * breath);
+    const carriage = `translate(${5 * turn} ${-1.4 * breath - 3 * nod}) rotate(${7 * tilt} 0 275)`;
+    for (const part of this.head) update(part, "transform", carriage);
+    for (const [layer, depth] of this.depths) shift(layer, depth * turn, -0.7 * depth * nod);
+  }
+
+  private drawJaw({ open, round }: Mouth, { turn, nod }: Posture): void {
+    const drop = 11 * open + 3 * round - 3 * nod;
+    update(this.face, "d", faceOutline(this.person, drop, 6 * turn));
+    // The lower face stretches down from the nose, so that a beard stays attached.
+    const nostrils = 222 - 7 * nod;
+    const stretch = (290 + drop - nostrils) / (290 - 222);
+    update(this.jaw, "transform",
+      `translate(${7 * turn} ${nostrils}) scale(1 ${stretch}) translate(0 -222)`);
+  }
+
   private layer(depth: number, ...art: Element[]): SVGElement {
     const layer = group(...art);
     if (art.length) this.depths.set(layer, depth);
     return layer;
   }
+}
+
+/** Roughly how far the fastest part of the figure has to move to reach a pose. */
+function travel(from: Posture, { head, breath }: Pose): number {
+  return Math.hypot(
+    15 * (head.turn - from.turn), 10 * (head.nod - from.nod),
+    25 * (head.tilt - from.tilt), 2 * (breath - from.breath),
+  );
 }

@@ -20,7 +20,9 @@ export function symmetric(half: string): string {
 /** A brush stroke along one cubic curve, or a stretch of it, that comes to a point at each end. */
 export function taper(curve: string, width: number, from = 0, to = 1): string {
   const controls = points(curve);
-  const steps = 12;
+  // Every corner is paid for on every frame, so a short stroke gets fewer.
+  const [[x1, y1], [x2, y2]] = [along(controls, from), along(controls, to)];
+  const steps = 6 + Math.round(Math.hypot(x2 - x1, y2 - y1) / 20);
   const left: string[] = [];
   const right: string[] = [];
   for (let step = 0; step <= steps; step++) {
