@@ -9,7 +9,14 @@ export async function loadAvatar(
   url: string,
   onLost: (error: AvatarError) => void,
 ): Promise<Drawing> {
-  if (!("WebGL2RenderingContext" in window)) throw new AvatarError("noWebGL", "no WebGL 2");
-  await download(url);
-  throw new AvatarError("badFile", "not yet");
+  const canvas = document.createElement("canvas");
+  const context = canvas.getContext("webgl2", { alpha: true, antialias: true });
+  if (!context) throw new AvatarError("noWebGL", "this browser offers no WebGL 2");
+
+  const [file, { Avatar, readModel }] = await Promise.all([download(url), import("./avatar")]);
+  const model = await readModel(file);
+
+  const lost = new AvatarError("noWebGL", "the WebGL context was lost");
+  if (context.isContextLost()) throw lost;
+  return new Avatar(model, canvas, context, () => onLost(lost));
 }

@@ -1,0 +1,88 @@
+/** Shows a pose with a model's bones. A model lacking one just goes without that movement. */
+
+import { Euler, type Object3D, Quaternion, Vector3 } from "three";
+
+import type { Pose } from "../pose";
+
+/** Radians at the ends of a pose's range. */
+const REACH = { turn: 0.26, nod: 0.16, tilt: 0.11, gazeX: 0.3, gazeY: 0.2, breath: 0.014 };
+/** How far a hanging arm stands out from the body, for each unit of its length. */
+const ARM_SPLAY = 0.16;
+const SHOULDER_DROP = 0.14;
+
+export class Body {
+  private readonly head: Joint;
+  private readonly neck?: Joint;
+  private readonly chest?: Joint;
+  private readonly eyes: Joint[];
+
+  constructor(model: Object3D, { turnEyes }: { turnEyes: boolean }) {
+    const joint = (...names: string[]) => {
+      const bone = findBone(model, ...names);
+      return bone && new Joint(bone);
+    };
+    lowerArm(model, "Left");
+    lowerArm(model, "Right");
+    // With no head bone the whole figure turns, about where its head is.
+    this.head = joint("Head") ?? new Joint(model);
+    this.neck = joint("Neck");
+    this.chest = joint("Spine2", "UpperChest", "Chest", "Spine1", "Spine");
+    const eyes = turnEyes ? [joint("LeftEye"), joint("RightEye")] : [];
+    this.eyes = eyes.filter((eye) => eye !== undefined);
+  }
+
+  show({ head, gaze, breath }: Pose): void {
+    const up = head.nod * REACH.nod;
+    const right = head.turn * REACH.turn;
+    const tilt = head.tilt * REACH.tilt;
+    const neckShare = this.neck ? 0.35 : 0;
+    this.neck?.face(up * neckShare, right * neckShare, tilt * neckShare);
+    this.head.face(up * (1 - neckShare), right * (1 - neckShare), tilt * (1 - neckShare));
+    this.chest?.face(breath * REACH.breath, 0, 0);
+    // Eyes turn against the head, or they would lose the visitor whenever it moved.
+    for (const eye of this.eyes) {
+      eye.face(gaze.y * REACH.gazeY - up / 2, gaze.x * REACH.gazeX - right / 2, 0);
+    }
+  }
+}
+
+/** Ignores a rig's prefix, as in mixamorigHead or CC_Base_Head. */
+export function findBone(model: Object3D, ...names: string[]): Object3D | undefined {
+  const bones = model.getObjectsByProperty("type", "Bone");
+  return names
+    .map((name) => new RegExp(`^(mixamorig\\d*|.*_)?${name}(_\\d+)?$`, "i"))
+    .map((pattern) => bones.find((bone) => pattern.test(bone.name)))
+    .find((bone) => bone !== undefined);
+}
+
+/** Turns a bone about the viewer's axes, since every rig points its own a different way. */
+class Joint {
+  private readonly rest: Quaternion;
+  private readonly toWorld: Quaternion;
+
+  constructor(private readonly bone: Object3D) {
+    this.rest = bone.quaternion.clone();
+    this.toWorld = bone.getWorldQuaternion(new Quaternion());
+  }
+
+  face(up: number, right: number, tilt: number): void {
+    this.turn(new Quaternion().setFromEuler(new Euler(-up, right, -tilt)));
+  }
+
+  turn(rotation: Quaternion): void {
+    const local = this.toWorld.clone().invert().multiply(rotation).multiply(this.toWorld);
+    this.bone.quaternion.copy(this.rest).multiply(local);
+  }
+}
+
+/** Avatars are exported with their arms held out. */
+function lowerArm(model: Object3D, side: "Left" | "Right"): void {
+  const arm = findBone(model, `${side}Arm`, `${side}UpperArm`);
+  const elbow = findBone(model, `${side}ForeArm`, `${side}LowerArm`);
+  if (!arm || !elbow) return;
+  const shoulder = findBone(model, `${side}Shoulder`);
+  if (shoulder) new Joint(shoulder).face(0, 0, side === "Left" ? SHOULDER_DROP : -SHOULDER_DROP);
+  const held = elbow.getWorldPosition(new Vector3()).sub(arm.getWorldPosition(new Vector3()));
+  const hanging = new Vector3(Math.sign(held.x) * ARM_SPLAY, -1, 0);
+  new Joint(arm).turn(new Quaternion().setFromUnitVectors(held.normalize(), hanging.normalize()));
+}
