@@ -8,6 +8,7 @@ from model_layer.language import HAN, words_of
 # starts the voice early, and longer ones after it sound more natural.
 _SHORTEST_CLAUSE = (2, 6, 12)
 _LONGEST_PIECE = 200  # characters
+_NEW_SENTENCE = " A"  # what a pause is taken to be followed by
 
 _CLOSERS = r"""["'”’」』）)*_`]*"""
 _MARK = re.compile(
@@ -20,10 +21,18 @@ _MARK = re.compile(
     re.VERBOSE,
 )
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:Dr|Mr|Mrs|Ms|Prof|St|Mt|Jr|Sr|vs|Fig|Rd|Ave|approx|[A-HJ-Z])|\.[A-Za-z])$"
+    r"(?:\b(?:Dr|Mrs?|Ms|Mx|Messrs|Prof|Rev|Fr|Hon|Pres|Gov|Sen|Rep|Gen|Col|Maj|Capt|Lt|Sgt|Adm"
+    r"|St|Mt|Ft|Jr|Sr|Rd|Ave|Blvd|Apt|Bldg|Rm|Dept|Univ|Co|Corp|Inc|Ltd|Bros|Fig|[Aa]pprox|vs|cf"
+    r"|incl|excl|[A-HJ-Z])|\.[A-Za-z])$"
 )
-_NUMBER_FOLLOWS = re.compile(r"\b(?:No|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)$")
-_LIST_NUMBER = re.compile(r"\s*\d{1,2}")
+_NUMBER_FOLLOWS = re.compile(
+    r"\b(?:Nos?|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec|Mon|Tues?|Wed|Thu|Thurs|Fri|Sat|Sun"
+    r"|(?i:vol|ch|sec|pp?|ca?|est|tel|ext|min|max))$"
+)
+# These end a sentence as often as not, so a pause after one is taken for its end.
+_MAY_END_SENTENCE = re.compile(r"(?:\b[AaPp]\.[Mm]|\bB\.C|\bA\.D|\b(?:Inc|Ltd|Rd|Ave|Blvd))$")
+_LIST_NUMBER = re.compile(r"[\s#*_-]*\d{1,2}")
+_OPEN_ADDRESS = re.compile(r"(?:https?:|www\.)[!-~]*$|\b[ei]\.$")
 _OPEN_LINK = re.compile(r"\[[^\]\n]*$|\]\([^)\s]*$")
 _LAST_BREAK = re.compile(rf".*(?:\s|[{HAN}](?=[{HAN}]))", re.DOTALL)
 
@@ -37,7 +46,9 @@ class ClauseSplitter:
 
     @property
     def may_be_inside_number(self) -> bool:
-        return bool(re.search(r"\d[.,:：，]$", self._pending))
+        """Or inside anything else that a full stop may not have ended, such as an address."""
+        text = self._pending
+        return bool(re.search(r"\d[.,:：，]$", text) or _OPEN_ADDRESS.search(text))
 
     def push(self, text: str) -> list[str]:
         self._pending += text
@@ -48,8 +59,12 @@ class ClauseSplitter:
 
     def pause(self) -> list[str]:
         """The model has gone quiet: give up whatever is finished, however short."""
-        text = f"{self._pending} A"  # as if a new sentence had begun
-        cuts = [mark.end() for mark in _MARK.finditer(self._pending) if _ends_piece(text, mark)]
+        text = self._pending + _NEW_SENTENCE
+        cuts = [
+            mark.end()
+            for mark in _MARK.finditer(self._pending)
+            if _ends_piece(text, mark) or _may_end_text(self._pending, mark)
+        ]
         return [self._take(cuts[-1])] if cuts else []
 
     def flush(self) -> list[str]:
@@ -75,6 +90,15 @@ class ClauseSplitter:
         return last.end() if last else _LONGEST_PIECE
 
 
+def _may_end_text(text: str, mark: re.Match[str]) -> bool:
+    """As "5 p.m." may, or a sentence with nothing but an emoji after it."""
+    before, after = text[: mark.start()], text[mark.end() :]
+    if not mark["stop"] or words_of(after) or _OPEN_LINK.search(before):
+        return False
+    ended = text[: mark.end()] + _NEW_SENTENCE
+    return bool(_MAY_END_SENTENCE.search(before)) or _ends_piece(ended, mark)
+
+
 def _ends_piece(text: str, mark: re.Match[str]) -> bool:
     """False too while it depends on text that has not come."""
     before, after = text[: mark.start()], text[mark.end() :]
@@ -85,12 +109,14 @@ def _ends_piece(text: str, mark: re.Match[str]) -> bool:
         return True
     if mark["clause"]:
         return not (after_digit and (not after or after[0].isdigit()))  # 3：30
+    if after_digit and mark[0] in ",:" and after == _NEW_SENTENCE:  # "1," or "3:" is never whole
+        return False
     if not re.match(rf"\s+\S|[{HAN}]", after):
         return False
     following = after.lstrip()
     if mark["comma"]:  # "May 5, 2027" is one date
         return not (after_digit and re.match(r"\d{4}|\d{1,3}$", following))
-    if mark[0] != ".":
+    if mark[0].rstrip("*_") != ".":
         return not following[0].islower()
     if _NUMBER_FOLLOWS.search(before):
         return not following[0].isdigit()

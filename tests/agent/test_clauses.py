@@ -19,6 +19,8 @@ def split(chunks):
         "Ask J. Smith in room No. 5.| No.| Not there.",
         "好，明天是晴天，|最高二十度，最低十度，|有风，但是不大。|再见",
         "我们下午3:30开始，|票价是1，000元，|或者3.14美元。",
+        "Ask Capt. Li or **Dr.** Wu on Sat. 10 Jun. 2027.| See Vol. 2, ca. 1850.| Yes.",
+        "**1.** Go in\n|### 2. Look up",
         "你好,|我是 Dr. Li。|Nice to meet you!",
         "Steps:\n|1. Open it\n|2. See [Hello, world. Again](http://a.b/c).",
     ],
@@ -34,7 +36,13 @@ def test_a_chinese_clause_is_given_up_with_its_comma():
 
 @pytest.mark.parametrize(
     ("text", "spoken"),
-    [("It is Paris.", ["It is Paris."]), ("Well, it", ["Well,"]), ("Ask Dr.", []), ("It is", [])],
+    [
+        ("It is Paris.", ["It is Paris."]),
+        ("We close at 5 p.m.", ["We close at 5 p.m."]),
+        ("It is Paris.😀", ["It is Paris."]),
+        ("Well, it", ["Well,"]),
+        *((text, []) for text in ("Ask Dr.", "It is", "It costs 1,", "下午3:")),
+    ],
 )
 def test_a_pause_flushes_only_what_is_finished(text, spoken):
     splitter = ClauseSplitter()
