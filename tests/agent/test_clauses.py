@@ -70,6 +70,11 @@ def test_nothing_is_lost_and_no_piece_is_too_long(chunks):
         ),
         ("Run:\n```py\nprint(1)\n```\nIt is -5 <b>now</b>.", "Run: It is -5 now."),
         ("🎉🎉", ""),
+        (f"See [our map](https://a.example/{'x/' * 250}) now.", "See our map now."),
+        ("See [it](https://a.example/A_(b)), [that][1] or a.org/c now.", "See it, that or now."),
+        ("Hello😀world :) :smile: R&amp;D\n~~~\ncode\n~~~\n", "Hello world R&D"),
+        ("If a<b and c>d it is 3㎏.", "If a<b and c>d it is 3kg."),
+        ("面积是30㎡", "面积是30平方米"),
     ],
 )
 def test_only_words_are_spoken(written, spoken):
