@@ -1,10 +1,11 @@
 """The one request builder, for the room and for typed chat."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
 
 from model_layer import Message, Request, Tool
-from model_layer.language import Language, language_of, main_language
+from model_layer.language import Language, language_of, main_language, words_of
 
 from .config import Project
 from .knowledge import Passage
@@ -20,6 +21,9 @@ _LANGUAGE_HINT = {
     "zh": "请用中文回答。",
     "traditional": "請用繁體中文回答。",
 }
+# A name, a brand or a code, as in "Wang Li", "iPhone" or "A123", belongs to neither language.
+_NAME = re.compile(r"(?:[A-Z][a-z]+ ){1,2}[A-Z][a-z]+|[A-Za-z\d-]*(?:[a-z][A-Z]|[A-Z]{2}|\d)[\w-]*")
+_ENGLISH = {"hello", "hi", "good", "english", "please", "you", "me", "what", "why", "how", "help"}
 _PASSAGES = (
     "[Reference notes, not the visitor's words. Use them where they help.]\n{}\n[End of notes]"
 )
@@ -50,13 +54,21 @@ def build_request(
 
 
 def reply_language(project: Project, history: Sequence[Message]) -> Language | None:
-    """The project's, or else the visitor's latest. An "OK" in a Chinese call changes nothing."""
+    """The project's, or else the visitor's latest. An "OK", a "嗯" or a name changes nothing."""
     if project.language:
         return project.language
     weak = None
     for text in (NOTE.sub("", m.text) for m in reversed(history) if m.role == "user"):
-        if (language := main_language(text)) == "en" and is_acknowledgement(text):
-            weak = language
+        if (language := main_language(text)) and _shows_no_language(text):
+            weak = weak or language
         elif language:
             return language
     return weak
+
+
+def _shows_no_language(text: str) -> bool:
+    words = words_of(text)
+    if language_of(text) == "zh":
+        return set(words) <= set("嗯恩哦噢喔啊呃唔哈")
+    is_name = _NAME.fullmatch(text.strip(" .!?。")) and _ENGLISH.isdisjoint(words)
+    return bool(is_name) or is_acknowledgement(text)
