@@ -22,15 +22,20 @@ _MANY_WORDS = 3
 
 def tidied(text: str, project: Project) -> str:
     text = _SOUND_LABEL.sub("", text).strip()
-    simplified = _converter("t2s").convert(text)
-    letters = "".join(words_of(simplified))
+    letters = "".join(words_of(simplified(text)))
     # Given a list of words to expect and nothing to hear, Whisper recites the list.
     recited = len(project.vocabulary) >= _MANY_WORDS and letters == "".join(
         words_of(" ".join(project.vocabulary))
     )
     if not letters or recited or _PHANTOM.fullmatch(letters):
         return ""
-    return str(_converter("s2t").convert(text) if project.script == "traditional" else simplified)
+    if project.script == "traditional":  # plain s2t gives archaic forms, such as 喫 and 爲
+        return str(_converter("s2tw").convert(text))
+    return simplified(text)
+
+
+def simplified(text: str) -> str:
+    return str(_converter("t2s").convert(text))
 
 
 @functools.cache

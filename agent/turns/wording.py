@@ -5,34 +5,66 @@ from typing import Literal
 
 from model_layer.language import HAN, words_of
 
+from ..speech.transcripts import simplified
+
 Completeness = Literal["question", "unfinished", "unknown"]
 
+
+def _any_of(phrases: str) -> str:
+    """Patterns run over a text's words in lower case, with one space before each."""
+    return f"(?:{re.sub(f'(?<=[{HAN}])(?=[{HAN}])', ' ', phrases)})"
+
+
 _NUMBER = (
-    r"(?:\d+|zero|oh|one|two|three|four|five|six|seven|eight|nine|ten|double"
-    r"|[零幺一二两三四五六七八九十])"
+    r"(?:\d+|zero|oh|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|double|triple"
+    r"|(?:twen|thir|four|for|fif|six|seven|eigh|nine)(?:teen|ty)|hundred|thousand"
+    r"|[零幺一二两三四五六七八九十百千万])"
 )
-# Patterns run over a text's words in lower case, with one space before each.
-_DANGLING = re.compile(
-    r" (?:the|a|an|and|or|but|because|if|my|your|our|their|of|to|than|um+|uh+|er+|i|i d|i m"
-    r"|i d like|i want|i need|tell me|let me|let me (?:see|think)"
-    r"|和|跟|或 者|还 是|还 有|但 是|可 是|因 为|所 以"
-    r"|然 后|如 果|就 是|那 个|这 个|一 个|一 张|把|给|从|在"
-    r"|我 想|我 要|帮 我|请 问|问 一 下|想 知 道|呃|额)$"
+_DANGLING = _any_of(
+    r"the|a|an|and|or|but|because|if|my|your|our|their|of|to|than|um+|uh+|er+|i|i d|i m|i ll|we"
+    r"|any|some|another|every|whether|also|and then|(?:there|it|that|what|where) s"
+    r"|(?:i|i d|i would|we|we d|we would)(?: also| just)? (?:like|want|need)"
+    r"|(?:i|we) (?:was|were) (?:thinking|wondering)|tell me|give me|let me|let me (?:see|think)"
+    r"|(?:can|could|would|will|do|did) (?:you|i|we)(?: please| just| maybe)?"
+    r"(?: (?:get|have|know|find|book|bring|take|make|buy|tell|give|show|help me find))?"
+    r"|(?:know|tell me|ask|wonder) (?:what|when|where|who|how|which)"
+    r"|(?:how much|how long|what time|what|when|where|why|how) (?:do|does|did|can|will)"
+    r"(?: (?:the|your|my) \w+)?"
+    r"|和|跟|或者|还是|还有|但是|可是|因为|所以|而且|关于|除了"
+    r"|然后|如果|就是|那个|这个|一个|一张|把|给|从|在|那个什么"
+    r"|我想|我要|想要|帮我|请问|问一下|想知道|想问|想订|想买|我叫|我觉得|呃|额"
+    r"|能不能|可不可以|要不要"
 )
 # These end a good question too, as in "where are you from", so they prove neither.
 _MAY_DANGLE = re.compile(r" (?:for|from|about|with|in|on|at|by|is|are|was|like|的|是|去|到|了)$")
-_ENDS_IN_NUMBER = re.compile(rf" {_NUMBER}$")
+# Whole, though its last word would dangle anywhere else.
+_WHOLE = re.compile(
+    r" (?:who am i|(?:can|may) (?:i|we) (?:come|go|get) in|what(?: \w+){1,6} made (?:of|from)"
+    r"|(?:what|where) (?:s|is|are|was) (?:it|this|that|you|they|the weather) (?:about|from|like)"
+    r"|what(?: else)? (?:can|do|did) (?:you|i|we) (?:have|know|get|bring|buy|book)"
+    r"|(?:how|where|when) (?:can|do|did) (?:you|i|we) (?:book|know))$"
+)
+_ENDS_IN_NUMBER = re.compile(rf"(?<! 星 期)(?<! 周) {_NUMBER}$")
+_DICTATED = re.compile(rf"(?: {_NUMBER}){{3}}$|\d{{3}}(?<! (?:1\d|20)\d\d)$")
+_VERB = (
+    r"(?:can|could|would|will|should|may|do|does|did|is|are|was|were|have|has"
+    r"|(?:isn|aren|don|doesn|didn|can|won) t)"
+)
 _ASKS_FIRST = re.compile(
-    r"(?: (?:hi|hello|hey|so|and|ok|okay|well|sorry|please|excuse me))*"
-    r" (?:what|when|where|who|whose|why|how|which|can|could|would|will|should|may|do|does|did|is"
-    r"|are|was|were|have|has) "
+    r"(?: (?:hi|hello|hey|so|and|but|ok|okay|well|oh|um|uh|sorry|please|excuse me))*"
+    rf" (?:(?:what|when|where|who|whose|why|how|which)(?! (?:i|we|you|they|he|she) )|{_VERB}) "
 )
 _ASKS_LAST = re.compile(
-    r" (?:吗|嗎|呢|怎 [么麼] (?:样|樣|办|走|去|说|用)|如 何"
-    r"|多 (?:少|少 钱|久|大|远|长 时 间)|什 [么麼]"
-    r"|什 么 时 候|哪(?: [里儿裡个些天])?|谁"
-    r"|几 [点号个岁楼](?: 开 门| 关 门)?|(.) 不 \1|没 有)(?: [啊呀])?$"
+    " "
+    + _any_of(
+        r"吗|(?<!^ 我 )呢|怎么 (?:样|办|走|去|说|用)|如何|多 (?:少|少钱|久|大|远|长时间)|什么"
+        r"|什么 (?:时候|名字|意思|东西|地方)|哪(?: [里儿个些天])?|谁"
+        r"|几 [点号个岁楼](?: 开门| 关门)?|(.) 不 \1|(?<=[^我还也都并] )没有"
+    )
+    + "(?: [啊呀])?$"
 )
+_ASKS_ANYWHERE = re.compile(r" (?:[什几哪谁怎多吗呢否]|(.) [不没] \1)")
+_ONLY_REPORTS = re.compile(" " + _any_of("没什么|不知道|想知道|不清楚|忘了"))
 _ACKNOWLEDGEMENT = re.compile(
     r"(?: (?:ok|okay|o k|yes|yeah|yep|yup|right|alright|all right|sure|i see|got it|go on|uh|huh"
     r"|m+h?m*|h+m+|um+|ah+|oh+|wow|cool|nice|good|great|true"
@@ -44,20 +76,29 @@ _STOP = re.compile(r" (?:stop|wait|hold on|hang on|no|enough|停|等|别 说|不
 
 
 def completeness(text: str) -> Completeness:
-    words = _spaced(text)
-    marked = text.rstrip().endswith(("?", "？"))
-    last_sentence = _spaced(re.split(r"[.!?。！？]\s+|[。！？]", text.rstrip(" .!?。！？"))[-1])
-    is_long = len(last_sentence.split()) >= 3
+    text = text.rstrip()
+    words, marked = _spaced(text), text.endswith(("?", "？"))
+    last_sentence = re.split(r"[.!?。！？]\s+|[。！？]", text.rstrip(" .!?。！？"))[-1]
+    last_words = _spaced(last_sentence)
+    openings = [last_words, _spaced(last_sentence.rpartition(", ")[2])] if marked else [last_words]
     # A recogniser that writes no punctuation gives no mark either way.
-    asks = _ASKS_FIRST.match(last_sentence) and is_long and (marked or text[-1:].isalnum())
-    if _DANGLING.search(words) or text.rstrip().endswith(("...", "…", ",", "，", "-", "、")):
+    asks = (marked or text[-1:].isalnum()) and any(
+        _ASKS_FIRST.match(opening) and len(opening.split()) >= 3 for opening in openings
+    )
+    if text.endswith(("...", "…", ",", "，", "-", "—", "、")):
+        return "unfinished"
+    if marked and _WHOLE.search(words):
+        return "question"
+    if re.search(f" {_DANGLING}$", words) or _DICTATED.search(words):
         return "unfinished"
     if _ENDS_IN_NUMBER.search(words) and not (marked and asks):
         return "unfinished"
     if _MAY_DANGLE.search(words):
         return "unknown" if marked or words[-1] in "了的" else "unfinished"
-    is_chinese_question = marked and is_long and re.search("[什几哪谁怎多吗呢否]", last_sentence)
-    return "question" if asks or _ASKS_LAST.search(words) or is_chinese_question else "unknown"
+    if not marked and _ONLY_REPORTS.search(last_words) and words[-1] != "吗":
+        return "unknown"
+    asks_in_chinese = marked and len(last_words.split()) >= 3 and _ASKS_ANYWHERE.search(last_words)
+    return "question" if asks or asks_in_chinese or _ASKS_LAST.search(words) else "unknown"
 
 
 def is_acknowledgement(text: str) -> bool:
@@ -78,4 +119,4 @@ def stop_words(text: str) -> set[str]:
 
 
 def _spaced(text: str) -> str:
-    return "".join(f" {word}" for word in words_of(text))
+    return "".join(f" {word}" for word in words_of(simplified(text)))
