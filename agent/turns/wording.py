@@ -65,13 +65,15 @@ _ASKS_LAST = re.compile(
 )
 _ASKS_ANYWHERE = re.compile(r" (?:[什几哪谁怎多吗呢否]|(.) [不没] \1)")
 _ONLY_REPORTS = re.compile(" " + _any_of("没什么|不知道|想知道|不清楚|忘了"))
-_ACKNOWLEDGEMENT = re.compile(
-    r"(?: (?:ok|okay|o k|yes|yeah|yep|yup|right|alright|all right|sure|i see|got it|go on|uh|huh"
-    r"|m+h?m*|h+m+|um+|ah+|oh+|wow|cool|nice|good|great|true"
-    r"|[嗯恩哦噢喔啊呃唔对對好是行哈]|[好是对對] [的啊呀吧嘞]"
-    r"|明 白(?: 了)?|知 道 了|了 解|可 以|没 错|这 样))+"
+_ACKNOWLEDGEMENT = _any_of(
+    r"ok|okay|o k|yes|yeah|yep|yup|alright|all right|sure|i see|got it|gotcha|i understand"
+    r"|understood|go on|go ahead|keep going|(?:that )?makes sense|exactly|of course|uh huh|aha|uh"
+    r"|mhm+|m+|h+m+|m+hm+|um+|ah+|oh+|wow"
+    r"|(?:that s |very |sounds )?(?:right|cool|nice|good|great|true|fine|perfect|interesting)"
+    r"|[嗯恩哦噢喔啊呃唔对好是行哈哇]|[好是对] [的呀吧嘞]|嗯哼"
+    r"|明白(?: 了)?|知道了|懂了|了解|可以|没错|不错|没问题|收到|这样|原来如此|继续|你说"
 )
-_MURMUR = re.compile(rf"(?!.*[不没别停等吗一二两三四五六七八九十])[{HAN}]{{3,4}}")
+_MURMUR = re.compile(rf"(?!.*[不没别停等吗谁哪啥几换错慢快了一二两三四五六七八九十])[{HAN}]{{3,4}}")
 _STOP = re.compile(r" (?:stop|wait|hold on|hang on|no|enough|停|等|别 说|不 对|不 是)(?= |$)")
 
 
@@ -103,13 +105,17 @@ def completeness(text: str) -> Completeness:
 
 def is_acknowledgement(text: str) -> bool:
     words = _spaced(text)
-    return len(words.split()) <= 6 and bool(_ACKNOWLEDGEMENT.fullmatch(words))
+    if words == " 啊" and text.rstrip().endswith(("?", "？")):  # "Huh?"
+        return False
+    return len(words.split()) <= 10 and bool(re.fullmatch(f"(?: {_ACKNOWLEDGEMENT})+", words))
 
 
 def sounds_like_acknowledgement(text: str) -> bool:
     """Recognisers often get one character of a short Chinese murmur wrong."""
-    words = words_of(text)
-    if is_acknowledgement(text) or not _MURMUR.fullmatch("".join(words)):
+    words = _spaced(text).split()
+    # One word of sense between two fillers, as in "好贵啊", is a remark and not a murmur.
+    is_remark = len(words) == 3 and words[-1] in "啊呀哦"
+    if is_acknowledgement(text) or is_remark or not _MURMUR.fullmatch("".join(words)):
         return is_acknowledgement(text)
     return any(is_acknowledgement("".join(words[:i] + words[i + 1 :])) for i in range(len(words)))
 

@@ -137,6 +137,8 @@ def test_the_language_follows_the_visitor(said, language):
         (1, "the bus stop is by the gate", False),
         (1, "公交站在门", False),
         (1, "你好对", False),
+        *((1, text, False) for text in ("That makes sense.", "沒錯", "好的好的好的好的", "懂了")),
+        *((1, text, True) for text in ("Huh?", "啊？", "是谁啊", "好贵啊", "哦对了")),
         (1, "嗯，不好", True),
         (1, "你好", True),
         (1, "Stop.", True),
