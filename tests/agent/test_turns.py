@@ -85,6 +85,8 @@ def test_completeness(text, kind):
         ("請問幾點開門？", "simplified", "请问几点开门？"),
         ("请问几点开门？", "traditional", "請問幾點開門？"),
         ("为什么在里面吃？", "traditional", "為什麼在裡面吃？"),
+        ("What is 3*4*5?", "simplified", "What is 3*4*5?"),
+        ("字幕由谁制作？", "simplified", "字幕由谁制作？"),
         ("[music] Thank you.", "simplified", "Thank you."),
         *(
             (noise, "simplified", "")
@@ -94,6 +96,11 @@ def test_completeness(text, kind):
                 "(coughs)",
                 "Thanks for watching!",
                 "謝謝觀看",
+                "谢谢观看，下次再见",
+                "Thank you so much for watching!",
+                "(music) (applause)",
+                "you you you",
+                "啊" * 60,
                 "ding, Jade, 鼎",
             )
         ),
