@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from model_layer import Message
 from model_layer.language import HAN
 
+from .speech.transcripts import simplified
+
 _RECENCY = (1.0, 0.4, 0.2)  # the weight of the last question, and of those before it
 _CHARACTER_WEIGHT = 0.3  # a lone character is weak evidence, but 狗 and 票 are whole words
 _WEAKEST = 0.25  # of the best score
@@ -30,6 +32,16 @@ _ASKING = re.compile(
     r"\b(why|where|when|which|more|else|how (much|many)|go on)\b"
     r"|为什么|什么|怎么样?|多少|哪[里儿个些]?|继续|还有"
 )
+# A question word stands for a subject that the visitor never names, as in "How much is it?".
+_IMPLIED = [
+    (re.compile(asked), subject)
+    for asked, subject in (
+        (r"\bhow much\b", "price cost"),
+        (r"\bwhere\b|\bget (to you|there)\b", "address location"),
+        (r"\bwhen\b", "hours"),
+        (r"在哪|怎么[去走]", "地址 位置"),
+    )
+]
 _EMPTY_WORDS = re.compile(
     r"a|about|all|am|an|and|any|are|as|at|be|but|by|bye|ca|can|cheers|cool|could|did|do|does|fine"
     r"|for|from|get|good|goodbye|great|had|has|have|he|hello|her|hey|hi|his|hm+|how|i|if|in|is|it"
@@ -89,6 +101,11 @@ class Index:
             ).fetchall()
 
 
+def implied_by(question: str) -> str:
+    """Keywords for a question that has none of its own."""
+    return " ".join(subject for asked, subject in _IMPLIED if asked.search(_folded(question)))
+
+
 def questions_in(history: Sequence[Message]) -> list[str]:
     """The last few things that the visitor said, newest first, less any earlier small talk."""
     said = [message.text for message in history if message.role == "user"][:-8:-1]
@@ -113,7 +130,7 @@ def _indexed(text: str) -> str:
 
 
 def _folded(text: str) -> str:
-    return _CONTRACTION.sub("", unicodedata.normalize("NFKC", text).casefold())
+    return _CONTRACTION.sub("", simplified(unicodedata.normalize("NFKC", text)).casefold())
 
 
 def _pairs(text: str) -> list[str]:

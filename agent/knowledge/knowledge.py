@@ -11,7 +11,7 @@ from model_layer.language import Language, main_language
 from model_layer.tokens import head
 
 from ..errors import SetupError
-from ..search import Index, is_small_talk, questions_in
+from ..search import Index, implied_by, is_small_talk, questions_in
 from .files import read_folder
 from .passages import Passage, split
 
@@ -47,7 +47,7 @@ class Knowledge:
             foreign = main_language(questions[0]) not in self._languages
             if foreign or not self._index.search(questions[:1]):
                 return list(self._all)
-        return self._best(questions, tokens)
+        return self._best(questions, tokens) or self._best([implied_by(questions[0])], tokens)
 
     def search_tool(self, found: list[Passage], tokens: int) -> Tool | None:
         """None if the whole folder fits. What the tool returns is added to `found`."""

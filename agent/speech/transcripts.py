@@ -3,12 +3,14 @@
 import functools
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import opencc
 
 from model_layer.language import words_of
 
-from ..config import Project
+if TYPE_CHECKING:  # the config imports the search, which imports this
+    from ..config import Project
 
 _SOUND_LABEL = re.compile(
     r"\[[^\]]*(?:\]|$)|【[^】]*】|(?<!\w)\*[^*\d]*\*|<\|[^|]*\|>|♪[^♪]*♪"
@@ -25,7 +27,7 @@ _PHANTOM = re.compile(
 _MANY_WORDS = 3
 
 
-def tidied(text: str, project: Project) -> str:
+def tidied(text: str, project: "Project") -> str:
     text = _SOUND_LABEL.sub("", text).strip()
     letters = _letters(text)
     if not letters or _is_recited(letters, project.vocabulary) or _PHANTOM.fullmatch(letters):
@@ -36,7 +38,7 @@ def tidied(text: str, project: Project) -> str:
 
 
 def simplified(text: str) -> str:
-    return str(_converter("t2s").convert(text))
+    return str(_converter("t2s").convert(text.encode(errors="replace").decode()))
 
 
 def _is_recited(letters: str, vocabulary: Sequence[str]) -> bool:

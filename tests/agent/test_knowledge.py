@@ -51,6 +51,10 @@ def sources(knowledge, *said, tokens=600):
         ("你好，请问门票多少钱", "参观.md#门票价格"),
         ("可以带狗吗", "参观.md#无障碍服务"),
         ("厕所在哪里", "参观.md#咖啡厅、商店和洗手间"),
+        ("請問幾點開門", "参观.md#开放时间"),
+        ("How much is it?", "visit.md#Tickets and prices"),
+        ("Where are you?", "visit.md#Getting here and parking"),
+        ("你们在哪里", "参观.md#交通和停车"),
         ("介绍一下走马灯", "展品.md#走马灯展厅"),
     ],
 )
