@@ -1,5 +1,6 @@
 """Bounds what a tool returns, since the history keeps it for the whole conversation."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,10 @@ def bounded(tool: Tool) -> Tool:
     async def run_bounded(arguments: dict[str, Any]) -> str:
         try:
             value = await run(arguments)
+            if inspect.isawaitable(value):  # an async function, behind a plain decorator
+                value = await value
+        except SystemExit as error:  # which would stop the event loop, and every turn on it
+            raise ToolError(f"the tool exited with {error.code}") from None
         except Exception as error:
             if len(str(error)) > LONGEST_RESULT:
                 raise ToolError(_cut(str(error))) from None

@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import json
 import logging
 import os
@@ -287,3 +288,16 @@ async def test_tools_just_called_or_found_stay_for_a_while(many):
     assert names(await many.offer(history)) == ["getWeather", "book", "find_tools"]
     history += [Message.assistant("Good."), Message.user("OK")] * 4
     assert names(await many.offer(history)) == ["find_tools"]
+
+
+async def test_a_decorated_function_runs_and_one_that_exits_only_fails(open_box):
+    async def book() -> str:
+        return "Booked."
+
+    def leave() -> None:
+        sys.exit(2)
+
+    decorated = functools.wraps(book)(lambda: book())
+    tools = await open_box(tools=[Tool.of(decorated), Tool.of(leave)]).offer([])
+    assert (await run_call(ToolCall("1", "book", "{}"), tools, 5)).text == "Booked."
+    assert "exited with 2" in (await run_call(ToolCall("2", "leave", "{}"), tools, 5)).text
