@@ -25,12 +25,17 @@ def checked_picture(data: bytes) -> Image:
         raise too_large()
     try:
         with PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as picture:
-            picture.verify()
+            size = picture.size
+            if picture.format in ("PNG", "WEBP"):
+                picture.verify()
+            elif max(size) <= _LONGEST_SIDE:  # verify() would pass one that is cut short
+                picture.draft("L", (1, 1))  # a JPEG at an eighth of its size is proof enough
+                picture.load()
     except PIL.Image.DecompressionBombError:
         raise too_large() from None
     except (OSError, SyntaxError, ValueError):
         raise RefusedError("bad_image", "the image is not a JPEG, PNG, GIF or WebP file") from None
-    if max(picture.size) > _LONGEST_SIDE:
+    if max(size) > _LONGEST_SIDE:
         raise too_large()
     kind = "jpeg" if picture.format == "MPO" else str(picture.format).lower()  # as phones save them
     return Image.from_bytes(data, f"image/{kind}")
