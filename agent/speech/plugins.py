@@ -19,6 +19,8 @@ ONE_TRY = APIConnectOptions(max_retry=0)  # the chain does the retrying
 _LONGEST_ERROR = 300
 # Many streaming plugins keep their stream open after their last result.
 _LAST_RESULT_SECONDS = 0.3
+_ALL_SENT = stt.SpeechEvent(stt.SpeechEventType.RECOGNITION_USAGE)  # starts that wait afresh
+_STILL_LISTENING = (stt.SpeechEventType.START_OF_SPEECH, stt.SpeechEventType.INTERIM_TRANSCRIPT)
 
 
 class PluginRecogniser(Recogniser):
@@ -44,6 +46,7 @@ class PluginRecogniser(Recogniser):
             async for chunk in utterance.chunks():
                 stream.push_frame(_frame(chunk))
             stream.end_input()
+            events.put_nowait(_ALL_SENT)
 
         async def read(stream: stt.RecognizeStream) -> None:
             try:
@@ -69,7 +72,7 @@ class PluginRecogniser(Recogniser):
                     if event.type == stt.SpeechEventType.FINAL_TRANSCRIPT:
                         settled = True
                         yield _text_of(event)
-                    elif event.type == stt.SpeechEventType.INTERIM_TRANSCRIPT:
+                    elif event.type in _STILL_LISTENING:
                         settled = False
             finally:
                 await utils.aio.cancel_and_wait(feeding, reading)

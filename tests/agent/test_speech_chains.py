@@ -6,12 +6,15 @@ from contextlib import aclosing, suppress
 import numpy as np
 import pytest
 from livekit import rtc
+from livekit.agents import stt
 
 from agent.speech.chain import Chain, Link
 from agent.speech.interfaces import Recogniser, Speaker, Utterance
+from agent.speech.plugins import PluginRecogniser
 from agent.speech.recognition import Recognition
 from agent.speech.synthesis import SAMPLE_RATE, audio_of, synthesize, voices_for
 from model_layer import Fault, TransientError
+from tests.support import plugins
 from tests.support.audio import pitch
 from tests.support.fakes import FOREVER, now
 
@@ -135,3 +138,23 @@ def test_each_language_gets_its_voices():
     english, chinese, both = links = [Link("", None, language) for language in ("en", "zh", None)]
     assert voices_for(links, "Hello", "en") == [english, both, chinese]
     assert voices_for(links, "It is 鼎", "en") == voices_for(links, "OK", "zh") == [chinese, both]
+
+
+async def test_a_plugin_is_given_time_for_the_sentence_after_its_first():
+    class Listening(stt.RecognizeStream):
+        async def _run(self):
+            self.write("Book for two.")
+            async for _ in self._input_ch:
+                pass
+            await asyncio.sleep(0.2)
+            self.write("No, three.")
+            await asyncio.Event().wait()
+
+        def write(self, text):
+            final, heard = stt.SpeechEventType.FINAL_TRANSCRIPT, [stt.SpeechData("en", text)]
+            self._event_ch.send_nowait(stt.SpeechEvent(final, "", heard))
+
+    plugin, utterance = plugins.STT(""), Utterance()
+    plugin.stream = lambda conn_options: Listening(stt=plugin, conn_options=conn_options)
+    asyncio.get_running_loop().call_later(0.85, utterance.end)
+    assert await PluginRecogniser(plugin).transcribe(utterance) == "Book for two. No, three."
