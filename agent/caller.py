@@ -13,9 +13,11 @@ from livekit import rtc
 
 from model_layer.network import client_for
 
+from . import topics
 from .clips import SAMPLE_RATE
+from .config.environment import setting
 from .errors import SetupError
-from .rooms import MODEL_TOPIC, PICTURE_TOPIC, READY_ATTRIBUTE, bypass_proxy_if_exempt
+from .rooms import bypass_proxy_if_exempt
 
 _FRAME_MS = 50  # half the CPU of 10 ms frames
 _FRAME_SAMPLES = SAMPLE_RATE * _FRAME_MS // 1000
@@ -47,7 +49,10 @@ class Caller:
 
     @property
     def agent(self) -> rtc.RemoteParticipant | None:
-        return next(iter(self.room.remote_participants.values()), None)
+        others = self.room.remote_participants.values()  # an avatar may be among them
+        return next(
+            (each for each in others if "lk.publish_on_behalf" not in each.attributes), None
+        )
 
     async def say(self, clip: bytes) -> Exchange:
         self.play(clip)
@@ -63,7 +68,7 @@ class Caller:
         self.exchange = Exchange()
         participant = self.room.local_participant
         writer = await participant.stream_bytes(
-            "picture", total_size=len(picture), topic=PICTURE_TOPIC
+            "picture", total_size=len(picture), topic=topics.PICTURE
         )
         await writer.write(picture)
         await writer.aclose()
@@ -98,7 +103,7 @@ class Caller:
 
     async def _join(self, url: str, token: str) -> None:
         self.room.on("track_subscribed", lambda track, *_: self._spawn(self._record(track)))
-        for topic, read in (("lk.transcription", self._caption), (MODEL_TOPIC, self._label)):
+        for topic, read in (("lk.transcription", self._caption), (topics.MODEL, self._label)):
             self._subscribe(topic, read)
         bypass_proxy_if_exempt(url)
         try:
@@ -109,7 +114,9 @@ class Caller:
         options = rtc.TrackPublishOptions(source=rtc.TrackSource.SOURCE_MICROPHONE)
         await self.room.local_participant.publish_track(track, options)
         self._spawn(self._keep_talking())
-        await self.until(lambda: bool(self._attribute(READY_ATTRIBUTE)) and self._idle, "the agent")
+        await self.until(
+            lambda: bool(self._attribute(topics.READY_ATTRIBUTE)) and self._idle, "the agent"
+        )
 
     async def _leave(self) -> None:
         for task in self._tasks:
@@ -186,6 +193,8 @@ async def _connect(web_url: str, project: str, session: str | None) -> dict[str,
         _ = urlsplit(web_url).port  # raises if out of range, which httpx does not check
         async with client_for(web_url, timeout=30) as http:
             path = f"api/run/{quote(project, safe='')}/connect"
+            if token := setting("NEVERMUTE_OPERATOR_TOKEN"):
+                http.headers["Authorization"] = f"Bearer {token}"
             body = (await http.post(path, json={"session": session})).json()
     match body:
         case {"url": str(), "token": str(), "session": str()}:

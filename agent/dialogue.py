@@ -1,7 +1,6 @@
 """One conversation's ledger, in a room or typed. It outlives interruptions, and so do its tools."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
@@ -10,22 +9,18 @@ from model_layer import Image, Message, Request, Text
 from .knowledge import Passage
 from .mind import Mind
 from .pictures import note_for, with_notes
-from .storage.conversations import Conversations
-
-log = logging.getLogger(__name__)
+from .storage.store import Store
 
 Gate = Callable[[Message], Awaitable[Message]]
 """Waits until a message's tool calls may run, and gives the message as it should be kept."""
 
 
 class Dialogue:
-    def __init__(
-        self, mind: Mind, conversations: Conversations, session: str, history: Sequence[Message]
-    ) -> None:
+    def __init__(self, mind: Mind, store: Store, session: str, history: Sequence[Message]) -> None:
         self.session = session
         self.history = list(history)
         self._mind = mind
-        self._conversations = conversations
+        self._store = store
         self._notes: dict[Image, str] = {}
         self._running_tools: set[asyncio.Task[Message]] = set()
         self._stored: asyncio.Future[None] | None = None
@@ -39,8 +34,7 @@ class Dialogue:
         self._take_notes(messages)
         self.history += messages
         kept = [with_notes(message, self._notes) for message in messages]
-        self._stored = self._conversations.append(self._mind.project.id, self.session, kept)
-        self._stored.add_done_callback(_log_failure)
+        self._stored = self._store.append(self._mind.project.id, self.session, kept)
 
     def forget_pictures(self) -> None:
         if self._notes:
@@ -85,14 +79,9 @@ class Dialogue:
         if image in self._notes:
             self._notes[image] = full
         self.history = [_reworded(message, bare, full) for message in self.history]
-        self._conversations.reword(self.session, bare, full).add_done_callback(_log_failure)
+        self._store.reword(self.session, bare, full)
 
 
 def _reworded(message: Message, old: str, new: str) -> Message:
     parts = (Text(p.text.replace(old, new)) if isinstance(p, Text) else p for p in message.parts)
     return replace(message, parts=tuple(parts)) if old in message.text else message
-
-
-def _log_failure(write: asyncio.Future[None]) -> None:
-    if not write.cancelled() and (error := write.exception()):  # a full disk must not end a call
-        log.error("could not store a turn: %s", error)

@@ -1,9 +1,13 @@
 """One log format for every process, in which no key ever appears."""
 
+import json
 import logging
 import os
 import re
 import warnings
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
 
 _SECRET_NAME = re.compile(r"KEY|SECRET|TOKEN|PASSWORD")
 _SHORTEST_SECRET = 8  # hiding a shorter value would garble ordinary words
@@ -18,14 +22,18 @@ _FALSE_ALARM = re.compile(
 )
 
 _secrets: set[str] = set()
+_labels = ContextVar[dict[str, str]]("labels", default={})  # noqa: B039 (the process's own)
 
 
-def configure() -> None:
+def configure(*, production: bool = False) -> None:
     """Log to standard error: our own lines from INFO up, and libraries' from WARNING up."""
-    _secrets.update(value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+    hide_environment()
+    wishes = re.findall(r"\w+", os.environ.get("NEVERMUTE_LOG", "").lower())
+    verbose, as_json = "debug" in wishes, "json" in wishes or (production and "text" not in wishes)
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
-    verbose = os.environ.get("NEVERMUTE_LOG", "").strip().lower() == "debug"
+    plain = _Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
+    handler.setFormatter(_JsonFormatter() if as_json else plain)
+    attach_labels()
     if not verbose:
         handler.addFilter(lambda record: not _is_false_alarm(record))
     logging.basicConfig(
@@ -36,13 +44,37 @@ def configure() -> None:
         logging.getLogger(name).setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
+def attach_labels() -> None:
+    """To each record as it is made, since a call's records are formatted by its worker."""
+
+    def make_record(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+        record = logging.LogRecord(*arguments, **keywords)
+        record.nevermute_labels = dict(_labels.get())
+        return record
+
+    logging.setLogRecordFactory(make_record)
+
+
+def label(**labels: str) -> None:
+    """For all that this process logs from now on."""
+    _labels.get().update(labels)
+
+
+def label_this_task(**labels: str) -> None:
+    _labels.set(labels)
+
+
+def hide_environment() -> None:
+    _secrets.update(value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+
+
 def hide(secret: str) -> None:
     """Keep a secret out of the log although its variable's name does not give it away."""
     _secrets.add(secret)
 
 
 def redact(text: str) -> str:
-    for secret in _secrets:
+    for secret in tuple(_secrets):
         if len(secret := secret.strip()) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return _URL_PASSWORD.sub("***", text)
@@ -59,3 +91,15 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record))
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": redact(super().format(record)),
+            **getattr(record, "nevermute_labels", {}),
+        }
+        return _CONTROL.sub(" ", json.dumps(line, ensure_ascii=False))

@@ -22,6 +22,10 @@ TOO_LONG: Phrase = {
 FILLER: Phrase = {"en": "One moment, please.", "zh": "请稍等。"}
 CHECK_IN: Phrase = {"en": "Are you still there?", "zh": "你还在吗？"}
 GOODBYE: Phrase = {"en": "I'll end the call here. Goodbye!", "zh": "那我先挂断了，再见！"}
+TIME_UP: Phrase = {
+    "en": "This call has reached its time limit. Goodbye!",
+    "zh": "本次通话已到时间上限，再见！",
+}
 BAD_PICTURE: Phrase = {
     "en": "Sorry, I couldn't open that picture. Please send a JPEG or PNG under five megabytes.",
     "zh": "抱歉，我打不开这张图片，请发送五兆以内的图片。",

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Self
@@ -13,32 +13,20 @@ from urllib.parse import urlsplit
 import aiohttp
 from google.protobuf.message import DecodeError
 from livekit import api
-from pydantic import BaseModel
 
-from model_layer.language import Language
 from model_layer.network import proxy_for
 
+from . import topics
 from .config.environment import setting
 from .errors import RefusedError, SetupError
+from .orders import Order
+from .ticket import Ticket
 
 AGENT_NAME = "nevermute"
-MODEL_TOPIC = "nevermute.model"  # says which model wrote the words that follow
-PICTURE_TOPIC = "images"  # a byte stream from the visitor, named as in LiveKit's own examples
-READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
 
 _TOKEN_LIFETIME = timedelta(minutes=2)  # to join; the server renews it during the call
 _API_TIMEOUT = aiohttp.ClientTimeout(total=5)
-_WORKER_WAIT_SECONDS = 6
-
-
-class Ticket(BaseModel):
-    """What the web server tells the agent that it dispatches."""
-
-    project: str
-    session: str
-    visitor: str
-    language: Language | None = None
-    """The browser's language, which stands until the visitor speaks."""
+_WORKER_WAIT_SECONDS = 6  # for a worker that has said yes to have a process ready
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,17 +66,42 @@ class LiveKit:
             await server.room.create_room(
                 api.CreateRoomRequest(name=room, empty_timeout=int(_TOKEN_LIFETIME.total_seconds()))
             )
-            await server.agent_dispatch.create_dispatch(
-                api.CreateAgentDispatchRequest(
-                    room=room, agent_name=AGENT_NAME, metadata=ticket.model_dump_json()
-                )
-            )
-            if not await _taken(server, room):
+            if not await _dispatch(server, room, ticket):
                 await server.room.delete_room(api.DeleteRoomRequest(room=room))
                 raise RefusedError("busy", "no worker is running or free; try again shortly")
         grants = api.VideoGrants(room_join=True, room=room, can_publish_sources=["microphone"])
         token = api.AccessToken(self.api_key, self.api_secret).with_identity(ticket.visitor)
         return room, token.with_grants(grants).with_ttl(_TOKEN_LIFETIME).to_jwt()
+
+    async def participants(self, room: str) -> list[api.ParticipantInfo]:
+        """None are in a room that has closed."""
+        async with self._api() as server:
+            return await _participants(server, room)
+
+    async def tell(self, room: str, agents: Sequence[str], order: Order) -> None:
+        packet = api.SendDataRequest(
+            room=room,
+            data=order.signed(self.api_secret, room),
+            topic=topics.ORDER,
+            destination_identities=agents,
+        )
+        async with self._api() as server:
+            await server.room.send_data(packet)
+
+    async def replace_agent(self, room: str, ticket: Ticket) -> bool:
+        """Clear the room of all but the visitor, and dispatch anew. False if no worker takes it."""
+        async with self._api() as server:
+            for other in await _participants(server, room):
+                if other.identity != ticket.visitor:
+                    with suppress(api.TwirpError):  # it has just left
+                        who = api.RoomParticipantIdentity(room=room, identity=other.identity)
+                        await server.room.remove_participant(who)
+            return await _dispatch(server, room, ticket)
+
+    async def close_room(self, room: str) -> None:
+        async with self._api() as server:
+            with suppress(api.TwirpError):  # it has closed already
+                await server.room.delete_room(api.DeleteRoomRequest(room=room))
 
     @asynccontextmanager
     async def _api(self) -> AsyncIterator[api.LiveKitAPI]:
@@ -124,14 +137,29 @@ def _has_address(url: str) -> bool:
         return False
 
 
-async def _taken(server: api.LiveKitAPI, room: str) -> bool:
+async def _participants(server: api.LiveKitAPI, room: str) -> list[api.ParticipantInfo]:
+    try:
+        found = await server.room.list_participants(api.ListParticipantsRequest(room=room))
+    except api.TwirpError as error:
+        if error.status != 404:
+            raise
+        return []
+    return list(found.participants)
+
+
+async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket) -> bool:
     """The server says nothing when it has no worker, so watch for the agent to appear."""
+    dispatches = server.agent_dispatch
+    dispatch = await dispatches.create_dispatch(
+        api.CreateAgentDispatchRequest(
+            room=room, agent_name=AGENT_NAME, metadata=ticket.model_dump_json()
+        )
+    )
     clock = asyncio.get_running_loop().time
     deadline = clock() + _WORKER_WAIT_SECONDS
     while clock() < deadline:
-        if (
-            await server.room.list_participants(api.ListParticipantsRequest(room=room))
-        ).participants:
+        if any(each.identity != ticket.visitor for each in await _participants(server, room)):
             return True
         await asyncio.sleep(0.05)
+    await dispatches.delete_dispatch(dispatch.id, room)  # or a late agent would make two
     return False

@@ -1,28 +1,37 @@
 """A typed turn, as `/say` and `nevermute say` take it."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from model_layer import AllModelsFailedError, Image, Message, Registry, Reply
-from model_layer.events import Event, Trace
+from model_layer.events import Event, Trace, TraceEvent
 from model_layer.failover.health import Health
+from model_layer.ledger import digest
 
+from . import logs
 from .config import Config, Project
 from .dialogue import Dialogue
 from .errors import RefusedError
 from .knowledge import Passage
 from .mind import Mind
 from .prompt import MAX_TEXT_CHARACTERS
-from .storage.conversations import Conversations, new_session
+from .storage.call_log import CallLog
+from .storage.conversations import new_session
+from .storage.store import LocalStore
+from .ticket import Ticket
+from .timeline import Timeline
+
+_STORING_SECONDS = 0.2  # so that a client which has its answer can find it in the records
 
 
-def checked_text(text: str) -> str:
+def checked_text(text: str, limit: int = MAX_TEXT_CHARACTERS) -> str:
     if not (text := text.strip()):
         raise RefusedError("empty_text", "the text is empty")
-    if len(text) > MAX_TEXT_CHARACTERS:
+    if len(text) > limit:
         raise RefusedError(
             "text_too_long",
-            f"the text has {len(text)} characters; the limit is {MAX_TEXT_CHARACTERS}",
+            f"the text has {len(text)} characters; the limit is {limit}",
         )
     return text.encode(errors="replace").decode()  # a terminal can pass bytes that are not text
 
@@ -30,25 +39,45 @@ def checked_text(text: str) -> str:
 class Turn:
     """Its question is kept only once it has been answered, or a tool has run for it."""
 
-    def __init__(self, mind: Mind, dialogue: Dialogue, question: Message) -> None:
+    def __init__(self, mind: Mind, dialogue: Dialogue, question: Message, log: CallLog) -> None:
         self.session = dialogue.session
         self.passages: list[Passage] = []
-        self._mind = mind
-        self._dialogue = dialogue
+        self._mind, self._dialogue, self._log = mind, dialogue, log
         self._unconfirmed = [question]
+        self._timeline = Timeline("text", mind.project.policy.primary)
+        self._timeline.facts.heard = question.text
 
     async def events(self, trace: Trace | None = None) -> AsyncGenerator[Event, None]:
+        def follow(event: TraceEvent) -> None:
+            self._timeline.trace(event)
+            if trace:
+                trace(event)
+
+        facts, said = self._timeline.facts, ""
+        logs.label_this_task(call=self._log.call, turn=facts.id)
         request, self.passages = await self._dialogue.request(self._unconfirmed, self._confirm)
         try:
-            async with aclosing(self._mind.gateway.stream(request, trace=trace)) as events:
+            async with aclosing(self._mind.gateway.stream(request, trace=follow)) as events:
                 async for event in events:
                     if isinstance(event, Reply):
-                        self._dialogue.add(await self._confirm(event.messages[-1]))
-                        await self._dialogue.stored()
-                    yield event
+                        reply = event
+                    else:
+                        said += event.text
+                        yield event
+            self._dialogue.add(await self._confirm(reply.messages[-1]))
         except AllModelsFailedError:
+            facts.failed = True
             await self._dialogue.stored()
             raise
+        except BaseException:
+            facts.interrupted = True
+            raise
+        finally:
+            facts.reply, facts.passages = said, [passage.source for passage in self.passages]
+            kept = self._log.keep(self._timeline.record())
+        await asyncio.wait([kept], timeout=_STORING_SECONDS)
+        await self._dialogue.stored()
+        yield reply
 
     async def _confirm(self, message: Message) -> Message:
         if self._unconfirmed:
@@ -57,20 +86,24 @@ class Turn:
 
 
 class TypedChat:
-    def __init__(self, config: Config, conversations: Conversations) -> None:
-        self._conversations = conversations
+    def __init__(self, config: Config, store: LocalStore) -> None:
+        self.config, self._store = config, store
         self._registry, health = Registry(config.endpoints), Health()
         self._minds = {p.id: Mind(p, self._registry, health) for p in config.projects.values()}
 
-    def wake(self) -> None:
+    async def wake(self) -> None:
         for mind in self._minds.values():
             mind.wake()
 
     async def resume(self, project: Project, session: str | None) -> tuple[str, list[Message]]:
         """The session and its history; a new one if `session` is not given."""
         if not session:
+            if await self._store.conversations.count() >= (most := self.config.max_sessions):
+                raise RefusedError(
+                    "too_many_sessions", f"the server holds its limit of {most} conversations"
+                )
             return new_session(), []
-        history = await self._conversations.history(project.id, session)
+        history = await self._store.history(project.id, session)
         if history is None:
             raise RefusedError(
                 "unknown_session", "this session is unknown or has expired; leave it out to begin"
@@ -83,8 +116,11 @@ class TypedChat:
         """Refuse bad input at once; the model is asked when the turn's events are read."""
         question = Message.user("" if images and not text.strip() else checked_text(text), *images)
         mind = self._minds[project.id]
-        dialogue = Dialogue(mind, self._conversations, *await self.resume(project, session))
-        return Turn(mind, dialogue, question)
+        session, history = await self.resume(project, session)
+        ticket = Ticket(project=project.id, session=session, visitor="")
+        call = f"say-{project.id}-{digest(session)}"  # which must not give the session away
+        log = CallLog(self._store, call, ticket, self.config.keeps_transcripts, "typed")
+        return Turn(mind, Dialogue(mind, self._store, session, history), question, log)
 
     async def aclose(self) -> None:
         for mind in self._minds.values():

@@ -4,27 +4,89 @@ import asyncio
 import functools
 import logging
 import math
+import pickle
 import signal
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from livekit.agents import AgentServer
+from livekit.agents import AgentServer, JobRequest
 
+from . import logs
 from .call import job
-from .config import Config
+from .config import Config, load_dotenv
+from .config.environment import count_setting
 from .errors import SetupError
 from .rooms import AGENT_NAME, LiveKit
+from .stack.edits import edits
+from .stack.local_host import Need
 
 log = logging.getLogger(__name__)
 
 _PROCESS_START_SECONDS = 60  # the default of 10 is too tight while local models load beside it
 _IMPORTED_LATE = "livekit.agents.llm.async_toolset"  # or a call stalls for it, and warns
+_FULL_LOAD = 0.5  # the server stops offering calls at 0.7, and prefers the least loaded worker
+_DRAIN_SECONDS = 3600
 
 
 async def serve(config: Config, livekit: LiveKit, *, production: bool, health_port: int) -> None:
     """Run until a signal. In production, the first SIGTERM lets the calls in progress finish."""
-    server = _server(livekit, production, health_port)
-    server.rtc_session(functools.partial(job.hold_call, config), agent_name=AGENT_NAME)
+    cap = count_setting("NEVERMUTE_MAX_CALLS") or math.inf
+    server = _server(livekit, production, health_port, cap)
     server.on("worker_registered", lambda *_: log.info("registered worker with %s", livekit.url))
+    joining: set[str] = set()
 
+    async def admit(request: JobRequest) -> None:
+        if len(joining | {running.job.id for running in server.active_jobs}) >= cap:
+            log.info("passing a call on: this worker holds its NEVERMUTE_MAX_CALLS of %d", cap)
+            await request.reject(terminate=False)
+            return
+        joining.add(request.id)
+        try:
+            await request.accept()
+        finally:
+            joining.remove(request.id)
+
+    with TemporaryDirectory() as folder:
+        (handout := _Handout(Path(folder, "config"))).offer(config)
+        hold_call = functools.partial(job.hold_call, handout.take)
+        server.rtc_session(hold_call, agent_name=AGENT_NAME, on_request=admit)
+        following = asyncio.create_task(handout.follow_edits(config))
+        try:
+            await _run(server, production)
+        finally:
+            following.cancel()
+
+
+@dataclass(frozen=True)
+class _Handout:
+    """Passes the last good config to job processes, which start before their call comes."""
+
+    path: Path
+
+    def offer(self, config: Config) -> None:
+        (draft := self.path.with_suffix(".new")).write_bytes(pickle.dumps(config))
+        draft.replace(self.path)
+
+    def take(self) -> Config:
+        with suppress(SetupError):
+            load_dotenv()
+        config: Config = pickle.loads(self.path.read_bytes())
+        logs.hide_environment()
+        for endpoint in config.endpoints.values():
+            logs.hide(endpoint.key)
+        return config
+
+    async def follow_edits(self, first: Config) -> None:
+        async for config in edits(first, Need(speech=True)):
+            try:
+                self.offer(config)
+            except OSError as error:
+                log.error("keeping the last good config: %s", error)
+
+
+async def _run(server: AgentServer, production: bool) -> None:
     signals = asyncio.Queue[signal.Signals]()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
@@ -43,7 +105,7 @@ async def serve(config: Config, livekit: LiveKit, *, production: bool, health_po
         raise SetupError(f"the worker stopped: {error}")
 
 
-def _server(livekit: LiveKit, production: bool, health_port: int) -> AgentServer:
+def _server(livekit: LiveKit, production: bool, health_port: int, cap: float) -> AgentServer:
     server = functools.partial(
         AgentServer,
         ws_url=livekit.url,
@@ -55,12 +117,16 @@ def _server(livekit: LiveKit, production: bool, health_port: int) -> AgentServer
         setup_fnc=job.prepare,
         preload_modules=[job.__name__, _IMPORTED_LATE],
         initialize_process_timeout=_PROCESS_START_SECONDS,
+        drain_timeout=_DRAIN_SECONDS,
     )
-    if production:
+    if production and cap == math.inf:
         return server()
-    # On one machine there is no other worker to send a visitor to, however busy the CPU is.
-    # The server has a threshold of its own, so the load that it is told of must stay low too.
-    return server(load_fnc=lambda: 0.0, load_threshold=math.inf, num_idle_processes=1)
+    # In development there is no other worker to send a visitor to, however busy the CPU is.
+    return server(
+        load_fnc=lambda worker: _FULL_LOAD * len(worker.active_jobs) / cap,
+        load_threshold=math.inf,
+        num_idle_processes=2 if production else 1,
+    )
 
 
 async def _first_of(*tasks: asyncio.Task[object]) -> None:

@@ -25,6 +25,7 @@ from model_layer import (
     ToolCall,
     Usage,
 )
+from model_layer.events import Trace
 from model_layer.messages import Reasoning
 
 from .history import FILTERED, LEDGER, to_messages
@@ -66,24 +67,30 @@ class GatewayLLM(llm.LLM[Any]):
         )
         return _Stream(self, request, chat_ctx, tools or [])
 
-    def respond(self, request: Request) -> llm.LLMStream:
+    def respond(self, request: Request, *, trace: Trace | None = None) -> llm.LLMStream:
         """For an `llm_node` that builds its own request."""
-        return _Stream(self, request, llm.ChatContext.empty(), [])
+        return _Stream(self, request, llm.ChatContext.empty(), [], trace)
 
 
 class _Stream(llm.LLMStream):
     _llm: GatewayLLM
 
     def __init__(
-        self, model: GatewayLLM, request: Request, chat_ctx: llm.ChatContext, tools: list[llm.Tool]
+        self,
+        model: GatewayLLM,
+        request: Request,
+        chat_ctx: llm.ChatContext,
+        tools: list[llm.Tool],
+        trace: Trace | None = None,
     ) -> None:
         super().__init__(model, chat_ctx=chat_ctx, tools=tools, conn_options=_ONCE)
-        self._request = request
+        self._request, self._trace = request, trace
 
     async def _run(self) -> None:
         chunk_id = utils.shortuuid()
         try:
-            async with aclosing(self._llm._gateway.stream(self._request)) as events:
+            events = self._llm._gateway.stream(self._request, trace=self._trace)
+            async with aclosing(events):
                 async for event in events:
                     self._event_ch.send_nowait(_to_chunk(chunk_id, event))
         except AllModelsFailedError as error:

@@ -1,6 +1,7 @@
 """Makes any model fail on purpose. The gateway cannot tell a drill from a real fault."""
 
 import asyncio
+import itertools
 import math
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -26,6 +27,8 @@ class Fault:
     kind: Kind
     status: int = 503
     seconds: float = 3.0
+    every: int = 1
+    """With 2, a model fails every other request, and so its own retry can take over."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -43,17 +46,41 @@ class Fault:
 
 
 class DrilledModel(Model):
-    def __init__(self, model: Model, fault: Fault) -> None:
+    """Its fault may be changed at any time. A new one strikes the streams under way too."""
+
+    def __init__(self, model: Model) -> None:
         for name in Model.__annotations__:
             setattr(self, name, getattr(model, name))
+        self.fault: Fault | None = None
         self._model = model
-        self._fault = fault
+        self._requests = itertools.count()
 
     def cost(self, usage: Usage) -> float | None:
         return self._model.cost(usage)
 
+    async def warm(self) -> None:
+        await self._model.warm()
+
     def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
-        return afflicted(self._fault, self._model.stream(request), chunks=4, weigh=_weight)
+        stream = self._model.stream(request)
+        if self.fault is None:
+            return self._watched(stream)
+        if next(self._requests) % self.fault.every:
+            return stream
+        return afflicted(self.fault, stream, chunks=4, weigh=_weight)
+
+    async def _watched(
+        self, stream: AsyncGenerator[ModelEvent, None]
+    ) -> AsyncGenerator[ModelEvent, None]:
+        async with aclosing(stream):
+            while self.fault is None:
+                if (event := await anext(stream, None)) is None:
+                    return
+                yield event
+            self._requests = itertools.count(1)
+            async with aclosing(afflicted(self.fault, stream, chunks=0, weigh=_weight)) as rest:
+                async for event in rest:
+                    yield event
 
 
 def _weight(event: ModelEvent) -> float:

@@ -37,8 +37,7 @@ class Gateway:
         primary, *fallback = resolved
         self.policy = replace(policy, primary=primary, fallback=tuple(fallback))
         self.health = health or Health()
-        self._real_models = resolved
-        self._models = dict(resolved)
+        self._models = resolved
         self._memory = Memory()
         self._errands = Errands(self.policy, self._models, self.health, self._memory)
 
@@ -88,10 +87,15 @@ class Gateway:
         return min((Budget.of(model, request).room for model in usable), default=0)
 
     def drill(self, spec: str, fault: Fault | None) -> None:
-        """Make one model of this gateway fail on purpose, or heal it with None."""
-        if (model := self._real_models.get(self._registry.resolve(spec).spec)) is None:
+        """Make one model of this gateway fail on purpose, or heal it with None.
+
+        Once a model has been drilled or healed, a new fault strikes its streams under way too.
+        """
+        if (model := self._models.get(self._registry.resolve(spec).spec)) is None:
             raise SpecError(f"{spec} is not in the chain ({', '.join(self._models)})")
-        self._models[model.spec] = DrilledModel(model, fault) if fault else model
+        if not isinstance(model, DrilledModel):
+            model = self._models[model.spec] = DrilledModel(model)
+        model.fault = fault
 
     async def warm(self) -> None:
         """Open each model's connection ahead of the first turn. It sends no billable request."""

@@ -34,6 +34,7 @@ class Answer:
     ) -> None:
         self.writers = deque[str | None]()
         """Each model as it begins to write, and None for an apology, until they are announced."""
+        self.has_failed = False
         self._ask, self._confirmed, self._dialogue = ask, confirmed, dialogue
         self._language = language
         self._inbox = asyncio.Queue[llm.ChatChunk | None]()
@@ -54,6 +55,7 @@ class Answer:
             await reading
         except APIError as error:
             log.error("apologising, since %s", error.message)
+            self.has_failed = True
             self.writers.append(None)
             for each in self._aside(phrases.APOLOGY[self._language]):
                 yield each

@@ -15,6 +15,7 @@ from ..dialogue import Dialogue
 from ..errors import RefusedError
 from ..pictures import MAX_PICTURE_BYTES, checked_picture, too_large
 from ..prompt import MAX_TEXT_CHARACTERS
+from .journal import Journal
 from .persona import Persona
 
 log = logging.getLogger(__name__)
@@ -25,10 +26,11 @@ _MOST_PICTURES = 4  # for one turn
 
 class Inbox:
     def __init__(
-        self, persona: Persona, dialogue: Dialogue, on_arrival: Callable[[], None]
+        self, persona: Persona, dialogue: Dialogue, journal: Journal, on_arrival: Callable[[], None]
     ) -> None:
         self._persona = persona
         self._dialogue = dialogue
+        self._journal = journal
         self._on_arrival = on_arrival
         self._uploads: set[asyncio.Task[None]] = set()
 
@@ -43,6 +45,7 @@ class Inbox:
         if len(text) > MAX_TEXT_CHARACTERS:
             self._persona.remark(phrases.TOO_LONG)
         else:
+            self._journal.note_typing()
             session.generate_reply(user_input=text)
 
     def receive_picture(self, reader: rtc.ByteStreamReader, _sender: str) -> None:

@@ -1,62 +1,95 @@
-"""One call, from dispatch to hang-up. It runs in a job process of its own."""
+"""Puts one call together."""
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack, aclosing, suppress
+from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing
 
-from livekit.agents import ConversationItemAddedEvent, JobContext, JobProcess, room_io, utils
+from livekit.agents import (
+    AgentSession,
+    AgentStateChangedEvent,
+    ConversationItemAddedEvent,
+    JobContext,
+    JobProcess,
+    room_io,
+    telemetry,
+)
 from livekit.plugins import silero
 
 from bridge import GatewayLLM
 from model_layer import Registry
 from model_layer.network import tls_context
 
+from .. import logs, topics, tracing
 from ..config import Config, Project
 from ..config.environment import setting
 from ..dialogue import Dialogue
+from ..errors import SetupError
 from ..mind import Mind
-from ..rooms import PICTURE_TOPIC, READY_ATTRIBUTE, Ticket, bypass_proxy_if_exempt
+from ..rooms import bypass_proxy_if_exempt
 from ..speech.phrasebook import Phrasebook
 from ..speech.services import Services
-from ..storage.conversations import Conversations
+from ..storage.call_log import CallLog
+from ..storage.remote import RemoteStore
+from ..storage.store import LocalStore, NoStore, Store
+from ..ticket import Ticket
 from ..turns.detector import TurnDetector
 from ..turns.floor import Floor
 from ..turns.silence import SilenceWatch
+from .announcer import Announcer
+from .avatar import start_avatar
+from .host import Host
 from .inbox import Inbox
+from .inspector import Inspector, refuse_drill
+from .journal import Journal
 from .persona import Persona
 from .session import SILENCE_SECONDS, is_replying, make_session
 
 log = logging.getLogger(__name__)
-
-_JOIN_SECONDS = 120
 
 
 def prepare(process: JobProcess) -> None:
     """Load what is slow before a visitor is waiting."""
     process.userdata["vad"] = silero.VAD.load(min_silence_duration=SILENCE_SECONDS)
     tls_context()
+    logs.attach_labels()
 
 
-async def hold_call(config: Config, job: JobContext) -> None:
-    ticket = Ticket.model_validate_json(job.job.metadata)
+async def hold_call(current_config: Callable[[], Config], job: JobContext) -> None:
+    config, ticket = current_config(), Ticket.model_validate_json(job.job.metadata)
+    logs.label(call=job.job.room.name)
     if (project := config.projects.get(ticket.project)) is None:
-        log.error("this worker's config has no project %s; restart it", ticket.project)
+        log.error("this worker's config has no project %s", ticket.project)
         await job.delete_room()
         return
     bypass_proxy_if_exempt(setting("LIVEKIT_URL"))
     await job.connect()
     resources = AsyncExitStack()
     job.add_shutdown_callback(lambda: resources.aclose())
+    if provider := tracing.start_exporting():
+        telemetry.set_tracer_provider(provider, allow_pii=config.keeps_transcripts)
+        resources.push_async_callback(asyncio.to_thread, provider.shutdown)
+    await _converse(job, config, project, ticket, resources)
+
+
+async def _converse(
+    job: JobContext, config: Config, project: Project, ticket: Ticket, resources: AsyncExitStack
+) -> None:
     own = resources.enter_async_context
-    conversations = await own(aclosing(Conversations()))
+    store = await own(aclosing(await asyncio.to_thread(_open_store)))
+    call_log = CallLog(store, job.room.name, ticket, config.keeps_transcripts)
+    journal = Journal(project.policy.primary, call_log.keep)
+    resources.callback(journal.close)
     mind = await own(aclosing(Mind(project, await own(aclosing(Registry(config.endpoints))))))
     services = await own(aclosing(Services(project, config.endpoints)))
     floor, phrasebook = Floor(), Phrasebook(project, services.voices)
+    announcer = Announcer(job.room, ticket.visitor)
     mind.wake()
 
-    history = await conversations.history(project.id, ticket.session) or []
-    dialogue = Dialogue(mind, conversations, ticket.session, history)
-    persona = Persona(project, job.room, dialogue, floor, ticket.language)
+    history = await store.history(project.id, ticket.session) or []
+    dialogue = Dialogue(mind, store, ticket.session, history)
+    persona = Persona(project, job.room, dialogue, floor, journal, ticket.language)
+    host = await own(aclosing(Host(job, project, persona, call_log)))
     session = make_session(
         project,
         persona,
@@ -64,65 +97,83 @@ async def hold_call(config: Config, job: JobContext) -> None:
         services=services,
         phrasebook=phrasebook,
         floor=floor,
+        journal=journal,
         turns=await own(aclosing(TurnDetector(floor))),
         activity=job.proc.userdata["vad"],
     )
     silence = SilenceWatch(
         lambda: is_replying(session) or floor.visitor_is_speaking, persona.remark
     )
-    inbox = Inbox(persona, dialogue, silence.note_visitor)
+    inbox = Inbox(persona, dialogue, journal, silence.note_visitor)
+    _follow(session, persona, journal, announcer, silence)
+    session.on("close", host.on_session_closed)
 
-    @session.on("conversation_item_added")
-    def remember(event: ConversationItemAddedEvent) -> None:
-        if event.item.type == "message":
-            persona.remember(event.item)
-            if event.item.role == "user":
-                silence.note_visitor()
+    offer = job.room.local_participant.register_rpc_method
+    offer(topics.GREET_METHOD, persona.greet_again)
+    offer(topics.DRILL_METHOD, refuse_drill)
+    if ticket.operator:
+        inspector = Inspector(
+            mind.gateway,
+            [spec for spec in project.policy.chain if not config.key_problem(spec)],
+            services,
+            announcer,
+            language=lambda: persona.language,
+            before_drilling=lambda: None,
+        )
+        journal.watchers.append(inspector.watch)
+        offer(topics.DRILL_METHOD, inspector.drill)
+        host.spawn(inspector.run())
+    job.room.register_byte_stream_handler(topics.PICTURE, inbox.receive_picture)
 
-    session.on("close", lambda _: job.shutdown("the call ended"))
-    job.room.register_byte_stream_handler(PICTURE_TOPIC, inbox.receive_picture)
+    # An avatar that leaves takes the voice with it, so make way for a new agent.
+    if project.face.plugin and not await start_avatar(
+        project.face, session, job.room, lambda: job.shutdown("the avatar left")
+    ):
+        announcer.send(topics.EVENT, type="no_avatar")
     await session.start(
         persona,
         room=job.room,
         room_options=room_io.RoomOptions(
             participant_identity=ticket.visitor,
             text_input=room_io.TextInputOptions(inbox.answer_typed),
-            delete_room_on_close=True,
         ),
         record=False,
         session_host=False,  # or any visitor could read the prompt and drive the session
     )
     # LiveKit would hold up a shutdown for as long as this function waits.
-    hosting = _host(job, project, persona, phrasebook, silence, ticket.visitor, greet=not history)
-    tasks = [asyncio.create_task(work) for work in (hosting, mind.gateway.warm())]
-    resources.push_async_callback(utils.aio.cancel_and_wait, *tasks)
+    host.spawn(host.welcome(announcer, phrasebook, silence))
+    host.spawn(mind.gateway.warm())
 
 
-@utils.log_exceptions(logger=log)
-async def _host(
-    job: JobContext,
-    project: Project,
+def _follow(
+    session: AgentSession[None],
     persona: Persona,
-    phrasebook: Phrasebook,
+    journal: Journal,
+    announcer: Announcer,
     silence: SilenceWatch,
-    visitor: str,
-    *,
-    greet: bool,
 ) -> None:
-    """Welcome the visitor, and end the call if they never come or fall silent."""
+    journal.watchers.append(announcer.watch_tools)
+
+    @session.on("conversation_item_added")
+    def on_item(event: ConversationItemAddedEvent) -> None:
+        if event.item.type == "message":
+            persona.remember(event.item)
+            if event.item.role == "user":
+                silence.note_visitor()
+            elif event.item.interrupted:
+                announcer.send(topics.EVENT, type="interrupted")
+
+    @session.on("agent_state_changed")
+    def on_state(event: AgentStateChangedEvent) -> None:
+        if event.new_state == "speaking":
+            journal.note_audible()
+
+
+def _open_store() -> Store:
+    if url := setting("NEVERMUTE_WEB_URL"):
+        return RemoteStore(url, setting("NEVERMUTE_OPERATOR_TOKEN"))
     try:
-        await asyncio.wait_for(job.wait_for_participant(identity=visitor), _JOIN_SECONDS)
-    except (TimeoutError, RuntimeError):  # the latter if the room closes first
-        job.shutdown("the visitor never came")
-        return
-    log.info("call began in %s", job.room.name)
-    if greet:
-        await persona.greet()
-    if job.room.isconnected():
-        await job.room.local_participant.set_attributes({READY_ATTRIBUTE: "true"})
-    await phrasebook.prepare(persona.language)
-    if project.check_in_after:
-        with suppress(RuntimeError):  # the session is closing already
-            await silence.until_abandoned(project.check_in_after)
-            log.info("ending the call in %s, since the visitor has gone silent", job.room.name)
-            persona.session.shutdown()
+        return LocalStore()
+    except SetupError as error:  # such as a full disk
+        log.error("going on without storing: %s", error)
+        return NoStore()

@@ -16,15 +16,15 @@ from bridge.history import to_messages
 from model_layer import Message, ToolCall
 from model_layer.language import Language, main_language
 
-from .. import phrases
+from .. import phrases, topics
 from ..config import Project
 from ..dialogue import Dialogue
 from ..knowledge import Passage
 from ..prompt import reply_language
-from ..rooms import MODEL_TOPIC
 from ..toolbox import RESERVED_NAMES
 from ..turns.floor import Floor
 from .answer import Answer, without_asides
+from .journal import Journal
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +36,12 @@ class Persona(Agent):
         room: rtc.Room,
         dialogue: Dialogue,
         floor: Floor,
+        journal: Journal,
         browser_language: Language | None,
     ) -> None:
         super().__init__(instructions="")  # they are the request builder's to give
         self._project, self._room, self._dialogue, self._floor = project, room, dialogue, floor
+        self._journal = journal
         # LiveKit may ask for a reply before it is sure that the visitor has finished.
         self._confirmations = defaultdict[str, asyncio.Event](asyncio.Event)
         self._answer: Answer | None = None
@@ -51,10 +53,25 @@ class Persona(Agent):
             or "en"
         )
 
-    async def greet(self) -> None:
-        greeting = self._project.greeting
-        if greeting := phrases.GREETING[self.language] if greeting is None else greeting:
+    async def open(self, *, is_taking_over: bool) -> None:
+        """Greet a new visitor, or answer the question that a dead agent left."""
+        history = self._dialogue.history
+        if not history and not is_taking_over and (greeting := self._greeting):
             await self.session.say(greeting)
+        elif is_taking_over and history and history[-1].role != "assistant":
+            await self.session.generate_reply()
+
+    def greet_again(self, _: rtc.RpcInvocationData) -> str:
+        """For a visitor whose browser played nothing until they allowed it."""
+        if self._greeting and all(message.role != "user" for message in self._dialogue.history):
+            self.session.interrupt(force=True)
+            self.session.say(self._greeting, add_to_chat_ctx=False)
+        return ""
+
+    @property
+    def _greeting(self) -> str:
+        greeting = self._project.greeting
+        return phrases.GREETING[self.language] if greeting is None else greeting
 
     def remark(self, phrase: phrases.Phrase) -> SpeechHandle:
         """Kept out of the history, since a model that finds apologies there learns to give them."""
@@ -64,7 +81,9 @@ class Persona(Agent):
         """For a turn that is confirmed, or a reply as far as it was heard."""
         if item.role == "user":
             self._confirmations[item.id].set()
+            self._journal.note_question(item.text_content or "")
         elif item.role == "assistant":
+            self._journal.note_reply(item.text_content or "", interrupted=item.interrupted)
             item.content = [without_asides(item)]
             if self._passages:
                 log.info("answered from %s", "; ".join(each.source for each in self._passages))
@@ -76,9 +95,12 @@ class Persona(Agent):
     async def llm_node(
         self, chat_ctx: llm.ChatContext, tools: list[llm.Tool], model_settings: ModelSettings
     ) -> AsyncIterator[llm.ChatChunk | str | FlushSentinel]:
-        question = next(item for item in reversed(chat_ctx.messages()) if item.role == "user")
-        confirmed = self._confirmations[question.id]
-        unconfirmed = () if confirmed.is_set() else to_messages([question])
+        questions = [item for item in chat_ctx.messages() if item.role == "user"][-1:]
+        confirmed = self._confirmations[questions[0].id if questions else ""]
+        if not questions:  # it was put to the agent before this one
+            confirmed.set()
+        unconfirmed = () if confirmed.is_set() else to_messages(questions)
+        timeline = self._journal.latest
         history = [*self._dialogue.history, *unconfirmed]
         self.language = reply_language(self._project, history) or self.language
 
@@ -93,11 +115,13 @@ class Persona(Agent):
             pending = () if confirmed.is_set() else unconfirmed
             request, self._passages = await self._dialogue.request(pending, gate)
             assert isinstance(self.session.llm, GatewayLLM)
-            return self.session.llm.respond(request)
+            timeline.facts.passages = [passage.source for passage in self._passages]
+            return self.session.llm.respond(request, trace=timeline.trace)
 
         self._answer = answer = Answer(ask, confirmed, self._dialogue, self.language)
         async with aclosing(answer.chunks()) as chunks:
             async for chunk in chunks:
+                timeline.facts.failed = answer.has_failed
                 yield chunk
 
     async def transcription_node(
@@ -109,5 +133,5 @@ class Persona(Agent):
                 model = self._answer.writers.popleft()
                 fallback = model not in (None, self._project.policy.primary)
                 label = json.dumps({"model": model, "fallback": fallback})
-                await self._room.local_participant.send_text(label, topic=MODEL_TOPIC)
+                await self._room.local_participant.send_text(label, topic=topics.MODEL)
             yield piece

@@ -14,6 +14,7 @@ from ..speech.services import Services
 from ..speech.voice import Voice
 from ..turns.detector import TurnDetector
 from ..turns.floor import PATIENCE_SECONDS, Floor
+from .journal import Journal
 from .persona import Persona
 
 SILENCE_SECONDS = 0.3  # ends an utterance; the turn detector then decides if the turn is over
@@ -32,6 +33,7 @@ def make_session(
     services: Services,
     phrasebook: Phrasebook,
     floor: Floor,
+    journal: Journal,
     turns: TurnDetector,
     activity: vad.VAD,
 ) -> AgentSession[None]:
@@ -43,6 +45,7 @@ def make_session(
             activity=activity,
             turns=turns,
             floor=floor,
+            on_utterance=journal.note_utterance,
             on_unheard=lambda: _ask_again(session, persona),
         ),
         llm=model,
@@ -74,6 +77,8 @@ def make_session(
     def on_state(event: AgentStateChangedEvent) -> None:
         floor.note_audible(event.new_state == "speaking")
 
+    services.recognisers.report = journal.note_recognition
+    services.voices.report = journal.note_synthesis
     floor.on_echo = on_echo
     floor.agent_is_replying = lambda: is_replying(session)
     return session

@@ -14,7 +14,7 @@ from ..config import Config, Project, load_config
 from ..errors import SetupError
 from ..stack.local_host import Need
 from ..stack.startup import checked_config, running_config
-from ..storage.conversations import Conversations
+from ..storage.store import LocalStore
 from ..typed_chat import TypedChat, checked_text
 from .printing import Tracer, show
 
@@ -65,8 +65,8 @@ async def _say(
     config: Config, project: Project, text: str, session: str | None, trace: bool
 ) -> None:
     async with (
-        aclosing(Conversations()) as conversations,
-        aclosing(TypedChat(config, conversations)) as chat,
+        aclosing(LocalStore()) as store,
+        aclosing(TypedChat(config, store)) as chat,
     ):
         tracer = Tracer() if trace else None
         turn = await chat.say(project, text, session)

@@ -10,10 +10,10 @@ import typer
 
 from model_layer.vendors import BUILT_IN
 
-from .. import local
+from .. import local, logs
 from ..config import defaults, load_config
 from ..config.chains import NO_LOCAL_EXTRA
-from ..config.environment import setting
+from ..config.environment import count_setting, setting
 from ..errors import SetupError
 from ..stack.local_host import Need, fetch_leaders, local_host
 from ..stack.startup import checked_config, running_config
@@ -92,6 +92,8 @@ def _work(*, production: bool, health_port: int) -> None:
     from ..rooms import LiveKit
     from ..stack.ports import listen
 
+    logs.configure(production=production)
+    count_setting("NEVERMUTE_MAX_CALLS")
     need = Need(speech=True)
     config = checked_config(need)
     listen(health_port).close()

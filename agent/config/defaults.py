@@ -6,6 +6,7 @@ from .environment import setting
 
 NAME = "Nevermute"
 CHECK_IN_SECONDS = 30.0
+CALL_SECONDS = 3600.0
 LOCAL_CHAT = "local:qwen2.5-1.5b"
 RECOGNISER = "local:whisper-base"
 ENGLISH_VOICE = "local:piper"  # several times quicker than the bilingual one

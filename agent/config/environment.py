@@ -5,7 +5,9 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
+from .. import logs
 from ..errors import SetupError
+from .values import is_off
 
 
 def load_dotenv(path: Path = Path(".env")) -> None:
@@ -29,7 +31,24 @@ def load_dotenv(path: Path = Path(".env")) -> None:
     for name, value in values.items():
         if not setting(name):
             os.environ[name] = value
+    logs.hide_environment()
 
 
 def setting(name: str) -> str:
     return os.environ.get(name, "").strip()
+
+
+def count_setting(name: str) -> int | None:
+    """None if it is unset, or `off`."""
+    if is_off(value := setting(name)):
+        return None
+    if not (value.isascii() and value.isdigit() and 0 < int(value[:10]) < 10**9):
+        raise SetupError(f"{name} must be a whole number above 0, or off, not {value!r}")
+    return int(value)
+
+
+def secret_variable(written: str) -> str:
+    """The name under which a secret is set, whose value is kept out of the log from now on."""
+    name = written if setting(written) else written.upper()  # as `.env` sets it
+    logs.hide(setting(name))
+    return name

@@ -1,5 +1,6 @@
 """Reads the config file, and says in one line what is wrong with it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,12 @@ class _Loader(yaml.SafeLoader):
 
 def config_path() -> Path:
     return Path(setting("NEVERMUTE_CONFIG") or "nevermute.yaml").expanduser()
+
+
+def written() -> bytes:
+    with suppress(OSError):
+        return config_path().read_bytes()
+    return b""
 
 
 def read_file(path: Path) -> FileSection:

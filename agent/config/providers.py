@@ -6,9 +6,9 @@ from model_layer import Dialect, Endpoint, Price, Profile, SpecError
 from model_layer.registry import installed, load_installed
 from model_layer.vendors import BUILT_IN
 
-from .. import local, logs
+from .. import local
 from ..errors import SetupError
-from .environment import setting
+from .environment import secret_variable, setting
 from .schema import ProfileSection, ProviderSection
 
 LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # how a process tells its children where its local host is
@@ -42,9 +42,7 @@ def settle(name: str, section: ProviderSection, known: Endpoint | None) -> Endpo
         models={**base.models, **{key: _profile(each) for key, each in section.models.items()}},
     )
     if endpoint.api_key_env:
-        if not setting(endpoint.api_key_env):
-            endpoint = replace(endpoint, api_key_env=endpoint.api_key_env.upper())  # as in `.env`
-        logs.hide(endpoint.key)
+        return replace(endpoint, api_key_env=secret_variable(endpoint.api_key_env))
     return endpoint
 
 

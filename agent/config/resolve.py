@@ -13,11 +13,12 @@ from ..errors import SetupError
 from ..toolbox import McpServer
 from . import defaults, providers
 from .chains import NO_LOCAL_EXTRA, Chains
-from .environment import setting
-from .file import config_path, read_file
-from .imports import config_folder, load_tool
+from .environment import secret_variable, setting
+from .file import config_path, read_file, written
+from .imports import config_folder, imported, load_tool
 from .schema import (
     SETTINGS,
+    FaceSection,
     McpSection,
     ModelSection,
     ProjectSection,
@@ -25,15 +26,16 @@ from .schema import (
     Section,
     VoiceSection,
 )
-from .settled import Config, Project, PythonTool, SpeechModel
+from .settled import Config, Face, Project, PythonTool, SpeechModel
+from .values import origin_of
 
 
 def load_config() -> Config:
-    file = read_file(config_path())
+    source, file = written(), read_file(config_path())
     endpoints = providers.built_in()
-    for written, section in file.providers.items():
-        with _blame(f"providers.{written}"):
-            name = written.lower()
+    for key, section in file.providers.items():
+        with _blame(f"providers.{key}"):
+            name = key.lower()
             endpoints[name] = providers.settle(name, section, endpoints.get(name))
     external = any(name.lower() == "local" and p.base_url for name, p in file.providers.items())
     chains = Chains(endpoints, file.aliases, hosts_local_models=not external)
@@ -42,11 +44,15 @@ def load_config() -> Config:
         for project_id, section in (file.projects or {"1": ProjectSection()}).items()
     }
     return Config(
+        source=source,
         endpoints=endpoints,
         projects=projects,
         hosts_local_models=not external,
         replaced=chains.replaced,
         lacks_local_extra=chains.lacks_local_extra,
+        retention=file.records.retention,
+        keeps_transcripts=file.records.transcripts,
+        max_sessions=file.max_sessions,
     )
 
 
@@ -87,6 +93,8 @@ def _project(
     with _blame(path("model.max-output-tokens", own.model.max_output_tokens is not None)):
         if model.context_window and (model.max_output_tokens or 0) >= model.context_window:
             raise SpecError("it leaves no room for a prompt in context-window")
+    with _blame(path("face", "face" in own.model_fields_set)):
+        face = _face(section.face)
     return Project(
         id=project_id,
         name=section.name or defaults.NAME,
@@ -107,6 +115,12 @@ def _project(
         else section.check_in_after,
         stt=tuple(stt),
         tts=tuple(tts),
+        max_call_length=defaults.CALL_SECONDS
+        if section.max_call_length is None
+        else section.max_call_length,
+        face=face,
+        allowed_origins=section.allowed_origins or (),
+        access_key_env=section.access_key_env and secret_variable(section.access_key_env),
     )
 
 
@@ -124,6 +138,20 @@ def _voices(section: ProjectSection, chains: Chains) -> list[SpeechModel]:
     if voices and section.language != "en" and all(link.language == "en" for link in voices):
         voices += chains.speech(VoiceSection(model=defaults.BILINGUAL_VOICE), "tts")
     return voices
+
+
+def _face(section: FaceSection) -> Face:
+    glb: Path | str | None = section.glb
+    if section.glb and "://" in section.glb:
+        try:
+            origin_of(section.glb)
+        except ValueError:
+            raise SpecError("expected a file's path, or an http:// or https:// URL") from None
+    elif section.glb:  # the page says if it is missing, and shows the portrait
+        glb = config_folder() / Path(section.glb).expanduser()
+    if section.plugin:
+        imported(section.plugin)
+    return Face(section.look, glb, section.plugin, section.options)
 
 
 def _mcp_server(section: McpSection) -> McpServer:

@@ -18,12 +18,14 @@ from pydantic_core import PydanticCustomError
 from model_layer.language import Language
 from model_layer.request import TOOL_CHOICES, Effort, Settings
 
-from .settled import AudioFormat, Script
+from .settled import AudioFormat, Look, Script
 from .values import (
     BaseUrl,
     HttpUrl,
     Name,
+    Origin,
     Seconds,
+    SecondsOrOff,
     VariableName,
     as_json,
     command_line,
@@ -31,7 +33,6 @@ from .values import (
     is_off,
     one_or_many,
     seconds,
-    seconds_or_off,
     without_region,
 )
 
@@ -185,6 +186,19 @@ class McpSection(Section):
         return self
 
 
+class FaceSection(Section):
+    look: Annotated[Look, BeforeValidator(fold)] = "mei"
+    glb: str | None = None
+    plugin: str | None = None
+    options: Annotated[dict[str, Any], AfterValidator(as_json)] = Field(default_factory=dict)
+
+    @classmethod
+    def _expand(cls, written: Any) -> Any:
+        if not isinstance(written, str):
+            return written
+        return {"look" if written.strip().isalpha() else "glb": written}
+
+
 class ProjectSection(Section):
     name: str | None = None
     instructions: str | None = None
@@ -195,10 +209,14 @@ class ProjectSection(Section):
     tts: Annotated[tuple[VoiceSection, ...], BeforeValidator(one_or_many)] | None = None
     script: Annotated[Script, BeforeValidator(fold)] | None = None
     vocabulary: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] | None = None
-    check_in_after: Annotated[float, BeforeValidator(seconds_or_off)] | None = None
+    check_in_after: SecondsOrOff | None = None
+    max_call_length: SecondsOrOff | None = None
     tools: Annotated[tuple[ToolSection, ...], BeforeValidator(one_or_many)] | None = None
     mcp: Annotated[tuple[McpSection, ...], BeforeValidator(one_or_many)] | None = None
     knowledge: str | None = None
+    face: FaceSection = FaceSection()
+    allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(one_or_many)] | None = None
+    access_key_env: VariableName | None = None
 
     @classmethod
     def _expand(cls, written: Any) -> Any:
@@ -222,8 +240,15 @@ class ProjectSection(Section):
         return "" if is_off(value) else value
 
 
+class RecordsSection(Section):
+    retention: SecondsOrOff = 30 * 86_400
+    transcripts: Annotated[bool, BeforeValidator(fold)] = True
+
+
 class FileSection(Section):
     providers: dict[Name, ProviderSection] = Field(default_factory=dict)
     aliases: dict[Name, str] = Field(default_factory=dict)
     digitalhuman: ProjectSection = ProjectSection()
     projects: dict[Name, ProjectSection] = Field(default_factory=dict)
+    records: RecordsSection = RecordsSection()
+    max_sessions: int = Field(100_000, ge=1)

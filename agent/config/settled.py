@@ -12,6 +12,7 @@ from ..errors import SetupError
 from ..toolbox import McpServer
 
 AudioFormat = Literal["pcm", "wav", "mp3", "flac", "opus", "aac"]
+Look = Literal["mei", "leo", "amara"]
 Script = Literal["simplified", "traditional"]
 
 
@@ -45,6 +46,17 @@ class SpeechModel:
         return f"{self.provider}:{self.name}"
 
 
+@dataclass(frozen=True, slots=True)
+class Face:
+    look: Look
+    """The portrait, which also stands in for the other two."""
+    glb: Path | str | None
+    """A 3D avatar's file or URL."""
+    plugin: str | None
+    """The import path of a LiveKit avatar plugin."""
+    options: Mapping[str, Any]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Project:
     id: str
@@ -65,10 +77,18 @@ class Project:
     """Seconds of silence, or 0 for never."""
     stt: tuple[SpeechModel, ...]
     tts: tuple[SpeechModel, ...]
+    max_call_length: float
+    """Seconds, or 0 for no limit."""
+    face: Face
+    allowed_origins: tuple[str, ...]
+    access_key_env: str | None
+    """None for a public project."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Config:
+    source: bytes = field(repr=False)
+    """The file as it was read, to tell when it has been edited."""
     endpoints: Mapping[str, Endpoint]
     projects: Mapping[str, Project]
     hosts_local_models: bool
@@ -77,6 +97,10 @@ class Config:
     """Local models that could not be downloaded, each with the one that stands in for it."""
     lacks_local_extra: bool
     """True if local models were left out of a chain because they are not installed."""
+    retention: float
+    """Seconds for which records are kept, or 0 for ever."""
+    keeps_transcripts: bool
+    max_sessions: int
 
     def key_problem(self, spec: str) -> str | None:
         """A provider that a package installs as code has no endpoint, and minds its own key."""

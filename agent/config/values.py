@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator
 
-_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|s|m|h)")
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|s|m|h|d)")
 _JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_PLAIN_HOST = re.compile(r"([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?")
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def fold(value: Any) -> Any:
@@ -64,6 +65,19 @@ def _http_url(value: str) -> str:
     return value
 
 
+def _origin(value: str) -> str:
+    """As a browser writes it in `Origin`."""
+    parts = urlsplit(_http_url(value.lower()))
+    if parts.path.strip("/") or parts.query or not _PLAIN_HOST.fullmatch(parts.netloc):
+        raise ValueError("expected an origin such as https://shop.example, with no path or *")
+    usual_port = ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
+
+
+def origin_of(url: str) -> str:
+    return _origin(urlsplit(url)._replace(path="", query="", fragment="").geturl())
+
+
 def _variable_name(value: str) -> str:
     if not (value.isascii() and value.isidentifier()):
         raise ValueError("expected the name of an environment variable; the key goes in .env")
@@ -79,5 +93,7 @@ def _url_segment(value: str) -> str:
 Seconds = Annotated[float, BeforeValidator(seconds)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 BaseUrl = Annotated[HttpUrl, AfterValidator(lambda url: url.rstrip("/"))]
+Origin = Annotated[str, AfterValidator(_origin)]
+SecondsOrOff = Annotated[float, BeforeValidator(seconds_or_off)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, AfterValidator(_url_segment)]

@@ -41,6 +41,7 @@ class Ears(stt.STT[Any]):
         activity: vad.VAD,
         turns: TurnDetector,
         floor: Floor,
+        on_utterance: Callable[[float, bool], None],
         on_unheard: Callable[[], object],
     ) -> None:
         capabilities = stt.STTCapabilities(
@@ -49,7 +50,7 @@ class Ears(stt.STT[Any]):
         super().__init__(capabilities=capabilities)
         self.project, self.chain = project, chain
         self.activity, self.turns, self.floor = activity, turns, floor
-        self.on_unheard = on_unheard
+        self.on_utterance, self.on_unheard = on_utterance, on_unheard
 
     def stream(
         self, *, conn_options: APIConnectOptions = DEFAULT_API_CONNECT_OPTIONS, **_: Any
@@ -118,6 +119,7 @@ class _Listening(stt.RecognizeStream):
                 heard = await recognition.transcript()
             text = tidied(heard or "", ears.project)
             is_for_agent = bool(text) and ears.floor.is_for_agent(text, overlap)
+            ears.on_utterance(time.time() - ended_at, is_for_agent)
             if is_for_agent:
                 language = LanguageCode(main_language(text) or "en")
                 self._event_ch.send_nowait(

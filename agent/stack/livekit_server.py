@@ -1,6 +1,7 @@
 """A LiveKit server of our own, for this machine only."""
 
 import json
+import os
 import secrets
 import socket
 from collections.abc import Iterator
@@ -12,13 +13,16 @@ from ..rooms import LiveKit
 from .children import Child
 from .ports import LOOPBACK, free_port
 
+MEDIA_PORTS = "NEVERMUTE_MEDIA_PORTS"  # for the page to name when they are blocked
+
 _USUAL_PORT = 7880
 _USUAL_MEDIA_PORT = 7882
 
 
 @contextmanager
 def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
-    port = free_port(_USUAL_PORT)
+    port, media_port = free_port(_USUAL_PORT), free_port(_USUAL_MEDIA_PORT, socket.SOCK_DGRAM)
+    os.environ[MEDIA_PORTS] = f"UDP {media_port}"
     key = f"API{secrets.token_hex(6)}"  # not a word, since the log hides whatever equals a key
     livekit = LiveKit(f"ws://{LOOPBACK}:{port}", key, secrets.token_hex(32))
     settings = {
@@ -27,7 +31,7 @@ def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
         "keys": {livekit.api_key: livekit.api_secret},
         "logging": {"level": "warn"},
         "rtc": {
-            "udp_port": free_port(_USUAL_MEDIA_PORT, socket.SOCK_DGRAM),
+            "udp_port": media_port,
             "tcp_port": 0,  # it would listen on every interface
             "use_external_ip": False,
             "enable_loopback_candidate": True,

@@ -1,0 +1,38 @@
+"""A LiveKit avatar plugin, which takes the agent's audio and publishes it with a video."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from livekit import rtc
+from livekit.agents import AgentSession
+
+from ..config.imports import imported
+from ..config.settled import Face
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 15
+
+
+async def start_avatar(
+    face: Face, session: AgentSession[None], room: rtc.Room, on_loss: Callable[[], None]
+) -> bool:
+    """Before the session starts. If it fails, the agent speaks for itself."""
+    assert face.plugin
+    try:
+        async with asyncio.timeout(_START_SECONDS):
+            avatar = imported(face.plugin)(**face.options)
+            await avatar.start(session, room=room)
+            await avatar.wait_for_join()
+    except Exception as error:  # a plugin checks its own key and options
+        log.error("showing the portrait, since the avatar plugin failed: %r", error)
+        session.output.audio = None
+        return False
+
+    @room.on("participant_disconnected")
+    def notice(participant: rtc.RemoteParticipant) -> None:
+        if participant.identity == avatar.avatar_identity:
+            on_loss()
+
+    return True

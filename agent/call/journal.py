@@ -1,0 +1,90 @@
+"""Sorts what happens in a call into turns, which overlap whenever the visitor cuts in."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from model_layer.failover import now
+from model_layer.failover.run import Run
+
+from .. import logs
+from ..storage.shapes import Step, TurnRecord
+from ..timeline import Timeline, step_of_run
+
+
+class Journal:
+    def __init__(self, primary: str, keep: Callable[[TurnRecord], object]) -> None:
+        self.watchers: list[Callable[[Timeline], None]] = []
+        """Told of every change to a turn."""
+        self._primary, self._keep = primary, keep
+        self._asking: Timeline | None = None
+        self._answering: Timeline | None = None
+        self._over: list[Timeline] = []  # but for a tool that still runs
+        self._recognitions: list[Step] = []
+
+    @property
+    def latest(self) -> Timeline:
+        """A reply with no question before it, as after a takeover, gets a turn of its own."""
+        if self._asking:
+            return self._asking
+        self._answering = self._answering or self._begin("agent")
+        return self._answering
+
+    def note_recognition(self, run: Run) -> None:
+        self._recognitions.append(step_of_run("stt", run))
+
+    def note_utterance(self, seconds_ago: float, is_for_agent: bool) -> None:
+        steps, self._recognitions = self._recognitions, []
+        if is_for_agent:
+            turn = self._asking = self._asking or self._begin("speech")
+            turn.origin, turn.asked_at = now() - seconds_ago, now()
+            turn.add(*steps)
+
+    def note_typing(self) -> None:
+        self._asking = self._begin("text")
+
+    def note_question(self, text: str) -> None:
+        """The visitor is judged to have finished."""
+        self._end(interrupted=True)
+        turn = self._answering = self._asking or self._begin("text")
+        self._asking = None
+        turn.facts.heard, turn.facts.confirmed = text, now() - turn.origin
+        turn.add()
+
+    def note_synthesis(self, run: Run) -> None:
+        is_early = self._asking and run.started >= self._asking.asked_at
+        if turn := self._asking if is_early else self._answering:
+            turn.add(step_of_run("tts", run))
+
+    def note_audible(self) -> None:
+        if (turn := self._answering) and turn.audible_at is None:
+            turn.audible_at = now()
+            turn.add()
+
+    def note_reply(self, text: str, *, interrupted: bool) -> None:
+        """As far as it was heard. With no question before it, it is a greeting or an order."""
+        self._answering = self._answering or self._begin("agent")
+        self._answering.facts.reply = text
+        self._end(interrupted=interrupted)
+
+    def close(self) -> None:
+        self._end(interrupted=True)
+        while self._over:
+            self._keep(self._over.pop().record())
+
+    def _begin(self, source: Literal["speech", "text", "agent"]) -> Timeline:
+        turn = Timeline(source, self._primary, self._changed)
+        logs.label(turn=turn.facts.id)
+        return turn
+
+    def _end(self, *, interrupted: bool) -> None:
+        if turn := self._answering:
+            self._answering, turn.facts.interrupted = None, interrupted
+            self._over.append(turn)
+            turn.add()
+
+    def _changed(self, turn: Timeline) -> None:
+        for watch in self.watchers:
+            watch(turn)
+        if turn in self._over and not turn.is_running_tools:
+            self._over.remove(turn)
+            self._keep(turn.record())

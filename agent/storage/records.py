@@ -1,0 +1,106 @@
+"""Calls, their turns, and each turn's attempts and tool runs."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from sqlite3 import Connection
+from typing import Any
+
+from ..ticket import Ticket
+from .database import Database
+from .shapes import Entry
+
+_MIGRATIONS = [
+    """
+    CREATE TABLE calls (
+        id TEXT PRIMARY KEY, project TEXT NOT NULL, kind TEXT NOT NULL, ticket TEXT NOT NULL,
+        began REAL NOT NULL, seen REAL NOT NULL, ending TEXT);
+    CREATE INDEX calls_by_age ON calls (began);
+    CREATE INDEX live_calls ON calls (seen) WHERE kind = 'room' AND ending IS NULL;
+    CREATE TABLE turns (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
+        call TEXT NOT NULL REFERENCES calls ON DELETE CASCADE,
+        at REAL NOT NULL, source TEXT NOT NULL, heard TEXT, reply TEXT, interrupted INTEGER,
+        model TEXT, fallback INTEGER, failed INTEGER, confirmed REAL, first_audio REAL,
+        passages TEXT NOT NULL);
+    CREATE INDEX turns_by_call ON turns (call);
+    CREATE INDEX turns_by_age ON turns (at);
+    CREATE TABLE steps (
+        turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+        stage TEXT NOT NULL, name TEXT NOT NULL, outcome TEXT NOT NULL, why TEXT, error TEXT,
+        started REAL, first REAL, duration REAL, wasted INTEGER,
+        input_tokens INTEGER, output_tokens INTEGER, cost REAL, detail TEXT);
+    CREATE INDEX steps_by_turn ON steps (turn)
+    """
+]
+LIVE = "kind = 'room' AND ending IS NULL"
+
+
+@dataclass(frozen=True, slots=True)
+class LiveCall:
+    room: str
+    ticket: Ticket
+    began: float
+
+
+class Records:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self.clock = clock
+        self.database = Database("records.sqlite", _MIGRATIONS)
+
+    def note(self, entry: Entry) -> asyncio.Future[None]:
+        """Stamped with this machine's time, since a worker's clock may differ."""
+        return self.database.run(_note, entry, self.clock())
+
+    async def silent_calls(self, seconds: float) -> list[LiveCall]:
+        """Those that have not ended, and whose heartbeat is overdue."""
+        query = f"SELECT id, ticket, began FROM calls WHERE {LIVE} AND seen < ?"
+        rows = await self.database.run(select, query, self.clock() - seconds)
+        return [
+            LiveCall(row["id"], Ticket.model_validate_json(row["ticket"]), row["began"])
+            for row in rows
+        ]
+
+    async def ticket_of(self, call: str) -> Ticket | None:
+        rows = await self.database.run(select, "SELECT ticket FROM calls WHERE id = ?", call)
+        return Ticket.model_validate_json(rows[0]["ticket"]) if rows else None
+
+    async def delete(self, call: str) -> None:
+        await self.database.run(select, "DELETE FROM calls WHERE id = ?", call)
+        await self.database.scrub()
+
+    async def expire(self, seconds: float) -> None:
+        oldest = self.clock() - seconds
+        await self.database.run(select, "DELETE FROM calls WHERE seen < ?", oldest)
+        await self.database.run(select, "DELETE FROM turns WHERE at < ?", oldest)
+
+    async def aclose(self) -> None:
+        await self.database.aclose()
+
+
+def select(sql: Connection, query: str, *values: object) -> list[dict[str, Any]]:
+    cursor = sql.execute(query, values)
+    names = [column[0] for column in cursor.description or ()]
+    return [dict(zip(names, row, strict=True)) for row in cursor]
+
+
+def _note(sql: Connection, entry: Entry, now: float) -> None:
+    ticket = entry.ticket
+    sql.execute(
+        "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
+        " SET seen = excluded.seen, ending = coalesce(ending, excluded.ending)",
+        (entry.call, ticket.project, entry.kind, ticket.model_dump_json(), now, now, entry.ending),
+    )
+    if (turn := entry.turn) and not select(sql, "SELECT 1 FROM turns WHERE id = ?", turn.id):
+        row = turn.model_dump(exclude={"steps"})
+        row |= {"call": entry.call, "passages": json.dumps(turn.passages, ensure_ascii=False)}
+        number = _insert(sql, "turns", row)
+        for step in turn.steps:
+            _insert(sql, "steps", {"turn": number} | step.model_dump())
+
+
+def _insert(sql: Connection, table: str, row: dict[str, Any]) -> int | None:
+    marks = ", ".join(f":{name}" for name in row)
+    return sql.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", row).lastrowid

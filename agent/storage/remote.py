@@ -1,0 +1,106 @@
+"""The web server's store, for a worker on another machine."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+import httpx
+from pydantic import BaseModel, TypeAdapter
+
+from model_layer import Message
+from model_layer.network import client_for
+
+from .shapes import Entry
+from .store import Store
+
+log = logging.getLogger(__name__)
+
+_TRIES, _PAUSE_SECONDS = 60, 1.0  # long enough for the web server to restart
+_MOST_WAITING = 200
+_CLOSING_SECONDS = 3
+_HISTORY = TypeAdapter[list[Message] | None](list[Message] | None)
+
+
+class Appended(BaseModel):
+    project: str
+    session: str
+    messages: Sequence[Message] = ()
+
+
+class Reworded(BaseModel):
+    session: str
+    old: str
+    new: str
+
+
+class RemoteStore(Store):
+    def __init__(self, url: str, token: str) -> None:
+        self._http = client_for(f"{url.rstrip('/')}/api/store/", timeout=5)
+        self._http.headers["Content-Type"] = "application/json"
+        if token:
+            self._http.headers["Authorization"] = f"Bearer {token}"
+        self._in_order = asyncio.Lock()
+        self._waiting: set[asyncio.Task[None]] = set()
+
+    async def history(self, project: str, session: str) -> list[Message] | None:
+        try:
+            found = await self._post("history", Appended(project=project, session=session))
+            return _HISTORY.validate_json(found)
+        except (httpx.HTTPError, ValueError) as error:
+            log.error("going on without the conversation so far: %s", _cause(error))
+            return None
+
+    def append(
+        self, project: str, session: str, messages: Sequence[Message]
+    ) -> asyncio.Future[None]:
+        return self._queue("append", Appended(project=project, session=session, messages=messages))
+
+    def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
+        return self._queue("reword", Reworded(session=session, old=old, new=new))
+
+    def note(self, entry: Entry) -> asyncio.Future[None]:
+        return self._queue("note", entry)
+
+    async def aclose(self) -> None:
+        if self._waiting:
+            await asyncio.wait(self._waiting, timeout=_CLOSING_SECONDS)
+        for task in self._waiting:
+            task.cancel()
+        await self._http.aclose()
+
+    def _queue(self, route: str, body: BaseModel) -> asyncio.Future[None]:
+        self._waiting.add(task := asyncio.create_task(self._deliver(route, body)))
+        task.add_done_callback(self._waiting.discard)
+        return self._harmless(task)
+
+    async def _deliver(self, route: str, body: BaseModel) -> None:
+        if len(self._waiting) > _MOST_WAITING:
+            raise OSError("too much is waiting for NEVERMUTE_WEB_URL")
+        async with self._in_order:
+            for tries_left in reversed(range(_TRIES)):
+                try:
+                    await self._post(route, body)
+                    return
+                except httpx.HTTPError as error:
+                    if not (tries_left and _never_arrived(error)):
+                        raise OSError(_cause(error)) from None
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _post(self, route: str, body: BaseModel) -> bytes:
+        response = await self._http.post(route, content=body.model_dump_json())
+        return response.raise_for_status().content
+
+
+def _never_arrived(error: httpx.HTTPError) -> bool:
+    """Anything else may have been stored, and must not be stored twice."""
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.status_code in (502, 503)  # from a proxy
+    return isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, httpx.HTTPStatusError):
+        return f"NEVERMUTE_WEB_URL does not answer as it should ({type(error).__name__})"
+    if (status := error.response.status_code) == 401:
+        return "the web server refuses this worker's NEVERMUTE_OPERATOR_TOKEN"
+    return f"NEVERMUTE_WEB_URL answered HTTP {status}"

@@ -1,0 +1,108 @@
+"""Questions put to the records, on a connection of their own so that no write waits for them."""
+
+import itertools
+import json
+import math
+from collections.abc import AsyncIterator, Sequence
+from sqlite3 import Connection
+from typing import Any
+
+from .records import LIVE, Records, select
+from .shapes import TurnRecord
+
+Row = dict[str, Any]
+
+_PAGE = 50
+_BATCH = 500
+_CALLS = f"""
+    SELECT id, project, kind, began, seen, ending, {LIVE} AS live,
+        (SELECT count(*) FROM turns WHERE call = calls.id AND source != 'agent') AS turns,
+        (SELECT total(fallback) FROM turns WHERE call = calls.id) AS fallbacks
+    FROM calls"""
+_SPEND = "(SELECT total(cost) FROM steps WHERE turn = number AND wasted = {})"
+
+
+class Reports:
+    def __init__(self) -> None:
+        self._records = Records()
+        self._run = self._records.database.run
+
+    async def calls(self, before: float = math.inf) -> list[Row]:
+        """One page, newest first."""
+        query = f"{_CALLS} WHERE began < ? ORDER BY began DESC LIMIT {_PAGE}"
+        return await self._run(select, query, before)
+
+    async def live_calls(self) -> list[Row]:
+        return await self._run(select, f"{_CALLS} WHERE {LIVE} ORDER BY began DESC")
+
+    async def live_count(self) -> int:
+        return await self._number(f"SELECT count(*) AS n FROM calls WHERE {LIVE}")
+
+    async def call(self, call: str) -> Row | None:
+        if not (rows := await self._run(select, f"{_CALLS} WHERE id = ?", call)):
+            return None
+        turns = await self._run(_turns, "call = ? ORDER BY number", call)
+        return rows[0] | {"turns": [_turn_in(row).model_dump() for row in turns]}
+
+    async def every_call(self) -> AsyncIterator[Row]:
+        """Whole, and oldest first."""
+        query, last = f"SELECT rowid, id FROM calls WHERE rowid > ? ORDER BY 1 LIMIT {_BATCH}", 0
+        while rows := await self._run(select, query, last):
+            for row in rows:
+                if call := await self.call(row["id"]):
+                    yield call
+            last = rows[-1]["rowid"]
+
+    async def last_turn_number(self) -> int:
+        return await self._number("SELECT coalesce(max(number), 0) AS n FROM turns")
+
+    async def turns_after(self, number: int) -> list[tuple[int, str, TurnRecord]]:
+        """The next few, each with its project and its number, which only ever grows."""
+        rows = await self._run(_turns, f"number > ? ORDER BY number LIMIT {_BATCH}", number)
+        return [(row["number"], row["project"], _turn_in(row)) for row in rows]
+
+    async def trend(self, seconds: float, buckets: int) -> Row:
+        """The last so many seconds, as a whole and in equal parts."""
+        return await self._run(_trend, self._records.clock() - seconds, seconds / buckets)
+
+    async def aclose(self) -> None:
+        await self._records.aclose()
+
+    async def _number(self, query: str) -> int:
+        return int((await self._run(select, query))[0]["n"])
+
+
+def _turns(sql: Connection, where: str, *values: object) -> list[Row]:
+    project = "(SELECT project FROM calls WHERE calls.id = call) AS project"
+    steps = "SELECT * FROM steps WHERE turn = ? ORDER BY rowid"
+    rows = select(sql, f"SELECT *, {project} FROM turns WHERE {where}", *values)
+    return [row | {"steps": select(sql, steps, row["number"])} for row in rows]
+
+
+def _turn_in(row: Row) -> TurnRecord:
+    return TurnRecord.model_validate(row | {"passages": json.loads(row["passages"])})
+
+
+def _trend(sql: Connection, since: float, width: float) -> Row:
+    rows = select(
+        sql,
+        "SELECT at, fallback, failed, CASE source WHEN 'speech' THEN first_audio END AS wait,"
+        f" {_SPEND.format(0)} AS useful, {_SPEND.format(1)} AS wasted"
+        " FROM turns WHERE at >= ? AND source != 'agent' ORDER BY at",
+        since,
+    )
+    parts = itertools.groupby(rows, lambda row: (row["at"] - since) // width)
+    buckets = [{"at": since + (n + 0.5) * width} | _summary(list(part)) for n, part in parts]
+    return {"since": since, "whole": _summary(rows), "buckets": buckets}
+
+
+def _summary(rows: Sequence[Row]) -> Row:
+    waits = sorted(row["wait"] for row in rows if row["wait"] is not None)
+    sums = {
+        key: sum(row[key] for row in rows) for key in ("fallback", "failed", "useful", "wasted")
+    }
+    return {"turns": len(rows), "p50": percentile(waits, 50), "p95": percentile(waits, 95)} | sums
+
+
+def percentile(ordered: Sequence[float], rank: int) -> float | None:
+    return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None

@@ -1,0 +1,91 @@
+"""Where a call keeps its conversation and records: this machine's files, or the web server's."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from model_layer import Message
+
+from .conversations import Conversations
+from .records import Records
+from .shapes import Entry
+
+log = logging.getLogger(__name__)
+
+
+class Store(ABC):
+    """Writes happen in the order asked, and need not be awaited."""
+
+    _is_failing = False
+
+    @abstractmethod
+    async def history(self, project: str, session: str) -> list[Message] | None: ...
+
+    @abstractmethod
+    def append(
+        self, project: str, session: str, messages: Sequence[Message]
+    ) -> asyncio.Future[None]: ...
+
+    @abstractmethod
+    def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]: ...
+
+    @abstractmethod
+    def note(self, entry: Entry) -> asyncio.Future[None]: ...
+
+    @abstractmethod
+    async def aclose(self) -> None: ...
+
+    def _harmless(self, write: asyncio.Future[None]) -> asyncio.Future[None]:
+        """A full disk must neither end a call nor flood the log."""
+        settled = asyncio.get_running_loop().create_future()
+
+        def settle(_: object) -> None:
+            error = None if write.cancelled() else write.exception()
+            if error and not self._is_failing:
+                log.error("going on without storing: %s", str(error) or type(error).__name__)
+            self._is_failing = error is not None
+            if not settled.done():
+                settled.set_result(None)
+
+        write.add_done_callback(settle)
+        return settled
+
+
+class LocalStore(Store):
+    def __init__(self) -> None:
+        self.conversations, self.records = Conversations(), Records()
+
+    async def history(self, project: str, session: str) -> list[Message] | None:
+        return await self.conversations.history(project, session)
+
+    def append(
+        self, project: str, session: str, messages: Sequence[Message]
+    ) -> asyncio.Future[None]:
+        return self._harmless(self.conversations.append(project, session, messages))
+
+    def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
+        return self._harmless(self.conversations.reword(session, old, new))
+
+    def note(self, entry: Entry) -> asyncio.Future[None]:
+        return self._harmless(self.records.note(entry))
+
+    async def aclose(self) -> None:
+        await self.conversations.aclose()
+        await self.records.aclose()
+
+
+class NoStore(Store):
+    """For a call whose store cannot be opened."""
+
+    async def history(self, project: str, session: str) -> None:
+        return None
+
+    def append(self, *_: object, **__: object) -> asyncio.Future[None]:
+        (done := asyncio.Future[None]()).set_result(None)
+        return done
+
+    reword = note = append
+
+    async def aclose(self) -> None:
+        pass

@@ -1,0 +1,13 @@
+"""The names under which the agent and its visitor talk, beside LiveKit's own."""
+
+MODEL = "nevermute.model"  # says which model wrote the words that follow
+EVENT = "nevermute.event"  # for any visitor: an interruption, a tool at work
+INSPECTOR = "nevermute.inspector"  # for an operator only: timelines and health
+PICTURE = "images"  # a byte stream from the visitor, named as in LiveKit's own examples
+ORDER = "nevermute.order"  # signed packets from the web server
+
+DRILL_METHOD = "nevermute.drill"
+GREET_METHOD = "nevermute.greet"  # for a browser that had blocked the sound
+
+READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
+ECHO_ATTRIBUTE = "nevermute.echo"  # where the agent shows that it is alive, when asked
