@@ -52,5 +52,5 @@ prerequisites:
 	@$(PIP_INSTALL) '.[local,dev]' || $(PIP_FAILED)
 	@touch $@
 
-$(PAGE): $(wildcard web/frontend/src/*) | .venv/.installed
+$(PAGE): $(shell find web/frontend/src -type f) | .venv/.installed
 	cd web/frontend && npm run --silent build

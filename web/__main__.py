@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 import uvicorn
 
+from agent import logs, tracing
 from agent.config.environment import setting
 from agent.rooms import LiveKit
 from agent.stack.local_host import Need
 from agent.stack.ports import LOOPBACK, listen
 from agent.stack.startup import SUPERVISED, checked_config, command, running_config
-from agent.storage.conversations import Conversations
 
+from .access import Access
 from .app import create_app
 
 log = logging.getLogger(__name__)
@@ -25,18 +26,21 @@ def serve(
     host: str = LOOPBACK, port: Annotated[int, typer.Option(min=1, max=65535)] = 8080
 ) -> None:
     """Serve the pages and the HTTP API. Typed chat needs no LiveKit server."""
+    access = Access.for_address(host)
+    logs.configure(production=access.is_exposed and not setting(SUPERVISED))
     need = Need(speech=False)
     config = checked_config(need)
     livekit = LiveKit.from_environment() if setting("LIVEKIT_URL") else None
-    conversations = Conversations()
+    tracing.start_exporting()
     with listen(port, host) as listener, running_config(config, need) as config:
         if not setting(SUPERVISED):
             shown = "localhost" if host == LOOPBACK else host
             log.info("serving http://%s:%d/run/%s", shown, port, config.project().id)
         settings = uvicorn.Config(
-            create_app(config, livekit, conversations),
+            create_app(config, livekit, access),
             log_config=None,
             access_log=False,
+            proxy_headers=bool(setting("FORWARDED_ALLOW_IPS")),  # or a client could name itself
             timeout_graceful_shutdown=3,
         )
         uvicorn.Server(settings).run([listener])

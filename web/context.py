@@ -7,22 +7,48 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
 from agent.config import Config, Project
+from agent.config.environment import setting
 from agent.errors import RefusedError
 from agent.pictures import too_large
 from agent.prompt import MAX_TEXT_CHARACTERS
 from agent.rooms import LiveKit
-from agent.storage.conversations import Conversations
+from agent.storage.reports import Reports
+from agent.storage.store import LocalStore
 from agent.typed_chat import TypedChat
+
+from .access import TOKEN, Access
+from .metrics import Metrics
+from .rate_limit import RateLimit
 
 Body = TypeVar("Body", bound=BaseModel)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
-    config: Config
-    livekit: LiveKit | None
-    conversations: Conversations
     chat: TypedChat
+    """Replaced when the config is edited."""
+    livekit: LiveKit | None
+    store: LocalStore
+    reports: Reports
+    access: Access
+    rate_limit: RateLimit
+    metrics: Metrics
+
+    @property
+    def config(self) -> Config:
+        return self.chat.config
+
+    def rooms(self) -> LiveKit:
+        if self.livekit is None:
+            raise RefusedError(
+                "livekit_unavailable",
+                "there is no LiveKit server (LIVEKIT_URL); typed chat still works",
+            )
+        return self.livekit
+
+    def signalling_url(self, request: Request) -> str:
+        """Where a browser finds LiveKit, which behind a proxy is not where we do."""
+        return setting("NEVERMUTE_LIVEKIT_PUBLIC_URL") or self.rooms().url
 
 
 async def _context(request: Request) -> Context:
@@ -40,6 +66,26 @@ async def _project(project_id: str, context: Running) -> Project:
 
 
 NamedProject = Annotated[Project, Depends(_project)]
+
+
+async def _visited_project(request: Request, project: NamedProject, context: Running) -> Project:
+    limit, access = context.rate_limit, context.access
+    if not (limit.spares_operator and access.is_operator(request)):
+        limit.count(request.client.host if request.client else "")
+    if not access.may_visit(request, project):
+        raise RefusedError("key_required", "this project needs its key, as a bearer token")
+    return project
+
+
+VisitedProject = Annotated[Project, Depends(_visited_project)]
+
+
+async def _operator(request: Request, context: Running) -> None:
+    if not context.access.is_operator(request):
+        raise RefusedError("unauthorized", f"this route needs {TOKEN}, as a bearer token")
+
+
+OPERATOR_ONLY = [Depends(_operator)]
 
 
 async def read_body(request: Request, shape: type[Body], limit: int = 64 * 1024) -> Body:

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -14,12 +15,20 @@ from agent.logs import redact
 from model_layer import AllModelsFailedError
 
 _STATUS = {
+    "unauthorized": 401,
+    "key_required": 401,
+    "forbidden_host": 403,
+    "forbidden_origin": 403,
+    "unknown_call": 404,
     "unknown_project": 404,
     "unknown_session": 404,
+    "call_is_live": 409,
     "text_too_long": 413,
     "image_too_large": 413,
     "too_large": 413,
+    "rate_limited": 429,
     "busy": 503,
+    "too_many_sessions": 503,
     "livekit_unavailable": 503,
 }
 _BY_BLAME = {
@@ -35,6 +44,9 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
             status, message = _STATUS.get(code, 400), str(error)
         case AllModelsFailedError():
             status, code, message = 503, _BY_BLAME[error.blame], str(error)
+        case RequestValidationError():
+            first = error.errors()[0]
+            status, code, message = 400, "bad_request", f"{first['loc'][-1]}: {first['msg']}"
         case HTTPException(status_code=status, detail=message):
             code = HTTPStatus(status).name.lower()
         case _:
@@ -42,11 +54,24 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
     return status, {"error": {"code": code, "message": redact(message)}}
 
 
-async def _respond(_: Request, error: Exception) -> Response:
+def response_to(error: Exception) -> Response:
     status, body = describe(error)
-    return JSONResponse(body, status, getattr(error, "headers", None))
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else getattr(error, "headers", None)
+    return JSONResponse(body, status, headers)
+
+
+async def _respond(_: Request, error: Exception) -> Response:
+    return response_to(error)
 
 
 HANDLERS: dict[int | type[Exception], Callable[..., Coroutine[Any, Any, Response]]] = dict.fromkeys(
-    (RefusedError, AllModelsFailedError, HTTPException, ClientDisconnect, Exception), _respond
+    (
+        RefusedError,
+        AllModelsFailedError,
+        HTTPException,
+        RequestValidationError,
+        ClientDisconnect,
+        Exception,
+    ),
+    _respond,
 )

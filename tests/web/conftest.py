@@ -4,7 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from agent.config import load_config
-from agent.storage.conversations import Conversations
+from web.access import Access
 from web.app import create_app
 
 
@@ -13,9 +13,9 @@ def serve(configure):
     """The application with no LiveKit server, on a config made from the arguments."""
     with ExitStack() as stack:
 
-        def serve(**settings):
+        def serve(address="127.0.0.1", **settings):
             configure(**settings)
-            app = create_app(load_config(), None, Conversations())
+            app = create_app(load_config(), None, Access.for_address(address))
             return stack.enter_context(TestClient(app, base_url="http://localhost"))
 
         yield serve

@@ -5,10 +5,9 @@ import secrets
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from agent.errors import RefusedError
-from agent.rooms import Ticket
+from agent.ticket import Ticket
 
-from ..context import NamedProject, Running, read_body
+from ..context import Running, VisitedProject, read_body
 
 router = APIRouter()
 
@@ -18,13 +17,8 @@ class Connect(BaseModel):
 
 
 @router.post("/api/run/{project_id}/connect")
-async def connect(request: Request, project: NamedProject, context: Running) -> dict[str, str]:
-    body = await read_body(request, Connect)
-    if context.livekit is None:
-        raise RefusedError(
-            "livekit_unavailable",
-            "there is no LiveKit server (LIVEKIT_URL); typed chat still works",
-        )
+async def connect(request: Request, project: VisitedProject, context: Running) -> dict[str, str]:
+    body, livekit = await read_body(request, Connect), context.rooms()
     session, _ = await context.chat.resume(project, body.session)
     prefers_chinese = request.headers.get("accept-language", "").lower().startswith("zh")
     ticket = Ticket(
@@ -32,7 +26,13 @@ async def connect(request: Request, project: NamedProject, context: Running) -> 
         session=session,
         visitor=f"visitor-{secrets.token_hex(4)}",
         language="zh" if prefers_chinese else None,
+        operator=context.access.may_inspect(request),
     )
-    room, token = await context.livekit.open_room(ticket)
-    await context.conversations.append(project.id, session, [])
-    return {"url": context.livekit.url, "token": token, "room": room, "session": session}
+    room, token = await livekit.open_room(ticket)
+    await context.store.append(project.id, session, [])
+    return {
+        "url": context.signalling_url(request),
+        "token": token,
+        "room": room,
+        "session": session,
+    }

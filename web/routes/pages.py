@@ -1,12 +1,18 @@
 """What a browser or a probe gets."""
 
-import html
 from pathlib import Path
-from string import Template
+from typing import Any
 from urllib.parse import urlsplit
 
-from fastapi import APIRouter
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import FileResponse, HTMLResponse
+from jinja2 import Environment, PackageLoader
+
+from agent.config import Project
+from agent.config.environment import setting
+from agent.config.values import origin_of
+from agent.prompt import MAX_TEXT_CHARACTERS
+from agent.stack.livekit_server import MEDIA_PORTS
 
 from ..context import NamedProject, Running
 
@@ -14,7 +20,15 @@ STATIC = Path(__file__).parents[1] / "static"
 
 router = APIRouter()
 
-_RUN_PAGE = Template(Path(__file__).with_name("run.html").read_text("utf-8"))
+_TEMPLATES = Environment(loader=PackageLoader("web"), autoescape=True)
+_POLICY = {
+    "default-src": ["'self'"],
+    "img-src": ["'self'", "data:", "blob:"],
+    "object-src": ["'none'"],
+    "base-uri": ["'none'"],
+    "form-action": ["'none'"],
+    "frame-ancestors": ["'self'"],
+}
 
 
 @router.get("/healthz")
@@ -23,22 +37,67 @@ async def healthz() -> dict[str, str]:
 
 
 @router.get("/")
-async def home(context: Running) -> RedirectResponse:
-    return RedirectResponse(f"/run/{context.config.project().id}")
+async def home(request: Request, context: Running) -> HTMLResponse:
+    is_operator = context.access.is_operator(request)
+    projects = [
+        {"id": project.id, "name": project.name, "look": project.face.look}
+        for project in context.config.projects.values()
+        if is_operator or not project.access_key_env
+    ]
+    return _page("home", {}, projects=projects, is_operator=is_operator)
+
+
+@router.get("/console")
+async def console(request: Request, context: Running) -> HTMLResponse:
+    """The page holds no data. Refused, it asks for the token and fetches the data with that."""
+    page = _page("console", {})
+    if not context.access.is_operator(request):
+        page.status_code = 401
+        page.headers["WWW-Authenticate"] = "Bearer"
+    return page
 
 
 @router.get("/run/{project_id}")
-async def run(project: NamedProject, context: Running) -> HTMLResponse:
-    values = {"id": project.id, "name": project.name, "language": project.language or ""}
-    page = _RUN_PAGE.substitute({key: html.escape(value) for key, value in values.items()})
-    return HTMLResponse(page, headers={"Content-Security-Policy": _content_policy(context)})
+async def run(request: Request, project: NamedProject, context: Running) -> HTMLResponse:
+    glb = project.face.glb
+    settings = {
+        "project": project.id,
+        "language": project.language,
+        "face": {
+            "look": project.face.look,
+            "glb": f"/run/{project.id}/face.glb" if isinstance(glb, Path) else glb,
+        },
+        "inspects": context.access.may_inspect(request),
+        "mediaPorts": setting(MEDIA_PORTS) or "UDP 7882, 50000–60000; TCP 7881",
+        "limits": {"text": MAX_TEXT_CHARACTERS},
+    }
+    signalling = context.signalling_url(request) if context.livekit else None
+    return _page("run", _needs(project, signalling), name=project.name, settings=settings)
 
 
-def _content_policy(context: Running) -> str:
-    sources = ["'self'"]
-    if context.livekit:
-        url = urlsplit(context.livekit.url)
+@router.get("/run/{project_id}/face.glb")
+async def face(project: NamedProject) -> FileResponse:
+    if not (isinstance(glb := project.face.glb, Path) and glb.is_file()):
+        raise HTTPException(404, "the project's face names no file that exists")
+    return FileResponse(glb, media_type="model/gltf-binary")
+
+
+def _needs(project: Project, signalling: str | None) -> dict[str, list[str]]:
+    """What a project's page may do beyond the common policy."""
+    peers = ["'self'"]
+    needs = {"connect-src": peers, "frame-ancestors": ["'self'", *project.allowed_origins]}
+    if signalling:
+        url = urlsplit(signalling)
         # LiveKit Cloud moves a client to a regional host.
         host = "*.livekit.cloud" if url.netloc.endswith(".livekit.cloud") else url.netloc
-        sources += [f"{url.scheme}://{host}", f"{url.scheme.replace('ws', 'http')}://{host}"]
-    return f"default-src 'self'; img-src 'self' data:; connect-src {' '.join(sources)}"
+        peers += [f"{url.scheme}://{host}", f"{url.scheme.replace('ws', 'http')}://{host}"]
+    if glb := project.face.glb:
+        peers += ["blob:", "data:", *([origin_of(glb)] if isinstance(glb, str) else [])]
+        needs["script-src"] = ["'self'", "'wasm-unsafe-eval'"]  # for compressed meshes
+    return needs
+
+
+def _page(template: str, needs: dict[str, list[str]], **values: Any) -> HTMLResponse:
+    policy = "; ".join(f"{name} {' '.join(each)}" for name, each in (_POLICY | needs).items())
+    page = _TEMPLATES.get_template(f"{template}.html").render(values, page=template)
+    return HTMLResponse(page, headers={"Content-Security-Policy": policy})

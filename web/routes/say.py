@@ -16,7 +16,7 @@ from agent.pictures import MAX_PICTURE_BYTES, from_base64
 from agent.typed_chat import Turn
 from model_layer import AllModelsFailedError, Reply, TextDelta
 
-from ..context import NamedProject, Running, read_body
+from ..context import Running, VisitedProject, read_body
 from ..errors import describe
 
 router = APIRouter()
@@ -33,7 +33,7 @@ class Say(BaseModel):
 
 
 @router.post("/api/run/{project_id}/say")
-async def say(request: Request, project: NamedProject, context: Running) -> Response:
+async def say(request: Request, project: VisitedProject, context: Running) -> Response:
     body = await read_body(request, Say, _MAX_BODY_BYTES)
     images = [from_base64(body.image)] if body.image else []
     turn = await context.chat.say(project, body.text, body.session, images)

@@ -1,0 +1,83 @@
+"""Who may use what: the operator, a project's key, and pages from other sites."""
+
+import hmac
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import urlsplit
+
+from starlette.requests import HTTPConnection
+
+from agent.config import Project
+from agent.config.environment import setting
+from agent.errors import RefusedError, SetupError
+from agent.stack.startup import SUPERVISED
+from model_layer.network import is_loopback
+
+TOKEN = "NEVERMUTE_OPERATOR_TOKEN"
+HOSTS = "NEVERMUTE_ALLOWED_HOSTS"
+
+_FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+
+
+@dataclass(frozen=True)
+class Access:
+    is_exposed: bool = False
+    """Other machines can reach it, directly or through a proxy."""
+    hosts: frozenset[str] = frozenset()
+    token: str = field(default="", repr=False)
+    inspects_locally: bool = False
+
+    @classmethod
+    def for_address(cls, address: str) -> Self:
+        written = setting(HOSTS).replace(",", " ").split()
+        hosts = frozenset(_name_in(host.rpartition("://")[2]) for host in written)
+        is_exposed = bool(hosts) or address in ("0.0.0.0", "::", "") or not is_loopback(address)
+        if is_exposed and not setting(TOKEN):
+            raise SetupError(
+                f"set {TOKEN} to a long random secret before serving other machines: "
+                "the operator's token guards the console, drills, metrics and call routes"
+            )
+        return cls(is_exposed, hosts, setting(TOKEN), inspects_locally=bool(setting(SUPERVISED)))
+
+    def check_host(self, request: HTTPConnection) -> None:
+        """A foreign page can point its own name at this machine, but cannot hide that name."""
+        name = _name_in(request.headers.get("host", ""))
+        if not (is_loopback(name) or name in self.hosts or (self.is_exposed and not self.hosts)):
+            raise RefusedError("forbidden_host", f"this server's name is not among {HOSTS}")
+
+    def is_local(self, request: HTTPConnection) -> bool:
+        return not self.is_exposed and not any(name in request.headers for name in _FORWARDING)
+
+    def is_operator(self, request: HTTPConnection) -> bool:
+        return self._bears(request, self.token) or self._is_local_and_own(request)
+
+    def may_inspect(self, request: HTTPConnection) -> bool:
+        is_at_hand = self.inspects_locally and self._is_local_and_own(request)
+        return is_at_hand or self._bears(request, self.token)
+
+    def may_visit(self, request: HTTPConnection, project: Project) -> bool:
+        if project.access_key_env is None or self._bears(request, self.token):
+            return True
+        return self._bears(request, setting(project.access_key_env))
+
+    def _is_local_and_own(self, request: HTTPConnection) -> bool:
+        return self.is_local(request) and foreign_origin(request) is None
+
+    def _bears(self, request: HTTPConnection, secret: str) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        is_same = hmac.compare_digest(given.strip().encode("latin-1"), secret.encode())
+        return bool(secret) and scheme.lower() == "bearer" and is_same
+
+
+def foreign_origin(request: HTTPConnection) -> str | None:
+    """The site whose page sent this request, unless it is ours or there is none."""
+    origin = request.headers.get("origin")
+    is_ours = (origin or "").lower().partition("://")[2] == request.headers.get("host", "").lower()
+    return None if is_ours else origin
+
+
+def _name_in(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""

@@ -1,0 +1,107 @@
+/** The visitor's microphone: which one, how loud, and whether it is muted. */
+
+import {
+  createAudioAnalyser,
+  createLocalAudioTrack,
+  TrackEvent,
+  type LocalAudioTrack,
+  type Room,
+} from "livekit-client";
+import { byId, make } from "../shared/dom";
+import { Problem } from "../shared/http";
+import { recall, remember } from "../shared/memory";
+import { dismiss, explain } from "./notices";
+import { words } from "./words";
+
+const METER_MS = 80;
+const METER_GAIN = 6;
+
+const panel = byId("microphone");
+const muteButton = byId<HTMLButtonElement>("mute");
+const choice = byId<HTMLSelectElement>("device");
+
+/** It stays open from room to room, so that a reconnection does not ask for it again. */
+export class Microphone {
+  private track?: LocalAudioTrack;
+  private room?: Room;
+  private wanted?: symbol;
+  private stopMeter?: () => void;
+
+  constructor() {
+    muteButton.onclick = () => void this.setMuted(!this.track?.isMuted);
+    choice.onchange = () => {
+      remember("microphone", choice.value);
+      this.track?.setDeviceId({ exact: choice.value }).catch((error) => this.complain(error));
+    };
+    navigator.mediaDevices?.addEventListener("devicechange", () => void this.listDevices());
+  }
+
+  async open(): Promise<void> {
+    const wanted = (this.wanted = Symbol());
+    dismiss("microphone");
+    if (!isSecureContext) return explain("microphone", new Problem("insecure"));
+    try {
+      const track = await createLocalAudioTrack({ deviceId: recall<string>("microphone") });
+      if (this.wanted !== wanted) return track.stop(); // they hung up before they allowed it
+      this.track?.stop();
+      this.track = track.on(TrackEvent.Restarted, () => this.startMeter());
+      await this.setMuted(recall<boolean>("muted") ?? false);
+      this.startMeter();
+      panel.hidden = false;
+      await Promise.all([this.listDevices(), this.publishTo(this.room)]);
+    } catch (error) {
+      if (this.wanted === wanted) this.complain(error);
+    }
+  }
+
+  async publishTo(room: Room | undefined): Promise<void> {
+    this.room = room;
+    if (this.track) await room?.localParticipant.publishTrack(this.track);
+  }
+
+  close(): void {
+    this.stopMeter?.();
+    this.track?.stop();
+    this.track = this.room = this.wanted = this.stopMeter = undefined;
+    panel.hidden = true;
+    remember("muted", false);
+  }
+
+  private async setMuted(muted: boolean): Promise<void> {
+    await (muted ? this.track?.mute() : this.track?.unmute());
+    muteButton.ariaPressed = String(muted);
+    remember("muted", muted); // a reload must not open it behind their back
+  }
+
+  private async listDevices(): Promise<void> {
+    const devices = await navigator.mediaDevices.enumerateDevices();
+    const options = devices
+      .filter(({ kind }) => kind === "audioinput")
+      .map(({ deviceId, label }) => make("option", { value: deviceId }, label || words.microphone));
+    choice.replaceChildren(...options);
+    const current = this.track?.mediaStreamTrack.getSettings().deviceId;
+    choice.selectedIndex = Math.max(0, options.findIndex(({ value }) => value === current));
+  }
+
+  private startMeter(): void {
+    this.stopMeter?.();
+    const { analyser, cleanup } = createAudioAnalyser(this.track!, { fftSize: 2048 });
+    const samples = new Float32Array(analyser.fftSize);
+    const timer = setInterval(() => {
+      analyser.getFloatTimeDomainData(samples);
+      const loudness = Math.hypot(...samples) / Math.sqrt(samples.length);
+      byId("level").style.scale = `1 ${Math.min(1, METER_GAIN * loudness).toFixed(2)}`;
+    }, METER_MS);
+    this.stopMeter = () => {
+      clearInterval(timer);
+      void cleanup();
+    };
+  }
+
+  private complain(error: unknown): void {
+    const { name, message } = error as Error;
+    const code = ["NotAllowedError", "NotFoundError"].includes(name) ? name : "no_microphone";
+    explain("microphone", new Problem(code, message), () => void this.open());
+    byId("text").focus();
+  }
+}

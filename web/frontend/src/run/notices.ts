@@ -1,0 +1,109 @@
+/** Says what went wrong in the visitor's words, and what they can do about it. */
+
+import { button, byId, make, secretForm } from "../shared/dom";
+import { Problem, useCredential } from "../shared/http";
+import { translated } from "../shared/language";
+import { settings } from "./settings";
+
+/** Each holds one notice at a time. */
+export type Subject = "call" | "microphone" | "face" | "message";
+
+const { mediaPorts, limits } = settings;
+const words = translated({
+  retry: ["Try again", "重试"],
+  dismiss: ["Dismiss", "关闭"],
+  key: ["Access key", "访问密钥"],
+  unlock: ["Continue", "继续"],
+  unknown: ["That did not work.", "操作失败。"],
+});
+const explanations: Record<string, string | undefined> = translated({
+  busy: [
+    "No agent is free: the worker is busy or not running. You can still type.",
+    "暂时没有空闲的坐席：工作进程繁忙或未运行。你仍然可以输入文字。",
+  ],
+  livekit_unavailable: [
+    "Voice calls are not available right now. You can still type.",
+    "语音通话暂不可用。你仍然可以输入文字。",
+  ],
+  no_signalling: [
+    "This device cannot reach the LiveKit server. You can still type.",
+    "此设备无法连接 LiveKit 服务器。你仍然可以输入文字。",
+  ],
+  no_media: [
+    `Audio cannot get through: a firewall or VPN may be blocking the media ports (${mediaPorts}). You can still type.`,
+    `音频无法连通：防火墙或 VPN 可能拦截了媒体端口（${mediaPorts}）。你仍然可以输入文字。`,
+  ],
+  unreachable: ["The server cannot be reached. Check your network.", "无法连接服务器，请检查网络。"],
+  ended: ["The call has ended.", "通话已结束。"],
+  key_required: ["This page needs an access key.", "此页面需要访问密钥。"],
+  rate_limited: ["Too many requests. Please wait a minute.", "请求过于频繁，请稍等一分钟。"],
+  too_many_sessions: ["The server is full. Please come back later.", "服务器已满，请稍后再来。"],
+  all_models_failed: ["No model can answer right now.", "目前没有模型可以作答。"],
+  models_misconfigured: ["The models are not set up correctly.", "模型配置有误。"],
+  request_rejected: ["The models refused this message.", "模型拒绝了这条消息。"],
+  text_too_long: [
+    `A message is limited to ${limits.text} characters.`,
+    `每条消息不能超过 ${limits.text} 个字符。`,
+  ],
+  bad_image: ["That file is not a picture that can be opened.", "无法将这个文件作为图片打开。"],
+  insecure: [
+    "Browsers give the microphone only to HTTPS pages and localhost. You can type instead.",
+    "浏览器只允许 HTTPS 页面和 localhost 使用麦克风。你可以改用文字输入。",
+  ],
+  NotAllowedError: [
+    "The microphone was refused. Allow it in the address bar, or type instead.",
+    "麦克风权限被拒绝。请在地址栏中允许，或改用文字输入。",
+  ],
+  NotFoundError: [
+    "No microphone was found. Connect one, or type instead.",
+    "没有找到麦克风。请连接麦克风，或改用文字输入。",
+  ],
+  no_microphone: [
+    "The microphone cannot be opened; another program may be using it. You can type instead.",
+    "无法打开麦克风，可能正被其他程序占用。你可以改用文字输入。",
+  ],
+  badFile: [
+    "Showing the portrait, since the 3D avatar's file cannot be used.",
+    "3D 形象文件无法使用，已改用插画形象。",
+  ],
+  noWebGL: [
+    "Showing the portrait, since this browser has no WebGL.",
+    "此浏览器不支持 WebGL，已改用插画形象。",
+  ],
+  slowWebGL: [
+    "Showing the portrait, since 3D is too slow on this device.",
+    "此设备显示 3D 太慢，已改用插画形象。",
+  ],
+  no_avatar: [
+    "Showing the portrait, since the video avatar did not start.",
+    "视频形象未能启动，已改用插画形象。",
+  ],
+});
+
+const shown = new Map<Subject, HTMLElement>();
+
+export function dismiss(subject: Subject): void {
+  shown.get(subject)?.remove();
+}
+
+export function explain(subject: Subject, error: unknown, retry?: () => void): void {
+  const { code, message } = error instanceof Problem ? error : new Problem("", String(error));
+  const explanation = explanations[code];
+  const unlock = (key: string) => {
+    useCredential(key);
+    retry?.();
+  };
+  const isDetailed = !explanation || settings.inspects || subject === "face";
+  const notice = make(
+    "div",
+    { className: `notice ${subject}`, role: "alert" },
+    make("p", {}, explanation ?? words.unknown, isDetailed && make("small", {}, message)),
+    code === "key_required"
+      ? secretForm(words.key, words.unlock, unlock)
+      : retry && button(words.retry, retry),
+    Object.assign(button("×", () => dismiss(subject), "round quiet"), { ariaLabel: words.dismiss }),
+  );
+  dismiss(subject);
+  shown.set(subject, notice);
+  byId("notices").append(notice);
+}

@@ -1,0 +1,14 @@
+/** What the server wrote into the page. */
+
+import type { FaceSettings } from "../face/index";
+import { byId } from "../shared/dom";
+
+interface Settings {
+  project: string;
+  face: FaceSettings;
+  inspects: boolean;
+  mediaPorts: string;
+  limits: { text: number };
+}
+
+export const settings: Settings = JSON.parse(byId("settings").textContent!);

@@ -1,0 +1,39 @@
+/** Each provider's health, as a list. */
+
+import { make } from "./dom";
+import { seconds } from "./format";
+import { translated } from "./language";
+import { stageNames, type Stage } from "./timeline";
+
+export interface Health {
+  kind: Stage;
+  spec: string;
+  illness: string | null;
+  usual: number | null;
+  drill?: string | null;
+}
+
+const words = translated({
+  well: ["well", "正常"],
+  ill: ["skipped", "已跳过"],
+  drill: ["drill", "演练"],
+  usually: ["usually", "通常"],
+});
+
+export function healthList(rows: Health[]): HTMLElement {
+  return make("ul", { className: "health" }, ...rows.map(healthRow));
+}
+
+function healthRow({ kind, spec, illness, usual, drill }: Health): HTMLElement {
+  const state = illness ? "ill" : "well";
+  return make(
+    "li",
+    { className: state },
+    make("span", { className: "kind" }, stageNames[kind]),
+    make("code", {}, spec),
+    usual !== null && make("span", { className: "kind" }, `${words.usually} ${seconds(usual)}`),
+    drill && make("span", { className: "tag warning" }, `${words.drill}: ${drill}`),
+    make("span", { className: `tag ${illness ? "bad" : "good"}` }, words[state]),
+    illness && make("small", {}, illness),
+  );
+}

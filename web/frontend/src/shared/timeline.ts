@@ -1,0 +1,148 @@
+/** One turn as a timeline, from the end of speech to the first sound of the answer. */
+
+import { make } from "./dom";
+import { dollars, seconds } from "./format";
+import { translated } from "./language";
+
+export type Stage = "stt" | "model" | "tool" | "tts";
+
+export interface Step {
+  stage: Stage;
+  name: string;
+  outcome: string;
+  why: string;
+  error: string | null;
+  started: number;
+  first: number | null;
+  duration: number;
+  wasted: boolean;
+  input_tokens: number | null;
+  output_tokens: number | null;
+  cost: number | null;
+  detail?: string | null;
+}
+
+export interface Turn {
+  id: string;
+  heard: string | null;
+  reply: string | null;
+  interrupted: boolean;
+  first_audio: number | null;
+  passages: string[];
+  steps: Step[];
+}
+
+export const stageNames = translated<Stage>({
+  stt: ["Ears", "识别"],
+  model: ["Model", "模型"],
+  tool: ["Tool", "工具"],
+  tts: ["Voice", "语音"],
+});
+
+const words = translated({
+  firstAudio: ["first audio", "首个声音"],
+  tokens: ["tokens in / out", "输入 / 输出 token"],
+  cost: ["cost", "费用"],
+  wasted: ["wasted", "浪费"],
+  interrupted: ["interrupted", "被打断"],
+  hedge: ["hedge", "对冲"],
+  retry: ["retry", "重试"],
+  handover: ["handover", "接续"],
+  won: ["won", "胜出"],
+  ok: ["ok", "完成"],
+  lost: ["lost", "落败"],
+  error: ["failed", "失败"],
+  timeout: ["timed out", "超时"],
+  skipped: ["skipped", "跳过"],
+  cancelled: ["cancelled", "已取消"],
+  filtered: ["filtered", "被过滤"],
+  running: ["running", "运行中"],
+});
+
+export function timeline(turn: Turn): HTMLElement {
+  const steps = worthShowing(turn.steps);
+  const ends = steps.map((step) => step.started + step.duration);
+  const span = 1.03 * Math.max(0.5, turn.first_audio ?? 0, ...ends);
+  const rows = steps.map((step) => row(step, tagsOf(step, turn.steps), span));
+  const chart = make("ol", { className: "steps" }, ...rows);
+  if (turn.first_audio !== null) chart.style.setProperty("--audio", share(turn.first_audio, span));
+  return make(
+    "article",
+    { className: "turn" },
+    turn.heard && make("p", { className: "heard" }, turn.heard),
+    turn.reply && make("p", { className: "reply" }, turn.reply),
+    steps.length > 0 && chart,
+    make("footer", {}, ...totals(turn).map((text) => make("span", {}, text))),
+  );
+}
+
+/** Of the clauses after the first, only those that met trouble. */
+function worthShowing(steps: Step[]): Step[] {
+  const first = steps.find((step) => step.stage === "tts" && !step.wasted);
+  const isRoutine = (step: Step) => step.why === "first choice" && step.outcome === "ok";
+  const isLaterClause = (step: Step) => step.stage === "tts" && step.started > first!.started;
+  const isTrouble = (step: Step) => !isRoutine(step) && step.outcome !== "skipped";
+  return steps.filter((step) => !first || !isLaterClause(step) || isTrouble(step)).slice(0, 24);
+}
+
+function tagsOf(step: Step, all: Step[]): [text: string, tone: string][] {
+  const rivals = all.filter((other) => other.stage === step.stage && other.outcome !== "skipped");
+  const spoke = (other: Step) => other.first !== null && !other.wasted;
+  const before = rivals.slice(0, rivals.indexOf(step)).findLast(spoke);
+  const tags: [string, string][] = [];
+  if (step.why.startsWith("hedge")) tags.push([words.hedge, "warning"]);
+  if (step.why === "retry") tags.push([words.retry, "warning"]);
+  if (spoke(step) && before && before.outcome !== "ok") tags.push([words.handover, "warning"]);
+  const hadRival = rivals.some((other) => other.outcome !== "ok");
+  const outcome = step.outcome === "ok" && hadRival && !step.wasted ? "won" : step.outcome;
+  return [...tags, [words[outcome as keyof typeof words] ?? outcome, toneOf(step)]];
+}
+
+function toneOf({ outcome, error }: Step): string {
+  if (outcome === "skipped") return "";
+  return outcome === "ok" ? "good" : error || outcome === "error" ? "bad" : "";
+}
+
+function row(step: Step, tags: [string, string][], span: number): HTMLElement {
+  const bar = make("span", { className: `bar ${toneOf(step)}` });
+  const start = Math.max(0, step.started);
+  bar.style.left = share(start, span);
+  bar.style.width = share(Math.max(0, step.started + step.duration - start), span);
+  bar.style.setProperty("--waiting", share(step.first ?? step.duration, step.duration || 1));
+  const note = step.error ?? (step.outcome === "skipped" ? step.why : step.detail);
+  return make(
+    "li",
+    { className: step.stage, title: step.why },
+    make("span", { className: "kind" }, stageNames[step.stage]),
+    make("code", {}, step.name),
+    ...tags.map(([text, tone]) => make("span", { className: `tag ${tone}` }, text)),
+    make("time", {}, seconds(step.first ?? step.duration)),
+    make("span", { className: "track" }, bar),
+    note && make("small", {}, note),
+  );
+}
+
+function totals(turn: Turn): string[] {
+  const models = turn.steps.filter((step) => step.stage === "model" && step.outcome !== "skipped");
+  const finished = models.filter((step) => step.outcome === "ok");
+  const wasted = models.filter((step) => step.wasted);
+  const tokens = (["input_tokens", "output_tokens"] as const).map((key) => sum(finished, key) ?? "–");
+  const useful = models.filter((step) => !step.wasted);
+  return [
+    turn.first_audio !== null && `${words.firstAudio} ${seconds(turn.first_audio)}`,
+    finished.length > 0 && `${words.tokens} ${tokens.join(" / ")}`,
+    useful.length > 0 && `${words.cost} ${dollars(sum(useful, "cost"))}`,
+    wasted.length > 0 && `${words.wasted} ${dollars(sum(wasted, "cost"))}`,
+    turn.interrupted && words.interrupted,
+    ...turn.passages,
+  ].filter((text) => text !== false);
+}
+
+function sum(steps: Step[], key: "cost" | "input_tokens" | "output_tokens"): number | null {
+  const values = steps.map((step) => step[key]);
+  return values.includes(null) ? null : values.reduce((total: number, each) => total + each!, 0);
+}
+
+function share(part: number, whole: number): string {
+  return `${(100 * part) / whole}%`;
+}

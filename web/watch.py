@@ -1,0 +1,77 @@
+"""Watches each call's heartbeat, and sends a new agent when one has died."""
+
+import asyncio
+import logging
+import secrets
+import sqlite3
+
+from agent import logs, topics
+from agent.errors import RefusedError
+from agent.orders import Order
+from agent.rooms import LiveKit
+from agent.storage.call_log import HEARTBEAT_SECONDS
+from agent.storage.records import LiveCall
+from agent.storage.shapes import Entry
+from agent.storage.store import LocalStore
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.25
+_OVERDUE_SECONDS = 2.5 * HEARTBEAT_SECONDS
+_ECHO_SECONDS = 2.0
+_SETTLING_SECONDS = 3.0  # before the same call is looked at again
+_DISPATCHES = 5  # of 6 s each, which outlasts a worker's restart
+
+
+async def watch_calls(store: LocalStore, livekit: LiveKit) -> None:
+    rescues: dict[str, asyncio.Task[None]] = {}
+    try:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            rescues = {room: task for room, task in rescues.items() if not task.done()}
+            try:
+                silent = await store.records.silent_calls(_OVERDUE_SECONDS)
+            except sqlite3.Error:
+                continue
+            for call in (call for call in silent if call.room not in rescues):
+                rescues[call.room] = asyncio.create_task(_rescue(store, livekit, call))
+    finally:
+        for task in rescues.values():
+            task.cancel()
+
+
+async def _rescue(store: LocalStore, livekit: LiveKit, call: LiveCall) -> None:
+    logs.label_this_task(call=call.room)
+    try:
+        if ending := await _examine(livekit, call, store.records.clock() - call.began):
+            await store.note(Entry(call=call.room, ticket=call.ticket, ending=ending))
+            await livekit.close_room(call.room)
+    except RefusedError as error:
+        log.debug("cannot look into %s: %s", call.room, error)
+    await asyncio.sleep(_SETTLING_SECONDS)
+
+
+async def _examine(livekit: LiveKit, call: LiveCall, age: float) -> str | None:
+    """The call's ending, if it cannot go on."""
+    present = {each.identity for each in await livekit.participants(call.room)}
+    agents = list(present - {call.ticket.visitor})
+    if agents and await _is_alive(livekit, call.room, agents):
+        return None
+    if call.ticket.visitor not in present:
+        return "the agent and the visitor were both gone"
+    log.warning("the agent in %s is gone; sending another", call.room)
+    for _ in range(_DISPATCHES):
+        ticket = call.ticket.model_copy(update={"seconds_used": age})
+        if await livekit.replace_agent(call.room, ticket):
+            return None
+    log.error("ending the call in %s, since no worker takes it over", call.room)
+    return "no worker took over"
+
+
+async def _is_alive(livekit: LiveKit, room: str, agents: list[str]) -> bool:
+    """Its heartbeat may be missing only because the disk is full, or this server was down."""
+    word = secrets.token_hex(4)
+    await livekit.tell(room, agents, Order(kind="echo", text=word))
+    await asyncio.sleep(_ECHO_SECONDS)
+    present = await livekit.participants(room)
+    return any(each.attributes.get(topics.ECHO_ATTRIBUTE) == word for each in present)
