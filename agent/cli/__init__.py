@@ -3,7 +3,7 @@
 import typer
 
 from ..stack.startup import command
-from . import converse, drill, serve
+from . import align, converse, doctor, drill, serve
 
 app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
@@ -16,6 +16,8 @@ for function in (
     converse.say,
     converse.talk,
     drill.drill,
+    doctor.doctor,
+    align.align,
     serve.dev,
     serve.start,
     serve.download,

@@ -1,0 +1,55 @@
+"""`nevermute doctor`: finds what is wrong with a set-up, and says how to mend it."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from ..errors import SetupError
+from ..stack.children import Stopped
+
+Timeout = Annotated[int, typer.Option(min=1, max=600, help="Seconds to wait for each request.")]
+
+_INTERRUPTED = 130
+
+
+def doctor(
+    project: Annotated[str | None, typer.Option(help="Only this project; by default all.")] = None,
+    url: Annotated[
+        str, typer.Option(help="Where nevermute is running, or is going to.")
+    ] = "http://localhost:8080",
+    timeout: Timeout = 20,
+) -> None:
+    """Check the config, keys, models, voices, LiveKit and ports, and give each failure's fix."""
+    with verdict_only():
+        print("Checking, with one small real request to each service...", file=sys.stderr)
+        from ..doctor.checkup import checkup
+        from ..doctor.report import print_report
+        from ..doctor.site import Site
+
+        try:
+            site = Site(url)
+        except SetupError as error:
+            raise SetupError(f"--url: {error}") from None
+        print_report(findings := checkup(project, site, timeout))
+    if any(finding.status == "FAIL" for finding in findings):
+        raise typer.Exit(1)
+
+
+@contextmanager
+def verdict_only() -> Iterator[None]:
+    """For a command whose report tells of each failure, and whose status must not pass unearned."""
+    logs = [logging.getLogger(name) for name in ("model_layer", "livekit")]
+    levels = {log: log.level for log in logs if not logs[0].isEnabledFor(logging.DEBUG)}
+    for log in levels:
+        log.setLevel(logging.CRITICAL)
+    try:
+        yield
+    except Stopped:
+        raise typer.Exit(_INTERRUPTED) from None
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)

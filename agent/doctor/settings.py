@@ -1,0 +1,50 @@
+"""Checks the config and the keys, which takes no request."""
+
+from collections.abc import Iterator, Sequence
+
+from ..config import Config, Project
+from ..config.chains import NO_LOCAL_EXTRA
+from ..config.file import config_path
+from .findings import Finding
+from .wording import counted
+
+
+def check_settings(config: Config, projects: Sequence[Project]) -> Iterator[Finding]:
+    path = config_path()
+    source = str(path) if path.exists() else f"no {path}, so the defaults apply"
+    yield Finding("config", "ok", f"{source}; {counted(len(config.projects), 'project')}")
+    if config.lacks_local_extra:
+        yield Finding("config", "warn", NO_LOCAL_EXTRA, "install nevermute[local]")
+    for wanted, substitute in config.replaced.items():
+        stand_in = f"local:{substitute} stands in for local:{wanted}, which is not downloaded"
+        yield Finding("config", "warn", stand_in, "run `nevermute download --retry`")
+    for project in projects:
+        yield from _weak_points(config, project)
+    yield from _keys(config, projects)
+
+
+def _weak_points(config: Config, project: Project) -> Iterator[Finding]:
+    subject = f"project {project.id}"
+    usable = [spec for spec in project.policy.chain if not config.key_problem(spec)]
+    english_only = {f"local:{name}" for name in config.endpoints["local"].english_only}
+    if len(usable) == 1:
+        fix = "add a model under model.fallback"
+        yield Finding(subject, "warn", f"nothing takes over if {usable[0]} fails", fix)
+    if usable and project.language != "en" and english_only.issuperset(usable):
+        fix = "add a model that does, or set `language: en`"
+        yield Finding(subject, "warn", "none of its models knows Chinese", fix)
+    for key, chain in (("stt", project.stt), ("tts", project.tts)):
+        if not chain:
+            yield Finding(subject, "warn", f"it has no {key}, so calls do without", f"set `{key}`")
+
+
+def _keys(config: Config, projects: Sequence[Project]) -> Iterator[Finding]:
+    specs = [spec for project in projects for spec in project.policy.chain]
+    specs += [link.spec for project in projects for link in (*project.stt, *project.tts)]
+    endpoints = filter(None, (config.endpoints.get(spec.partition(":")[0]) for spec in specs))
+    problems = {each.api_key_env: each.key_problem for each in endpoints if each.api_key_env}
+    for name, problem in problems.items():
+        if problem:
+            yield Finding(f"key {name}", "FAIL", problem, f"put {name}=<the key> in .env")
+        else:
+            yield Finding(f"key {name}", "ok", "is set")

@@ -1,0 +1,57 @@
+"""Checks what the projects know and can do. No tool is run."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..config import Project
+from ..errors import SetupError
+from ..knowledge import Knowledge
+from ..toolbox import McpServer, sdk
+from ..toolbox.portable import portable
+from .findings import AilmentError, Finding, examine
+from .wording import counted
+
+
+async def check_tools(projects: Sequence[Project], seconds: float) -> list[Finding]:
+    functions = dict.fromkeys(tool.path for project in projects for tool in project.tools)
+    servers = dict.fromkeys(server for project in projects for server in project.mcp)
+    folders = dict.fromkeys(project.knowledge for project in projects if project.knowledge)
+    # A function that cannot be a tool has failed the config already.
+    loaded = [Finding(f"tool {path}", "ok", "loads") for path in functions]
+    return loaded + await asyncio.gather(
+        *(_check_server(server, seconds) for server in servers),
+        *(_check_knowledge(folder, seconds) for folder in folders),
+    )
+
+
+async def _check_server(server: McpServer, seconds: float) -> Finding:
+    if server.url:
+        fix = f"check that it is running, its url, and {server.api_key_env or 'api-key-env'}"
+    else:
+        fix = f"run its command in {server.cwd} to see why; it gets only the variables under `env`"
+    return await examine(f"MCP server {server.label}", _offers(server), seconds=seconds, fix=fix)
+
+
+async def _offers(server: McpServer) -> str:
+    try:
+        async with sdk.connect(server) as session:
+            tools = await session.tools()
+    except Exception as error:
+        raise SetupError(sdk.cause_of(error)) from None
+    for tool in tools:
+        try:
+            portable(tool, tool.name)
+        except ValueError as error:
+            cause = f"{tool.name} is left out: {error}"
+            raise AilmentError(cause, "correct the schema in the server", "warn") from None
+    return f"offers {counted(len(tools), 'tool')}"
+
+
+async def _check_knowledge(folder: Path, seconds: float) -> Finding:
+    async def indexed() -> str:
+        await asyncio.to_thread(Knowledge, folder)
+        return f"{folder} can be read and searched"
+
+    fix = "point `knowledge` at a folder of UTF-8 .md or .txt files"
+    return await examine("knowledge", indexed(), seconds=seconds, fix=fix)
