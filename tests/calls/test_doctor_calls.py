@@ -1,0 +1,45 @@
+"""`nevermute doctor` against a real LiveKit server and worker."""
+
+import asyncio
+
+import pytest
+from livekit import api
+from typer.testing import CliRunner
+
+import agent.toolbox.sdk  # noqa: F401 (the SDK keeps the stderr that it is imported under)
+from agent import rooms
+from agent.cli import app
+from agent.stack.ports import free_port
+from tests.support.stand_in import hears, hums, says
+
+
+@pytest.fixture(autouse=True)
+def _healthy_providers(lab, configure, monkeypatch):
+    monkeypatch.delenv("REDIS_URL", raising=False)
+    configure(model={"fallback": []})
+    lab.script("big", says("OK"))
+    lab.script("ears", hears(""))
+    lab.script("voice", hums())
+
+
+def doctor():
+    arguments = ["doctor", "--url", f"http://127.0.0.1:{free_port()}", "--timeout", "60"]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+async def open_rooms(livekit):
+    async with api.LiveKitAPI(livekit.url, livekit.api_key, livekit.api_secret) as server:
+        return list((await server.room.list_rooms(api.ListRoomsRequest())).rooms)
+
+
+def test_it_tells_whether_there_is_a_worker_and_leaves_no_room(livekit, worker, monkeypatch):
+    monkeypatch.setattr(rooms, "_WORKER_WAIT_SECONDS", 0.2)
+    result = doctor()
+    assert (result.exit_code, "fix: start a worker" in result.stdout) == (1, True), result.stdout
+    assert not asyncio.run(open_rooms(livekit))
+
+    monkeypatch.setattr(rooms, "_WORKER_WAIT_SECONDS", 25)
+    worker()
+    result = doctor()
+    assert (result.exit_code, "joined the call" in result.stdout) == (0, True), result.stdout
+    assert not asyncio.run(open_rooms(livekit))
