@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from model_layer.language import Language, main_language, words_of
 
@@ -76,6 +76,14 @@ class Checks(Section):
     language: Annotated[Language, BeforeValidator(without_region)] | None = None
     tool: Annotated[str, AfterValidator(lambda v: NO_TOOL if is_off(v) else v)] | None = None
     function: Annotated[tuple[_Function, ...], BeforeValidator(_listed)] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_blanks(cls, written: Any) -> Any:
+        """YAML reads `contains: #1` as empty, and the check would silently be dropped."""
+        if isinstance(written, dict) and (blank := [k for k, v in written.items() if v is None]):
+            raise ValueError(f"`{blank[0]}` has no value; quote one that begins with #")
+        return written
 
     def judges(self) -> Iterator[tuple[str, Judge]]:
         """Each under a name that reads as it was written."""

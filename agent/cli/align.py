@@ -3,23 +3,13 @@
 import asyncio
 import json
 import math
-import sys
-from collections.abc import Sequence
-from contextlib import aclosing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from model_layer import Registry
-
-from ..align.comparison import compare
-from ..align.plan import check_size, plan
-from ..align.prompts import BUILT_IN, Prompt, read_prompts
-from ..align.sampling import Sitting, sit_all
-from ..config import Config, Project, load_config
-from ..doctor.wording import counted
+from ..config import load_config
 from ..errors import SetupError
 from ..stack.local_host import Need
 from ..stack.startup import checked_config, running_config
@@ -44,7 +34,11 @@ def align(
     time_limit: Annotated[int, typer.Option(min=1, help="Seconds for all the requests.")] = 600,
 ) -> None:
     """Ask each model of the chain the same things, and compare the backups with the primary."""
+    from ..align.comparison import compare
+    from ..align.plan import check_size
+    from ..align.prompts import BUILT_IN, read_prompts
     from ..align.report import print_report
+    from ..align.survey import survey
 
     if math.isnan(threshold):
         raise SetupError("--threshold must be a number from 0 to 1")
@@ -55,7 +49,7 @@ def align(
         with running_config(config, need, describe=False) as config:
             chosen = config.project(project)
             check_size(chosen, prompts, repeats)  # a download may have shortened the chain
-            sittings = asyncio.run(_ask(config, chosen, prompts, repeats, timeout, time_limit))
+            sittings = asyncio.run(survey(config, chosen, prompts, repeats, timeout, time_limit))
         comparison = compare(sittings, threshold)
         if as_json:
             show(json.dumps(asdict(comparison), ensure_ascii=False, indent=2) + "\n")
@@ -63,35 +57,3 @@ def align(
             print_report(comparison)
     if not comparison.aligned:
         raise typer.Exit(1)
-
-
-async def _ask(
-    config: Config,
-    project: Project,
-    prompts: Sequence[Prompt],
-    repeats: int,
-    timeout: int,
-    time_limit: int,
-) -> list[Sitting]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    async with aclosing(Registry(config.endpoints)) as registry:
-        assignments = await plan(project, registry, prompts, repeats)
-        total = sum(assignment.requests for assignment in assignments)
-        print(
-            f"Making {counted(total, 'real request')}: {counted(len(prompts), 'prompt')}, "
-            f"{counted(repeats, 'time')} each, to {len(assignments)} models, "
-            f"for {time_limit}s at most.",
-            file=sys.stderr,
-        )
-        console = Console(stderr=True)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            bar = progress.add_task("Asking", total=total)
-            return await sit_all(
-                assignments,
-                registry,
-                seconds_each=timeout,
-                seconds_in_all=time_limit,
-                on_request=lambda: progress.advance(bar),
-            )

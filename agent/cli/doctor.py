@@ -1,5 +1,6 @@
 """`nevermute doctor`: finds what is wrong with a set-up, and says how to mend it."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator
@@ -42,8 +43,11 @@ def doctor(
 @contextmanager
 def verdict_only() -> Iterator[None]:
     """For a command whose report tells of each failure, and whose status must not pass unearned."""
-    logs = [logging.getLogger(name) for name in ("model_layer", "livekit")]
-    levels = {log: log.level for log in logs if not logs[0].isEnabledFor(logging.DEBUG)}
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal with no Chinese still gets a report
+    is_verbose = logging.getLogger("agent").isEnabledFor(logging.DEBUG)
+    quieted = [] if is_verbose else map(logging.getLogger, ("model_layer", "livekit"))
+    levels = {log: log.level for log in quieted}
     for log in levels:
         log.setLevel(logging.CRITICAL)
     try:

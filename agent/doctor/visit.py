@@ -4,7 +4,7 @@ import asyncio
 
 from livekit import rtc
 
-from ..rooms import bypass_proxy_if_exempt
+from ..rooms import READY_ATTRIBUTE, bypass_proxy_if_exempt
 from .findings import AilmentError, Finding, examine
 from .site import Admission
 
@@ -31,16 +31,15 @@ async def _visit(admission: Admission, seconds: float) -> str:
     try:
         async with asyncio.timeout(seconds):
             # An agent that has not yet seen its visitor would go on waiting for one.
-            while not _has_agent_at_work(room):  # noqa: ASYNC110
+            while not any(map(_has_welcomed_us, room.remote_participants.values())):  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
     except TimeoutError:
-        cause = f"the ports are open, but the agent did not start within {seconds:g}s"
+        cause = f"the ports are open, but the agent did not greet us within {seconds:g}s"
         raise AilmentError(cause, "look in the worker's log") from None
     finally:
         await room.disconnect()
     return "joined the call over WebRTC, and hung up"
 
 
-def _has_agent_at_work(room: rtc.Room) -> bool:
-    states = (each.attributes.get(_AGENT_STATE) for each in room.remote_participants.values())
-    return any(state not in (None, "initializing") for state in states)
+def _has_welcomed_us(agent: rtc.RemoteParticipant) -> bool:
+    return READY_ATTRIBUTE in agent.attributes or agent.attributes.get(_AGENT_STATE) == "speaking"

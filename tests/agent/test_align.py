@@ -151,6 +151,7 @@ def test_a_file_is_read_as_really_saved(name, text, encoding):
         ("# nothing", "holds no prompts"),
         ("[Hi, {prompt: Hi, contain: a}]", "prompts.2.contain: unknown key.*'contains'"),
         ("[{prompt: Hi, contains: a, contains: b}]", "given twice"),
+        ("- prompt: Hi\n  contains: #1", "`contains` has no value"),
         ("[{prompt: Hi, regex: '('}]", "not a regular expression"),
         ("[{prompt: Hi, function: 'nowhere:f'}]", "cannot import"),
         ("[{prompt: Hi, function: 'asyncio:sleep'}]", "must not be async"),
