@@ -37,13 +37,16 @@ class Errands:
         self._tasks: set[asyncio.Task[None]] = set()
         self._summarising: set[str] = set()
         self._closed = False
+        for spec in models:
+            health[spec].carers.add(self.nurse_the_ill)
 
     def nurse_the_ill(self) -> None:
         if self._closed or len(self._models) == 1:  # every turn tries a lone model anyway
             return
         for spec, model in self._models.items():
             vitals = self._health[spec]
-            if vitals.illness and not model.unusable and (not vitals.nurse or vitals.nurse.done()):
+            is_nursed = vitals.nurse and not vitals.nurse.done()
+            if vitals.needs_probes and not model.unusable and not is_nursed:
                 probe = functools.partial(self._probe, spec)
                 vitals.nurse = self._run(nurse(spec, vitals, model.limits, probe, self._policy))
 
@@ -67,6 +70,8 @@ class Errands:
 
     async def aclose(self) -> None:
         self._closed = True
+        for spec in self._models:
+            self._health[spec].carers.discard(self.nurse_the_ill)
         for task in self._tasks:
             task.cancel()
         if self._tasks:

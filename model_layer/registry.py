@@ -7,6 +7,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from .endpoints import Endpoint
 from .errors import SpecError
+from .failover.limits import Limits
 from .model import Model, Provider
 from .providers.http import HttpProvider
 from .vendors import BUILT_IN
@@ -65,17 +66,22 @@ class Registry:
         providers: Mapping[str, Endpoint | Provider] | None = None,
         *,
         aliases: Mapping[str, str] | None = None,
+        limits: Mapping[str, Limits] | None = None,
     ) -> None:
-        """Know the built-in providers, and `providers` beside or in place of them."""
+        """Know the built-in providers, and `providers` beside or in place of them.
+
+        `limits`, by prefix, are for endpoints whose requests are counted with someone else's.
+        """
         self._providers: dict[str, Provider] = {}
         self._aliases = aliases or {}
+        self._limits = limits or {}
         for prefix, provider in {**BUILT_IN, **(providers or {})}.items():
             self.register(prefix, provider)
 
     def register(self, prefix: str, provider: Endpoint | Provider) -> None:
         prefix = prefix.lower()
         if isinstance(provider, Endpoint):
-            provider = HttpProvider(provider)
+            provider = HttpProvider(provider, self._limits.get(prefix))
         self._providers[prefix] = provider
 
     def resolve(self, spec: str) -> Model:

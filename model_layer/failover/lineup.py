@@ -104,7 +104,7 @@ class Lineup:
         entrant.ready_at = now() + self._policy.pause_after(entrant.tries, error)
         hint = error.retry_after or 0
         if hint:
-            entrant.vitals.throttled_until = now() + hint
+            entrant.vitals.throttle(hint)
         has_rival = any(other is not entrant for other in self.remaining())
         if entrant.ready_at >= self._deadline or (has_rival and hint > self._policy.timeout):
             entrant.given_up = True

@@ -14,6 +14,7 @@ from ..errors import Action, DeadlineError, ModelError, ModelTimeoutError, RateL
 from ..events import Outcome
 from ..policy import Policy
 from . import now, passed
+from .limits import NoRoomError
 from .lineup import Entrant, Lineup
 from .run import Run
 
@@ -81,40 +82,41 @@ class Race(Generic[Item]):
 
     async def _next(self) -> tuple[Run, Item | None]:
         while self._inbox.empty():
-            wake_at = self._dispatch()
-            with suppress(TimeoutError):
+            # Another process may have taken the last slot, and then we choose again.
+            with suppress(TimeoutError, NoRoomError):
+                wake_at = await self._dispatch()
                 async with asyncio.timeout_at(wake_at):
                     return await self._inbox.get()
         return self._inbox.get_nowait()
 
-    def _dispatch(self) -> float | None:
+    async def _dispatch(self) -> float | None:
         """Start whichever runs are due, and say when to look again."""
         if not self._live:
-            self._replace()
+            await self._replace()
         soon = now() + _LOOK_AGAIN_SECONDS
         if not self._live:
             return min(soon, self._lineup.next_ready())
         if not self._policy.hedges or passed(self._deadline):
             return None
         if all(run.first_progress is None for run in self._live):  # nobody is at work yet
-            self._join_retries()
+            await self._join_retries()
         if passed(max(map(self._late_at, self._live))):
-            self._hedge()
+            await self._hedge()
         late_at = max(map(self._late_at, self._live))
         return min(soon if passed(late_at) else late_at, self._lineup.next_ready())
 
-    def _replace(self) -> None:
+    async def _replace(self) -> None:
         """Nobody is running. Only a chain with no room anywhere queues, and not for long."""
         if not (remaining := self._lineup.remaining()):
             self._give_up()
         elif passed(self._deadline):
             self._give_up(self._overdue())
         elif entrant := self._lineup.choose():
-            self._launch(entrant)
+            await self._launch(entrant)
         elif all(e.full for e in remaining) and passed(self._idle_since + self._policy.timeout):
             self._give_up(RateLimitError(str(remaining[0].full)))
 
-    def _hedge(self) -> None:
+    async def _hedge(self) -> None:
         late = next(reversed(self._live))
         entrant = self._lineup.choose()
         vitals = late.entrant.vitals
@@ -122,12 +124,13 @@ class Race(Generic[Item]):
             return
         late.hedged = True  # if the hedge fails, its replacement is not extra load
         silence = "stalled mid-answer for" if late.spoke else "has said nothing for"
-        self._launch(entrant, f"hedge: {late.spec} {silence} {now() - late.progressed:.2f}s")
+        why = f"hedge: {late.spec} {silence} {now() - late.progressed:.2f}s"
+        await self._launch(entrant, why)
 
-    def _join_retries(self) -> None:
+    async def _join_retries(self) -> None:
         for entrant in self._lineup.remaining():
             if entrant in self._retries and passed(entrant.ready_at) and not entrant.full:
-                self._launch(entrant, "retry")
+                await self._launch(entrant, "retry")
 
     def _late_at(self, run: Run) -> float:
         after = self._policy.hedge_after
@@ -135,7 +138,9 @@ class Race(Generic[Item]):
             after = run.entrant.vitals.patience(mid_answer=run.first_progress is not None)
         return run.progressed + after
 
-    def _launch(self, entrant: Entrant, why: str | None = None) -> None:
+    async def _launch(self, entrant: Entrant, why: str | None = None) -> None:
+        if entrant.limits:
+            await entrant.limits.claim()
         self._note_skips(before=entrant)
         run = Run(entrant, why or self._why_next(entrant), entrant.tries + 1)
         if run.why not in ("first choice", "retry"):
@@ -144,8 +149,6 @@ class Race(Generic[Item]):
         entrant.tries += 1
         entrant.running += 1
         self._retries.discard(entrant)
-        if entrant.limits:
-            entrant.limits.take()
         self._live[run] = task = asyncio.create_task(self._pump(run, self._start(run)))
         self._tasks.add(task)
         task.add_done_callback(lambda _: self._collect(run, task))

@@ -40,5 +40,4 @@ class Run:
         vitals = self.entrant.vitals
         vitals.succeed()
         if self.first_progress is not None:
-            vitals.first_item.learn(self.first_progress)
-            vitals.gaps.learn(self.longest_gap)
+            vitals.learn_pace(self.first_progress, self.longest_gap)

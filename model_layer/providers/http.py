@@ -41,9 +41,9 @@ _MALFORMED = (ValueError, TypeError, AttributeError, KeyError)
 
 
 class HttpProvider(Provider):
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, limits: Limits | None = None) -> None:
         self.endpoint = endpoint
-        self.limits = Limits(endpoint.max_concurrency, endpoint.requests_per_minute)
+        self.limits = limits or Limits(endpoint.max_concurrency, endpoint.requests_per_minute)
 
     @functools.cached_property
     def client(self) -> httpx.AsyncClient:
