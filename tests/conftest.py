@@ -18,7 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_THE_USERS_OWN = re.compile(r"_API_KEY$|_PROXY$|^LIVEKIT_|^NEVERMUTE_(?!CACHE_DIR)", re.IGNORECASE)
+_THE_USERS_OWN = re.compile(
+    r"_API_KEY$|_PROXY$|^LIVEKIT_|^REDIS_URL$|^NEVERMUTE_(?!CACHE_DIR)", re.IGNORECASE
+)
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ from model_layer import Fault, Policy, SpecError
 from model_layer.drills import afflicted
 from model_layer.failover import now
 from model_layer.failover.health import Health
+from model_layer.failover.limits import Limits
 from model_layer.failover.lineup import Entrant
 from model_layer.failover.probes import nurse
 from model_layer.failover.race import Race
@@ -34,6 +35,7 @@ class Link(Generic[Service]):
     language: Language | None = None
     """The only one that it is used for."""
     fault: Fault | None = None
+    limits: Limits | None = None
 
 
 @dataclass
@@ -46,6 +48,10 @@ class Chain(Generic[Service]):
     """A hang costs the visitor a second, so once is enough."""
     report: Callable[[Run], None] = lambda _: None
     _nurses: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for link in self.links:
+            self.health[link.spec].carers.add(self._nurse_any)
 
     def drill(self, spec: str, fault: Fault | None) -> None:
         if not (victims := [link for link in self.links if link.spec == spec]):
@@ -63,7 +69,7 @@ class Chain(Generic[Service]):
         by_spec, policy = {link.spec: link for link in links}, _policy(links, extra_seconds)
         race = Race[Item](
             policy,
-            [Entrant(spec, self.health[spec]) for spec in by_spec],
+            [Entrant(spec, self.health[spec], link.limits) for spec, link in by_spec.items()],
             deadline=now() + policy.turn_seconds,
             start=lambda run: self._drilled(by_spec[run.spec], call),
             report=self.report,
@@ -77,13 +83,14 @@ class Chain(Generic[Service]):
 
     async def forget(self) -> None:
         """Hold nothing against any link."""
-        for task in self._nurses.values():
-            task.cancel()
-        await asyncio.gather(*self._nurses.values(), return_exceptions=True)
-        self.health = Health(strikes=1)
+        await self._dismiss_nurses()
+        for link in self.links:
+            self.health[link.spec].forgive()
 
     async def aclose(self) -> None:
-        await self.forget()
+        for link in self.links:
+            self.health[link.spec].carers.discard(self._nurse_any)
+        await self._dismiss_nurses()
         for link in self.links:
             await link.service.aclose()
 
@@ -94,15 +101,23 @@ class Chain(Generic[Service]):
             return call(link)
         return afflicted(link.fault, call(link), chunks=self.chunks_before_a_cut)
 
+    async def _dismiss_nurses(self) -> None:
+        for task in self._nurses.values():
+            task.cancel()
+        await asyncio.gather(*self._nurses.values(), return_exceptions=True)
+
+    def _nurse_any(self) -> None:
+        self._nurse_the_ill(self.links if len(self.links) > 1 else ())
+
     def _nurse_the_ill(self, links: Sequence[Link[Service]]) -> None:
         for link in links:
             vitals, task = self.health[link.spec], self._nurses.get(link.spec)
-            if vitals.illness and (task is None or task.done()):
+            if vitals.needs_probes and (task is None or task.done()):
                 # It is well only if it is quick enough not to be hedged again.
                 policy = Policy(primary=link.spec, timeout=_HEDGE_SECONDS, hedge_after="off")
                 probe = functools.partial(self._time_probe, link)
                 self._nurses[link.spec] = asyncio.create_task(
-                    nurse(link.spec, vitals, None, probe, policy)
+                    nurse(link.spec, vitals, link.limits, probe, policy)
                 )
 
     async def _time_probe(self, link: Link[Service]) -> float:

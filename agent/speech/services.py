@@ -9,11 +9,13 @@ from livekit.agents import NOT_GIVEN
 from livekit.plugins import openai as openai_plugin
 
 from model_layer import Endpoint
+from model_layer.failover.health import Health
 from model_layer.network import proxy_for, tls_context
 from model_layer.vendors import BUILT_IN
 
 from ..config import Project, SpeechModel
 from ..config.imports import imported
+from ..fleet import Fleet, Kind
 from .chain import Chain, Link, Service
 from .dashscope import DashScopeRecogniser, DashScopeSpeaker
 from .interfaces import HEARING_RATE, Recogniser, Speaker, Utterance
@@ -28,12 +30,15 @@ _DEFAULT_VOICE = "alloy"
 class Services:
     """One call's recognisers and voices. A link whose provider has no key is left out."""
 
-    def __init__(self, project: Project, endpoints: Mapping[str, Endpoint]) -> None:
+    def __init__(
+        self, project: Project, endpoints: Mapping[str, Endpoint], fleet: Fleet | None = None
+    ) -> None:
         self._project = project
         self._endpoints = endpoints
+        self._fleet = fleet
         self._clients: dict[str, openai.AsyncClient] = {}
-        self.recognisers = Chain(self._links(project.stt, self._recogniser), _hear_silence)
-        self.voices = Chain(self._links(project.tts, self._speaker), _say_one_word, 2)
+        self.recognisers = self._chain("stt", project.stt, self._recogniser, _hear_silence)
+        self.voices = self._chain("tts", project.tts, self._speaker, _say_one_word, 2)
 
     async def aclose(self) -> None:
         await self.recognisers.aclose()
@@ -41,19 +46,31 @@ class Services:
         for client in self._clients.values():
             await client.close()
 
-    def _links(
-        self, chain: Iterable[SpeechModel], build: Callable[[SpeechModel], Service]
-    ) -> list[Link[Service]]:
-        links: dict[str, Link[Service]] = {}
+    def _chain(
+        self,
+        kind: Kind,
+        chain: Iterable[SpeechModel],
+        build: Callable[[SpeechModel], Service],
+        probe: Callable[[Link[Service]], AsyncGenerator[object, None]],
+        chunks_before_a_cut: int = 0,
+    ) -> Chain[Service]:
+        fleet = self._fleet
+        links: list[Link[Service]] = []
+        models: dict[str, SpeechModel] = {}
         for model in chain:
             if (endpoint := self._endpoints.get(model.provider)) and endpoint.key_problem:
                 continue
-            name = f"{model.spec}#{len(links) + 1}" if model.spec in links else model.spec
+            name = f"{model.spec}#{len(links) + 1}" if model.spec in models else model.spec
+            limits = fleet.limits.get(model.provider) if fleet else None
             try:
-                links[name] = Link(name, build(model), model.language)
+                links.append(Link(name, build(model), model.language, limits=limits))
+                models[name] = model
             except Exception as error:  # a plugin checks its own key and options
                 log.error("leaving out %s: %s", name, error)
-        return list(links.values())
+        if fleet is None:
+            return Chain(links, probe, chunks_before_a_cut)
+        health = Health(source=lambda name: fleet.speech_vitals(kind, models[name]))
+        return Chain(links, probe, chunks_before_a_cut, health)
 
     def _recogniser(self, model: SpeechModel) -> Recogniser:
         language = self._project.language
