@@ -66,7 +66,8 @@ class Inbox:
                     data += chunk
                     if max(len(data), reader.info.size or 0) > MAX_PICTURE_BYTES:
                         raise too_large()
-            self._dialogue.add(Message("user", (checked_picture(bytes(data)),)))
+            picture = await asyncio.to_thread(checked_picture, bytes(data))
+            self._dialogue.add(Message("user", (picture,)))
         except (RefusedError, TimeoutError, rtc.StreamError) as error:
             log.warning("refused a picture: %s", str(error) or "it took too long to arrive")
             with suppress(RuntimeError):  # the call has ended

@@ -58,6 +58,8 @@ def describe(config: Config, *, speech: bool) -> None:
                 "project %s has no model that knows Chinese, so it can answer only in English",
                 project.id,
             )
+        if (project.tools or project.mcp) and english_only.issuperset(usable):
+            log.warning("project %s has tools, but no model large enough to call them", project.id)
         if len(usable) == 1:
             log.warning(
                 "project %s has only one usable model, so nothing takes over if it fails; "

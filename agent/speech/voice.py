@@ -123,8 +123,8 @@ class _Speaking(tts.SynthesizeStream):
                 async with aclosing(synthesize(self._tts.chain, links, words)) as audio:
                     async for speaker, samples in audio:  # noqa: B007 (it is read after the loop)
                         yield samples
-                # The voice that took over keeps the rest of this reply.
-                self._links.sort(key=lambda link: link is not speaker)
+                if speaker is not links[0]:  # the voice that took over keeps the rest of the reply
+                    self._links.sort(key=lambda link: link is not speaker)
                 return
         if links:
             log.error("no voice is left, so this reply goes on in captions alone")

@@ -4,6 +4,7 @@ import asyncio
 import difflib
 import logging
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,9 +20,12 @@ PATIENCE_SECONDS = 1.6
 
 _ECHO_SECONDS = 0.7  # the agent's last words may come back this long after it said them
 _ECHO_LIKENESS = 0.75
-_ECHO_WORDS = 4  # fewer, at the end of a question, are more likely its answer
-_NEARLY_DONE_SECONDS = 1.0
+_ECHO_WORDS = 4  # fewer are as likely the visitor's own choice of the same words
+_LATE_ECHO_WORDS = 6  # so many of its last words, exactly, are no answer
+_SHORT_ECHO_SECONDS = 1.5
+_NEARLY_DONE_SECONDS = 2.0
 _REMEMBERED_CHARACTERS = 500
+_ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its last two sentences
 _HANDING_OVER_SECONDS = 0.3  # for the session to act on a transcript
 
 
@@ -31,7 +35,8 @@ class Overlap:
 
     cuts_in: bool
     """It had a reply under way, and was not at the end of a question."""
-    may_echo: bool
+    just_said: str
+    """The words that a loudspeaker could be giving back; empty if it has long been quiet."""
 
 
 class Floor:
@@ -44,6 +49,7 @@ class Floor:
         self._settles_at = -math.inf
         self._said = ""
         self._unplayed = 0.0
+        self._characters_a_second = 0.0
         self._audible_since: float | None = None
         self._audible_until = -math.inf
 
@@ -59,6 +65,8 @@ class Floor:
         self.note_audible(self._audible_since is not None)
         self._said = (self._said + text)[-_REMEMBERED_CHARACTERS:]
         self._unplayed += seconds
+        if seconds and words_of(text):
+            self._characters_a_second = len(text) / seconds
 
     def note_audible(self, audible: bool) -> None:
         if self._audible_since is not None:
@@ -70,19 +78,16 @@ class Floor:
         self._unwritten += 1
         self._all_written.clear()
         self.note_audible(self._audible_since is not None)
-        may_echo = now() - self._audible_until < _ECHO_SECONDS
-        has_asked = (
-            may_echo
-            and self._said.rstrip().endswith(("?", "？"))
-            and self._unplayed < _NEARLY_DONE_SECONDS
-        )
-        return Overlap(self.agent_is_replying() and not has_asked, may_echo)
+        just_said = self._just_said()
+        is_nearly_done = bool(just_said) and self._unplayed < _NEARLY_DONE_SECONDS
+        has_asked = is_nearly_done and _ENDS_BY_ASKING.search(self._said)
+        return Overlap(self.agent_is_replying() and not has_asked, just_said)
 
     def visitor_paused(self, seconds_ago: float) -> None:
         self._settles_at = now() - seconds_ago + PATIENCE_SECONDS
 
     def is_for_agent(self, text: str, overlap: Overlap) -> bool:
-        if overlap.may_echo and self._is_echo(text, overlap):
+        if overlap.just_said and self._is_echo(text, overlap):
             log.info("ignoring the agent's own voice")
             self.on_echo()
             return False
@@ -110,12 +115,27 @@ class Floor:
             await self._all_written.wait()
             await asyncio.sleep(self._settles_at - now())
 
+    def _just_said(self) -> str:
+        if (echoing := _ECHO_SECONDS - (now() - self._audible_until)) <= 0:
+            return ""
+        rate = self._characters_a_second
+        playing = len(self._said) - self._unplayed * rate
+        start = max(0, math.floor(playing - echoing * rate))
+        return self._said[start : max(start + 1, math.ceil(playing + _SHORT_ECHO_SECONDS * rate))]
+
     def _is_echo(self, text: str, overlap: Overlap) -> bool:
-        heard, said = words_of(text), words_of(self._said)
+        heard = words_of(text)
         if stop_words(text) - (stop_words(self._said) if len(heard) > 2 else set()):
             return False
         if len(heard) < _ECHO_WORDS and not overlap.cuts_in:
             return False
+        if len(heard) >= _LATE_ECHO_WORDS and words_of(self._said)[-len(heard) :] == heard:
+            return True
+        # An answer repeats the question's words, and a query the words that it is about.
+        may_be_quoting = (
+            not overlap.cuts_in or len(heard) < _ECHO_WORDS or "?" in text or "？" in text
+        )
+        said = words_of(overlap.just_said if may_be_quoting else self._said)
         blocks = difflib.SequenceMatcher(None, said, heard, autojunk=False).get_matching_blocks()
         in_runs = sum(block.size for block in blocks if block.size >= min(2, len(heard)))
         return in_runs >= _ECHO_LIKENESS * len(heard)

@@ -184,3 +184,28 @@ async def test_a_silent_visitor_gets_a_check_in_and_then_a_goodbye():
     asyncio.get_running_loop().call_later(40, watch.note_visitor)
     await watch.until_abandoned(30)
     assert said == [(30, phrases.CHECK_IN), (130, phrases.CHECK_IN), (160, phrases.GOODBYE)]
+
+
+@pytest.mark.looptime
+@pytest.mark.parametrize(
+    ("said", "wait", "heard", "is_for_agent"),
+    [
+        ("你想订周六下午还是周日上午？", 3.3, "周六下午", True),
+        ("你想订周六下午还是周日上午？", 3.3, "周日上午", True),
+        ("Is the tour on Saturday or on Sunday?", 3.3, "The tour on Saturday.", True),
+        ("Shall I book it? 😊", 2.5, "Yes.", True),
+        ("Shall I book it? It is free.", 1.5, "Yes.", True),
+        ("The Whale Lantern hangs in the hall, over the long stairs.", 2.9, "Whale Lantern?", True),
+        ("Is the tour on Saturday or on Sunday?", 2, "Saturday or on Sunday?", False),
+        ("The Whale Lantern hangs in the hall, over the stairs.", 0.6, "Whale Lantern.", False),
+    ],
+)
+async def test_an_answer_may_repeat_the_agents_words(said, wait, heard, is_for_agent):
+    floor = Floor()
+    floor.agent_is_replying = lambda: wait < 3
+    floor.note_clause(said, 3)
+    floor.note_audible(True)
+    await asyncio.sleep(min(wait, 3))
+    floor.note_audible(wait < 3)
+    await asyncio.sleep(wait - 3)
+    assert floor.is_for_agent(heard, floor.visitor_began()) == is_for_agent

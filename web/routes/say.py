@@ -35,7 +35,7 @@ class Say(BaseModel):
 @router.post("/api/run/{project_id}/say")
 async def say(request: Request, project: VisitedProject, context: Running) -> Response:
     body = await read_body(request, Say, _MAX_BODY_BYTES)
-    images = [from_base64(body.image)] if body.image else []
+    images = [await asyncio.to_thread(from_base64, body.image)] if body.image else []
     turn = await context.chat.say(project, body.text, body.session, images)
     if body.stream:
         return StreamingResponse(_stream(turn), media_type="text/event-stream", headers=_UNBUFFERED)
