@@ -6,13 +6,13 @@ from contextlib import aclosing
 
 from model_layer import AllModelsFailedError, Image, Message, Registry, Reply
 from model_layer.events import Event, Trace, TraceEvent
-from model_layer.failover.health import Health
 from model_layer.ledger import digest
 
 from . import logs
 from .config import Config, Project
 from .dialogue import Dialogue
 from .errors import RefusedError
+from .fleet import Fleet
 from .knowledge import Passage
 from .mind import Mind
 from .prompt import MAX_TEXT_CHARACTERS
@@ -88,10 +88,12 @@ class Turn:
 class TypedChat:
     def __init__(self, config: Config, store: LocalStore) -> None:
         self.config, self._store = config, store
-        self._registry, health = Registry(config.endpoints), Health()
-        self._minds = {p.id: Mind(p, self._registry, health) for p in config.projects.values()}
+        self.fleet = fleet = Fleet(config)
+        self._registry = registry = Registry(config.endpoints, limits=fleet.limits)
+        self._minds = {p.id: Mind(p, registry, fleet.health) for p in config.projects.values()}
 
     async def wake(self) -> None:
+        await self.fleet.start()
         for mind in self._minds.values():
             mind.wake()
 
@@ -126,3 +128,4 @@ class TypedChat:
         for mind in self._minds.values():
             await mind.aclose()
         await self._registry.aclose()
+        await self.fleet.aclose()

@@ -19,9 +19,9 @@ _RETIRING_SECONDS = 300  # turns that began under the old config finish under it
 async def follow_edits(context: Context) -> None:
     async with asyncio.TaskGroup() as retiring:
         async for config in edits(context.config, Need(speech=False)):
+            await (chat := TypedChat(config, context.store)).wake()
             retiring.create_task(_retire(context.chat))
-            context.chat = TypedChat(config, context.store)
-            await context.chat.wake()
+            context.chat = chat
 
 
 async def tidy(context: Context) -> None:

@@ -10,7 +10,7 @@ import yaml
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from ..config.file import _explain, _Loader
+from ..config.file import Loader, explain
 from ..config.schema import Section
 from ..errors import SetupError
 from ..prompt import MAX_TEXT_CHARACTERS
@@ -86,7 +86,7 @@ def _parsed(path: Path) -> Any:
         lines = (line.strip() for line in text.splitlines())
         return [line for line in lines if line and line.split()[0] != "#"]
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise SetupError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
@@ -107,4 +107,4 @@ def _text_of(path: Path) -> str:
 def _from_one(error: ErrorDetails) -> str:
     """Counts prompts as the report does."""
     steps = tuple(step + 1 if isinstance(step, int) else step for step in error["loc"])
-    return _explain({**error, "loc": steps})
+    return explain({**error, "loc": steps})

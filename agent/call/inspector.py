@@ -13,6 +13,7 @@ from model_layer import Fault, Gateway
 from model_layer.language import Language
 
 from .. import topics
+from ..logs import redact
 from ..speech.chain import Chain
 from ..speech.services import Services
 from ..speech.synthesis import voices_for
@@ -79,7 +80,7 @@ class Inspector:
         chain, victim = self._chains[wanted.chain], specs[0]
         if earlier := self._drills.pop(wanted.chain, None):
             chain.drill(earlier[0], None)
-            chain.health[earlier[0]].recover()
+            chain.health[earlier[0]].forgive()
         if fault:
             self._before_drilling()
             self._drills[wanted.chain] = victim, fault
@@ -102,12 +103,13 @@ class Inspector:
             {
                 "kind": kind,
                 "spec": spec,
-                "illness": self._chains[kind].health[spec].illness,
-                "usual": None,
+                "illness": redact(vitals.reason_to_rest or "") or None,
+                "usual_seconds": vitals.first_item.usual,
                 "drill": drilled.get((kind, spec)),
             }
             for kind in self._chains
             for spec in self._lineup(kind)
+            for vitals in [self._chains[kind].health[spec]]
         ]
 
 

@@ -25,6 +25,7 @@ from ..config import Config, Project
 from ..config.environment import setting
 from ..dialogue import Dialogue
 from ..errors import SetupError
+from ..fleet import Fleet
 from ..mind import Mind
 from ..rooms import bypass_proxy_if_exempt
 from ..speech.phrasebook import Phrasebook
@@ -80,8 +81,10 @@ async def _converse(
     call_log = CallLog(store, job.room.name, ticket, config.keeps_transcripts)
     journal = Journal(project.policy.primary, call_log.keep)
     resources.callback(journal.close)
-    mind = await own(aclosing(Mind(project, await own(aclosing(Registry(config.endpoints))))))
-    services = await own(aclosing(Services(project, config.endpoints)))
+    fleet = await own(aclosing(await Fleet.join(config)))
+    registry = await own(aclosing(Registry(config.endpoints, limits=fleet.limits)))
+    mind = await own(aclosing(Mind(project, registry, fleet.health)))
+    services = await own(aclosing(Services(project, config.endpoints, fleet)))
     floor, phrasebook = Floor(), Phrasebook(project, services.voices)
     announcer = Announcer(job.room, ticket.visitor)
     mind.wake()
@@ -118,7 +121,7 @@ async def _converse(
             services,
             announcer,
             language=lambda: persona.language,
-            before_drilling=lambda: None,
+            before_drilling=fleet.detach,
         )
         journal.watchers.append(inspector.watch)
         offer(topics.DRILL_METHOD, inspector.drill)

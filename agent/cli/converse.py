@@ -68,6 +68,7 @@ async def _say(
         aclosing(LocalStore()) as store,
         aclosing(TypedChat(config, store)) as chat,
     ):
+        await chat.fleet.start()
         tracer = Tracer() if trace else None
         turn = await chat.say(project, text, session)
         try:

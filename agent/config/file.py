@@ -13,7 +13,7 @@ from .environment import setting
 from .schema import FileSection
 
 
-class _Loader(yaml.SafeLoader):
+class Loader(yaml.SafeLoader):
     """Leaves scalars as written, for the schema to read: `off` is no boolean, `010` not eight."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
@@ -45,7 +45,7 @@ def read_file(path: Path) -> FileSection:
     if not setting("NEVERMUTE_CONFIG") and not path.exists():
         return FileSection()
     try:
-        return FileSection.model_validate(yaml.load(path.read_bytes(), _Loader))
+        return FileSection.model_validate(yaml.load(path.read_bytes(), Loader))
     except OSError as error:
         raise SetupError(f"cannot read the config file {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -54,10 +54,10 @@ def read_file(path: Path) -> FileSection:
     except yaml.YAMLError:
         raise SetupError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
     except ValidationError as error:
-        raise SetupError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
+        raise SetupError(f"{path}: {'; '.join(map(explain, error.errors()))}") from None
 
 
-def _explain(error: ErrorDetails) -> str:
+def explain(error: ErrorDetails) -> str:
     steps = [str(step).replace("_", "-") for step in error["loc"]]
     if error["loc"][:1] in (("providers",), ("projects",)):
         steps[1:2] = map(str, error["loc"][1:2])  # the user's own name for it

@@ -4,12 +4,10 @@ import secrets
 from collections.abc import Awaitable
 from contextlib import suppress
 
-import aiohttp
-from livekit import api
-
 from ..config.environment import setting
 from ..errors import RefusedError
-from ..rooms import LiveKit, Ticket
+from ..rooms import LiveKit
+from ..ticket import Ticket
 from .findings import AilmentError, Finding, examine
 from .own_livekit import check_own_livekit
 from .site import Admission, Site
@@ -17,7 +15,6 @@ from .visit import check_visit
 from .web import find_web_server
 
 _ADMISSION_SECONDS = 30  # more than opening a room allows itself, so that it can tidy up
-_CLOSING = aiohttp.ClientTimeout(total=5)
 _CORRECT_LIVEKIT = "start LiveKit, or correct LIVEKIT_URL, LIVEKIT_API_KEY and LIVEKIT_API_SECRET"
 _FIX_BY_CODE = {
     "busy": "start a worker with this config (`nevermute start` or `nevermute up`); "
@@ -81,16 +78,10 @@ class _Calls:
                 self.findings.append(await check_visit(admission, self._seconds))
             finally:
                 if self.livekit:
-                    await _close_room(self.livekit, admission.room)
+                    with suppress(RefusedError):
+                        await self.livekit.close_room(admission.room)
 
 
 async def _open_room(livekit: LiveKit, project_id: str) -> Admission:
     ticket = Ticket(project=project_id, session=secrets.token_urlsafe(), visitor="doctor")
     return Admission(livekit.url, *await livekit.open_room(ticket))
-
-
-async def _close_room(livekit: LiveKit, room: str) -> None:
-    with suppress(api.TwirpError, aiohttp.ClientError, TimeoutError):  # it may have closed itself
-        async with aiohttp.ClientSession(timeout=_CLOSING, proxy=livekit.proxy) as http:
-            server = api.LiveKitAPI(livekit.url, livekit.api_key, livekit.api_secret, session=http)
-            await server.room.delete_room(api.DeleteRoomRequest(room=room))

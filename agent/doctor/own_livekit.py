@@ -6,7 +6,7 @@ import anyio
 
 from ..errors import SetupError
 from ..stack import livekit_binary
-from ..stack.livekit_server import _USUAL_MEDIA_PORT, _USUAL_PORT
+from ..stack.livekit_server import USUAL_MEDIA_PORT, USUAL_PORT
 from ..stack.ports import free_port
 from .findings import AilmentError, Finding, examine
 
@@ -25,8 +25,8 @@ async def check_own_livekit(seconds: float) -> list[Finding]:
     fix = f"delete {program}, and run `nevermute download`"
     return [
         await examine("LiveKit", runs(), seconds=seconds, fix=fix),
-        _port("signalling port", _USUAL_PORT, socket.SOCK_STREAM),
-        _port("media port", _USUAL_MEDIA_PORT, socket.SOCK_DGRAM),
+        _port("signalling port", USUAL_PORT, socket.SOCK_STREAM),
+        _port("media port", USUAL_MEDIA_PORT, socket.SOCK_DGRAM),
         Finding("worker", "skip", "`nevermute up` will start one; run this again then to try it"),
     ]
 

@@ -1,6 +1,5 @@
 """The one small request for each kind of link. A failed one raises `ModelError`."""
 
-import logging
 import time
 from contextlib import aclosing
 from dataclasses import replace
@@ -53,19 +52,7 @@ async def _probe(chain: Chain[Service]) -> None:
 
 
 def _services(config: Config, project: Project) -> Services:
-    """`Services` leaves out a plugin that cannot be built, and tells only its log why."""
-    complaints: list[str] = []
-
-    def overhear(record: logging.LogRecord) -> bool:
-        complaints.append(record.getMessage())
-        return False
-
-    log = logging.getLogger(Services.__module__)
-    log.addFilter(overhear)
-    try:
-        services = Services(project, config.endpoints)
-    finally:
-        log.removeFilter(overhear)
-    if not (services.recognisers.links or services.voices.links):
-        raise SetupError("; ".join(complaints))
+    services = Services(project, config.endpoints)
+    for error in services.left_out.values():
+        raise SetupError(str(error))
     return services

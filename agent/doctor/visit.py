@@ -4,7 +4,8 @@ import asyncio
 
 from livekit import rtc
 
-from ..rooms import READY_ATTRIBUTE, bypass_proxy_if_exempt
+from ..rooms import bypass_proxy_if_exempt
+from ..topics import READY_ATTRIBUTE
 from .findings import AilmentError, Finding, examine
 from .site import Admission
 

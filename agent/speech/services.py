@@ -37,6 +37,8 @@ class Services:
         self._endpoints = endpoints
         self._fleet = fleet
         self._clients: dict[str, openai.AsyncClient] = {}
+        self.left_out: dict[str, Exception] = {}
+        """Plugins that could not be built."""
         self.recognisers = self._chain("stt", project.stt, self._recogniser, _hear_silence)
         self.voices = self._chain("tts", project.tts, self._speaker, _say_one_word, 2)
 
@@ -66,6 +68,7 @@ class Services:
                 links.append(Link(name, build(model), model.language, limits=limits))
                 models[name] = model
             except Exception as error:  # a plugin checks its own key and options
+                self.left_out[name] = error
                 log.error("leaving out %s: %s", name, error)
         if fleet is None:
             return Chain(links, probe, chunks_before_a_cut)

@@ -15,13 +15,13 @@ from .ports import LOOPBACK, free_port
 
 MEDIA_PORTS = "NEVERMUTE_MEDIA_PORTS"  # for the page to name when they are blocked
 
-_USUAL_PORT = 7880
-_USUAL_MEDIA_PORT = 7882
+USUAL_PORT = 7880
+USUAL_MEDIA_PORT = 7882
 
 
 @contextmanager
 def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
-    port, media_port = free_port(_USUAL_PORT), free_port(_USUAL_MEDIA_PORT, socket.SOCK_DGRAM)
+    port, media_port = free_port(USUAL_PORT), free_port(USUAL_MEDIA_PORT, socket.SOCK_DGRAM)
     os.environ[MEDIA_PORTS] = f"UDP {media_port}"
     key = f"API{secrets.token_hex(6)}"  # not a word, since the log hides whatever equals a key
     livekit = LiveKit(f"ws://{LOOPBACK}:{port}", key, secrets.token_hex(32))

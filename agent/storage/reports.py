@@ -16,8 +16,8 @@ _PAGE = 50
 _BATCH = 500
 _CALLS = f"""
     SELECT id, project, kind, began, seen, ending, {LIVE} AS live,
-        (SELECT count(*) FROM turns WHERE call = calls.id AND source != 'agent') AS turns,
-        (SELECT total(fallback) FROM turns WHERE call = calls.id) AS fallbacks
+        (SELECT count(*) FROM turns WHERE call = calls.id AND source != 'agent') AS turn_count,
+        (SELECT count(*) FROM turns WHERE call = calls.id AND fallback) AS fallbacks
     FROM calls"""
 _SPEND = "(SELECT total(cost) FROM steps WHERE turn = number AND wasted = {})"
 
@@ -27,13 +27,16 @@ class Reports:
         self._records = Records()
         self._run = self._records.database.run
 
-    async def calls(self, before: float = math.inf) -> list[Row]:
-        """One page, newest first."""
+    async def calls(self, before: float = math.inf) -> Row:
+        """All the live ones, and a page of those that began before a time, newest first."""
+        live = await self._run(select, f"{_CALLS} WHERE {LIVE} ORDER BY began DESC")
         query = f"{_CALLS} WHERE began < ? ORDER BY began DESC LIMIT {_PAGE}"
-        return await self._run(select, query, before)
-
-    async def live_calls(self) -> list[Row]:
-        return await self._run(select, f"{_CALLS} WHERE {LIVE} ORDER BY began DESC")
+        page = await self._run(select, query, before)
+        return {
+            "live": live,
+            "calls": page,
+            "next": page[-1]["began"] if page[_PAGE - 1 :] else None,
+        }
 
     async def live_count(self) -> int:
         return await self._number(f"SELECT count(*) AS n FROM calls WHERE {LIVE}")
@@ -63,7 +66,8 @@ class Reports:
 
     async def trend(self, seconds: float, buckets: int) -> Row:
         """The last so many seconds, as a whole and in equal parts."""
-        return await self._run(_trend, self._records.clock() - seconds, seconds / buckets)
+        until = self._records.clock()
+        return {"until": until} | await self._run(_trend, until - seconds, seconds / buckets)
 
     async def aclose(self) -> None:
         await self._records.aclose()

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import AsyncIterator
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -27,10 +28,7 @@ class Speak(BaseModel):
 
 @router.get("/api/calls")
 async def calls(context: Running, before: float = math.inf) -> dict[str, Any]:
-    return {
-        "live": await context.reports.live_calls(),
-        "calls": await context.reports.calls(before),
-    }
+    return await context.reports.calls(before)
 
 
 @router.get("/api/calls.jsonl")
@@ -81,7 +79,7 @@ async def trend(
 
 @router.get("/api/health")
 async def health(context: Running) -> list[dict[str, Any]]:
-    return []
+    return [asdict(standing) for standing in context.chat.fleet.report()]
 
 
 @router.get("/metrics")
