@@ -1,4 +1,4 @@
-"""The run page in headless Chromium, with a clip as its microphone."""
+"""The run page in headless Chromium, on a real LiveKit server, with a clip as its microphone."""
 
 import os
 import shutil
@@ -6,70 +6,185 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from agent.clips import SAMPLE_RATE, write_clip
-from tests.support.audio import clip
+from agent.clips import write_clip
+from tests.support.audio import clip, silence
 from tests.support.needs import need
-from tests.support.stand_in import fails, hears, hums, says
+from tests.support.pictures import PNG, describes_pictures
+from tests.support.stand_in import DONE, HANG, delta, fails, hears, hums, says, streams, words
 
-LOUDEST_SO_FAR = """() => {
-    const context = new AudioContext(), analyser = context.createAnalyser();
-    context.createMediaStreamSource(document.querySelector("audio").srcObject).connect(analyser);
-    const samples = new Float32Array(analyser.fftSize);
-    window.loudest = 0;
-    setInterval(() => {
-        analyser.getFloatTimeDomainData(samples);
-        window.loudest = Math.max(window.loudest, ...samples);
-    }, 20);
+WATCH_MOUTH = """() => {
+    const face = document.querySelector("#face");
+    window.widest = 0;
+    new MutationObserver(() => (window.widest = Math.max(window.widest, +face.dataset.mouth)))
+        .observe(face, { attributes: true });
+}"""
+REFUSE_MICROPHONE = """navigator.mediaDevices.getUserMedia = async () => {
+    throw new DOMException("Permission denied", "NotAllowedError");
+}"""
+BLOCK_AUTOPLAY = """{
+    const play = HTMLMediaElement.prototype.play;
+    let allowed = false;
+    addEventListener("click", ({ target }) => (allowed ||= target.id === "sound"), true);
+    HTMLMediaElement.prototype.play = function () {
+        return allowed ? play.call(this) : Promise.reject(new DOMException("", "NotAllowedError"));
+    };
+}"""
+BLOCK_MEDIA = """{
+    const Real = RTCPeerConnection, nowhere = { iceTransportPolicy: "relay" };
+    window.RTCPeerConnection = class extends Real {
+        constructor(config) { super({ ...config, ...nowhere }); }
+        setConfiguration(config) { super.setConfiguration({ ...config, ...nowhere }); }
+    };
 }"""
 
 
 @pytest.fixture
-async def page(tmp_path):
-    need(chromium := shutil.which("chromium"), "Chromium is not installed")
+async def page(tmp_path, chromium_program):
     microphone = tmp_path / "microphone.wav"
-    write_clip(microphone, bytes(2 * SAMPLE_RATE * 4) + clip("en_capital"))
+    write_clip(microphone, silence(5) + clip("en_capital"))
     flags = [
         "--use-fake-ui-for-media-stream",
         "--use-fake-device-for-media-stream",
         f"--use-file-for-fake-audio-capture={microphone}%noloop",
+        "--host-resolver-rules=MAP shop.test 127.0.0.1",
     ]
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=chromium, args=flags, chromium_sandbox=os.geteuid() != 0
+            executable_path=chromium_program, args=flags, chromium_sandbox=os.geteuid() != 0
         )
-        page = await browser.new_page(locale="en-US")
+        page, troubles = await browser.new_page(locale="en-US"), []
+        page.on("pageerror", lambda error: troubles.append(error.stack))
+        page.on("console", lambda m: "Content Security" in m.text and troubles.append(m.text))
+        page.on("request", lambda r: r.url.startswith("https") and troubles.append(r.url))
         expect.set_options(timeout=30_000)
         yield page
         await browser.close()
+    assert troubles == []
 
 
-async def test_a_visitor_types_then_calls_and_sees_who_answered(page, up, lab, configure):
+@pytest.fixture
+def chromium_program():
+    need(chromium := shutil.which("chromium"), "Chromium is not installed")
+    return chromium
+
+
+async def send(page, text):
+    await page.get_by_role("textbox").fill(text)
+    await page.keyboard.press("Enter")
+
+
+async def press(page, name):
+    await page.get_by_role("button", name=name, exact=True).first.click()
+
+
+async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, configure):
     lab.script("big", says("<b>Hello</b> there."), fails(503))
-    lab.script("small", says("The capital of France is Paris."))
+    lab.script("small", says("The capital of France is <i>Paris</i>."))
     lab.script("ears", hears("What is the capital of France?"))
     lab.script("voice", hums(0.05))
-    configure(name="<i>Ada</i>")
-    stack = up()
-    requested, errors = [], []
-    page.on("request", lambda request: requested.append(request.url))
-    page.on("pageerror", errors.append)
-    await page.goto(f"{stack.url}/run/1")
-    replies = page.locator("li.agent")
+    configure(name="<i>Ada</i></script>", model={"max-attempts": 1})
+    await page.goto(up().url)
+    await page.get_by_role("link", name="<i>Ada</i></script>").click()
+    replies, status = page.locator("li.agent"), page.locator("#status")
 
-    await page.get_by_role("textbox").fill("Hi")
-    await page.keyboard.press("Enter")
+    await send(page, "Hi")
     await expect(replies.first.locator("p")).to_have_text("<b>Hello</b> there.")
     await expect(replies.first.locator("small")).to_have_text("lab:big")
-    await expect(page.locator("h1")).to_have_text("<i>Ada</i>")
+    await expect(page.locator("h1")).to_have_text("<i>Ada</i></script>")
 
-    await page.get_by_role("button", name="Start talking").click()
-    await page.wait_for_selector("audio", state="attached")
-    await page.evaluate(LOUDEST_SO_FAR)
+    await page.evaluate(WATCH_MOUTH)
+    await press(page, "Start talking")
+    await expect(status).to_have_text("Listening")
+    assert await page.evaluate("widest") == 0
     await expect(page.locator("li.visitor").last).to_contain_text("capital of France?")
-    await expect(replies.last.locator("p")).to_have_text("The capital of France is Paris.")
+    await expect(replies.last.locator("p")).to_have_text("The capital of France is <i>Paris</i>.")
     await expect(replies.last.locator("small")).to_have_text("lab:small · backup")
+    await expect(page.locator("#face")).to_have_attribute("data-mouth", "0.00")
+    assert await page.evaluate("widest") > 0.2
 
-    assert await page.evaluate("window.loudest") > 0.05
-    assert "Hi" in lab.asked("small")[-1].texts
-    assert all(url.startswith("http://127.0.0.1:") for url in requested)
-    assert errors == []
+    await press(page, "Mute the microphone")
+    await page.reload()
+    await expect(status).to_have_text("Listening")
+    await expect(replies).to_have_count(2)
+    await expect(page.locator("#mute")).to_have_attribute("aria-pressed", "true")
+    lab.script("big", describes_pictures)
+    lab.script("small", describes_pictures)
+    await page.set_input_files("#file", {"name": "a.png", "mimeType": "image/png", "buffer": PNG})
+    await expect(page.locator("#attached")).to_be_visible()
+    await send(page, "What is this?")
+    await expect(replies.last.locator("p")).to_have_text("I see it.")
+    assert any(
+        seen.texts[1:2] == ["Hi"] and "this?" in str(seen.texts)
+        for seen in lab.seen[::-1]
+        if "messages" in seen.body
+    )
+    await press(page, "Hang up")
+    await expect(page.locator("audio")).to_have_count(0)
+
+
+async def test_a_drill_in_mid_sentence_causes_a_handover_that_the_timeline_shows(
+    page, up, lab, configure
+):
+    lab.script("voice", hums(0.03))
+    lab.script("small", says("It closes at five."))
+    lab.script("big", streams(*words("It opens at nine. "), *[0.1, delta(content=" ")] * 70, DONE))
+    configure(model={"hedge-after": "20s", "timeout": "20s"}, stt=[])
+    await page.add_init_script(REFUSE_MICROPHONE)
+    await page.goto(f"{up().url}/run/1")
+    await press(page, "Inspector")
+    await press(page, "Start talking")
+    await expect(page.get_by_role("alert")).to_contain_text("The microphone was refused")
+    await expect(page.locator(".health li")).to_have_count(3)
+
+    await send(page, "When?")
+    reply, steps = page.locator("li.agent").last, page.locator(".turn").first.locator("li.model")
+    await expect(reply).to_contain_text("It opens")
+    await press(page, "Break mid-sentence")
+    await expect(reply.locator("p")).to_have_text("It opens at nine. It closes at five.")
+    await expect(steps.first).to_contain_text("connection failed (a drill)")
+    await expect(steps.last.locator(".tag")).to_have_text(["handover", "won"])
+    await expect(page.locator(".turn footer").first).to_contain_text("first audio")
+
+    await press(page, "Heal")
+    await expect(page.locator("#inspector [aria-pressed=true]")).to_have_count(0)
+    lab.script("big", streams(*words("One. Two. Three. " * 20), HANG), says("Stopped."))
+    await send(page, "Count")
+    await expect(reply).to_contain_text("Two.")
+    await send(page, "Stop")
+    await expect(reply.locator("small")).to_have_text("lab:big")
+    await expect(page.locator("li.interrupted")).to_contain_text("One. Two.")
+
+
+async def test_each_failure_explains_itself(page, web, worker, lab, configure, monkeypatch):
+    monkeypatch.setenv("NEVERMUTE_ALLOWED_HOSTS", "shop.test")
+    monkeypatch.setenv("NEVERMUTE_OPERATOR_TOKEN", "the operator's token")
+    monkeypatch.setenv("SHOP_KEY", "the shop's key")
+    plugin = {"plugin": "tests.support.plugins:Avatar", "options": {"key": "right"}}
+    configure(greeting="Welcome.", face=plugin, **{"access-key-env": "SHOP_KEY"})
+    lab.script("big", says("Typed."))
+    url, notices = web(), page.locator("#notices")
+    await page.add_init_script(BLOCK_AUTOPLAY)
+    await page.goto(f"{url.replace('127.0.0.1', 'shop.test')}/run/1")
+    await expect(page.get_by_role("button", name="Inspector")).to_have_count(0)
+
+    await press(page, "Start talking")
+    await page.get_by_placeholder("Access key").fill("the shop's key")
+    await page.keyboard.press("Enter")
+    await expect(notices).to_contain_text("only to HTTPS pages and localhost")
+    await expect(notices).to_contain_text("the worker is busy or not running")
+    await send(page, "Anyone?")
+    await expect(page.locator("li.agent p")).to_have_text("Typed.")
+
+    worker()
+    await page.evaluate("sessionStorage.clear()")
+    await page.goto(f"{url}/run/1#key=the%20shop's%20key")
+    await press(page, "Start talking")
+    await expect(page.locator("#face")).to_have_attribute("data-face", "video")
+    await expect(page.locator("li.agent p")).to_have_text("Welcome.")
+    await press(page, "Turn the sound on")
+    await expect(page.locator("li.agent p")).to_have_text(["Welcome.", "Welcome."])
+    await press(page, "Hang up")
+
+    await page.evaluate(f"() => {BLOCK_MEDIA}")
+    await press(page, "Start talking")
+    await expect(notices).to_contain_text(f"media ports ({os.environ['NEVERMUTE_MEDIA_PORTS']})")

@@ -2,7 +2,9 @@
 
 import asyncio
 
+from livekit import rtc
 from livekit.agents import stt, tts
+from livekit.agents.voice import avatar
 
 from tests.support.stand_in import tone
 
@@ -44,3 +46,26 @@ class _Speaking(tts.ChunkedStream):
             request_id="1", sample_rate=rate, num_channels=1, mime_type="audio/pcm"
         )
         output_emitter.push(tone(1, rate))
+
+
+class Avatar(avatar.AvatarSession):
+    """Publishes a plain video from the agent itself, and leaves the audio as it is."""
+
+    avatar_identity = "stand-in"
+
+    def __init__(self, key):
+        super().__init__()
+        if key != "right":
+            raise ValueError("wrong key")
+
+    async def start(self, agent_session, room):
+        source = rtc.VideoSource(64, 64)
+        track = rtc.LocalVideoTrack.create_video_track("avatar", source)
+        await room.local_participant.publish_track(track)
+
+        async def film():
+            while True:
+                source.capture_frame(rtc.VideoFrame(64, 64, 0, b"\x80" * 4 * 64 * 64))
+                await asyncio.sleep(0.2)
+
+        self._filming = asyncio.create_task(film())

@@ -66,7 +66,7 @@ export class LipShapes {
     // "m" and "n" have next to nothing above the pitch of the voice.
     const vowel = presence * (1 - hissing) * within(Math.max(middle, high), [-32, -22]);
     return {
-      open: loudness * (0.15 + vowel * (0.2 + 0.65 * dropped)),
+      open: loudness * (0.25 + vowel * (0.1 + 0.65 * dropped)),
       wide: vowel * spread,
       round: vowel * within(high - middle, [-3, -11]) * (1 - dropped ** 2),
       teeth: presence * hissing,

@@ -17,7 +17,8 @@ import { connect, type Label } from "./api";
 import { Caption } from "./captions";
 import { explain } from "./notices";
 
-export type State = "connecting" | "reconnecting" | "listening" | "thinking" | "lookingUp" | "speaking";
+export type State =
+  "connecting" | "reconnecting" | "listening" | "thinking" | "lookingUp" | "speaking";
 
 export interface Listener {
   state(state: State): void;
@@ -164,14 +165,18 @@ export class Call {
 
   private subscribe<News>(topic: string, use: (news: News) => void): void {
     this.room.registerTextStreamHandler(topic, (reader) => {
-      reader.readAll().then((text) => use(JSON.parse(text)), () => {});
+      reader.readAll().then(
+        (text) => use(JSON.parse(text)),
+        () => {},
+      );
     });
   }
 
   /** Each stream holds the whole utterance so far. */
   private async showVisitor(reader: TextStreamReader): Promise<void> {
     const segment = reader.info.attributes?.["lk.segment_id"] ?? reader.info.id;
-    const caption = this.visitorCaptions.get(segment) ?? new Caption({ speaker: "visitor", text: "" });
+    const caption =
+      this.visitorCaptions.get(segment) ?? new Caption({ speaker: "visitor", text: "" });
     this.visitorCaptions.set(segment, caption);
     caption.update({ text: await reader.readAll() });
   }

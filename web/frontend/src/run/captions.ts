@@ -31,7 +31,8 @@ export class Caption {
   ) {
     const name = line.speaker === "visitor" ? words.you : document.title;
     this.item.append(make("b", { className: "unseen" }, name), this.body, this.credit);
-    if (picture) this.body.before(make("img", { src: picture, alt: words.picture, onload: scroll }));
+    if (picture)
+      this.body.before(make("img", { src: picture, alt: words.picture, onload: scroll }));
     list.append(this.item);
     if (captions.push(this) > MOST_CAPTIONS) captions[0]!.remove();
     followsNewest ||= line.speaker === "visitor";
@@ -84,4 +85,9 @@ list.addEventListener("scroll", () => {
 new ResizeObserver(scroll).observe(list);
 
 for (const line of recall<Line[]>(MEMORY) ?? []) new Caption(line);
-addEventListener("pagehide", () => remember(MEMORY, captions.map(({ line }) => line)));
+addEventListener("pagehide", () =>
+  remember(
+    MEMORY,
+    captions.map(({ line }) => line),
+  ),
+);

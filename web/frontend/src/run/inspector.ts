@@ -25,7 +25,11 @@ const words = translated({
   wrongToken: ["That is not the operator's token.", "运维令牌不正确。"],
 });
 
-const DRILLS = { model: ["break", "hang", "429"], stt: ["hang", "503"], tts: ["break", "hang"] } as const;
+const DRILLS = {
+  model: ["break", "hang", "429"],
+  stt: ["hang", "503"],
+  tts: ["break", "hang"],
+} as const;
 const MOST_TURNS = 50;
 
 const panel = byId("inspector");
@@ -60,7 +64,9 @@ export class Inspector {
     if (!health) return;
     this.drills.disabled = !health.length;
     this.remark.textContent = health.length ? "" : words.needsCall;
-    this.health.replaceChildren(...(health.length ? [make("h2", {}, words.health), healthList(health)] : []));
+    this.health.replaceChildren(
+      ...(health.length ? [make("h2", {}, words.health), healthList(health)] : []),
+    );
     for (const each of this.drills.querySelectorAll("button")) {
       const isOn = ({ kind, drill }: Health) => each.value === `${kind} ${drill}`;
       if (!each.value.endsWith("heal")) each.ariaPressed = String(health.some(isOn));
@@ -69,12 +75,10 @@ export class Inspector {
 
   /** For a turn that was typed with no call. */
   showAnswer(heard: string, { reply, attempts, passages }: Answer): void {
-    const steps = attempts.map(
-      ({ model, first_text, estimated_cost, usage, ...same }): Step => ({
-        ...{ ...same, ...usage, stage: "model" },
-        ...{ name: model, first: first_text, cost: estimated_cost },
-      }),
-    );
+    const steps = attempts.map(({ model, first_text, estimated_cost, usage, ...same }): Step => ({
+      ...{ ...same, ...usage, stage: "model" },
+      ...{ name: model, first: first_text, cost: estimated_cost },
+    }));
     const id = String(performance.now());
     this.showTurn({ id, heard, reply, passages, steps, interrupted: false, first_audio: null });
   }

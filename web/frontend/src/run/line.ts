@@ -52,7 +52,9 @@ export class Line {
     document.body.dataset.state = state;
     document.body.classList.toggle("calling", state === "connecting" || this.call !== undefined);
     byId("status").textContent = words[state];
-    callButton.lastChild!.textContent = document.body.matches(".calling") ? words.hangUp : words.start;
+    callButton.lastChild!.textContent = document.body.matches(".calling")
+      ? words.hangUp
+      : words.start;
     const moods = { lookingUp: "thinking", connecting: "idle", reconnecting: "idle" } as const;
     this.face.mood = moods[state as keyof typeof moods] ?? state;
   }

@@ -80,7 +80,10 @@ export class Microphone {
       .map(({ deviceId, label }) => make("option", { value: deviceId }, label || words.microphone));
     choice.replaceChildren(...options);
     const current = this.track?.mediaStreamTrack.getSettings().deviceId;
-    choice.selectedIndex = Math.max(0, options.findIndex(({ value }) => value === current));
+    choice.selectedIndex = Math.max(
+      0,
+      options.findIndex(({ value }) => value === current),
+    );
   }
 
   private startMeter(): void {

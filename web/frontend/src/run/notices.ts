@@ -33,7 +33,10 @@ const explanations: Record<string, string | undefined> = translated({
     `Audio cannot get through: a firewall or VPN may be blocking the media ports (${mediaPorts}). You can still type.`,
     `音频无法连通：防火墙或 VPN 可能拦截了媒体端口（${mediaPorts}）。你仍然可以输入文字。`,
   ],
-  unreachable: ["The server cannot be reached. Check your network.", "无法连接服务器，请检查网络。"],
+  unreachable: [
+    "The server cannot be reached. Check your network.",
+    "无法连接服务器，请检查网络。",
+  ],
   ended: ["The call has ended.", "通话已结束。"],
   key_required: ["This page needs an access key.", "此页面需要访问密钥。"],
   rate_limited: ["Too many requests. Please wait a minute.", "请求过于频繁，请稍等一分钟。"],
@@ -101,7 +104,10 @@ export function explain(subject: Subject, error: unknown, retry?: () => void): v
     code === "key_required"
       ? secretForm(words.key, words.unlock, unlock)
       : retry && button(words.retry, retry),
-    Object.assign(button("×", () => dismiss(subject), "round quiet"), { ariaLabel: words.dismiss }),
+    Object.assign(
+      button("×", () => dismiss(subject), "round quiet"),
+      { ariaLabel: words.dismiss },
+    ),
   );
   dismiss(subject);
   shown.set(subject, notice);

@@ -5,9 +5,13 @@ export function seconds(value: number | null): string {
 }
 
 export function dollars(value: number | null): string {
-  return value === null ? "–" : `$${Number(value.toPrecision(2)).toFixed(8).replace(/\.?0+$/, "")}`;
+  return value === null
+    ? "–"
+    : `$${Number(value.toPrecision(2))
+        .toFixed(8)
+        .replace(/\.?0+$/, "")}`;
 }
 
-export function percent(part: number, whole: number): string {
-  return whole ? `${((100 * part) / whole).toFixed(1)}%` : "–";
+export function percent(share: number | null): string {
+  return share === null ? "–" : `${(100 * share).toFixed(1)}%`;
 }

@@ -9,7 +9,8 @@ export interface Health {
   kind: Stage;
   spec: string;
   illness: string | null;
-  usual: number | null;
+  usual_seconds: number | null;
+  in_flight?: number | null;
   drill?: string | null;
 }
 
@@ -17,6 +18,7 @@ const words = translated({
   well: ["well", "正常"],
   ill: ["skipped", "已跳过"],
   drill: ["drill", "演练"],
+  inFlight: ["in flight", "个请求进行中"],
   usually: ["usually", "通常"],
 });
 
@@ -24,7 +26,8 @@ export function healthList(rows: Health[]): HTMLElement {
   return make("ul", { className: "health" }, ...rows.map(healthRow));
 }
 
-function healthRow({ kind, spec, illness, usual, drill }: Health): HTMLElement {
+function healthRow(row: Health): HTMLElement {
+  const { kind, spec, illness, usual_seconds: usual, in_flight, drill } = row;
   const state = illness ? "ill" : "well";
   return make(
     "li",
@@ -32,8 +35,10 @@ function healthRow({ kind, spec, illness, usual, drill }: Health): HTMLElement {
     make("span", { className: "kind" }, stageNames[kind]),
     make("code", {}, spec),
     usual !== null && make("span", { className: "kind" }, `${words.usually} ${seconds(usual)}`),
+    Boolean(in_flight) && make("span", { className: "kind" }, `${in_flight} ${words.inFlight}`),
     drill && make("span", { className: "tag warning" }, `${words.drill}: ${drill}`),
-    make("span", { className: `tag ${illness ? "bad" : "good"}` }, words[state]),
+    (illness || !drill) &&
+      make("span", { className: `tag ${illness ? "bad" : "good"}` }, words[state]),
     illness && make("small", {}, illness),
   );
 }

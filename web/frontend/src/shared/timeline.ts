@@ -126,7 +126,9 @@ function totals(turn: Turn): string[] {
   const models = turn.steps.filter((step) => step.stage === "model" && step.outcome !== "skipped");
   const finished = models.filter((step) => step.outcome === "ok");
   const wasted = models.filter((step) => step.wasted);
-  const tokens = (["input_tokens", "output_tokens"] as const).map((key) => sum(finished, key) ?? "–");
+  const tokens = (["input_tokens", "output_tokens"] as const).map(
+    (key) => sum(finished, key) ?? "–",
+  );
   const useful = models.filter((step) => !step.wasted);
   return [
     turn.first_audio !== null && `${words.firstAudio} ${seconds(turn.first_audio)}`,
