@@ -43,13 +43,13 @@ def lab():
 def configure(lab):
     """Writes a config whose project 1 runs on the stand-in, but for what is passed."""
 
-    def write(model=None, providers=None, **project):
+    def write(model=None, providers=None, top=None, **project):
         chain = {"primary": "lab:big", "fallback": "lab:small", "hedge-after": "off"}
         project = {"greeting": "", "stt": "lab:ears", "tts": "lab:voice"} | project
         config = {
             "providers": {"lab": {"base-url": lab.url}} | (providers or {}),
             "projects": {1: project | {"model": chain | {"backoff": "10ms"} | (model or {})}},
         }
-        Path("nevermute.yaml").write_text(yaml.safe_dump(config))
+        Path("nevermute.yaml").write_text(yaml.safe_dump(config | (top or {})))
 
     return write

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -51,17 +52,17 @@ def _open(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # SQLite does not wait for a rival when it switches a new file to WAL.
-        with FileLock(path.with_suffix(".lock")):
-            sql = sqlite3.connect(path, check_same_thread=False)
+        with FileLock(path.with_suffix(".lock")), ExitStack() as on_failure:
+            sql = on_failure.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
             (version,) = sql.execute("PRAGMA user_version").fetchone()
             if version > len(migrations):
-                sql.close()
                 raise SetupError(f"{path} was written by a newer nevermute; upgrade to open it")
             if version == 0:
                 sql.execute("PRAGMA journal_mode = WAL")
             for number, script in enumerate(migrations[version:], version + 1):
                 sql.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
-        sql.executescript(_SETTINGS)
+            sql.executescript(_SETTINGS)
+            on_failure.pop_all()
     except (OSError, sqlite3.Error) as error:
         raise SetupError(f"cannot open {path}: {error} (NEVERMUTE_DATA_DIR moves it)") from None
     return sql

@@ -69,6 +69,7 @@ def chromium_program():
 
 
 async def send(page, text):
+    await expect(page.locator("#send")).to_be_enabled()
     await page.get_by_role("textbox").fill(text)
     await page.keyboard.press("Enter")
 
@@ -128,7 +129,7 @@ async def test_a_drill_in_mid_sentence_causes_a_handover_that_the_timeline_shows
     lab.script("voice", hums(0.03))
     lab.script("small", says("It closes at five."))
     lab.script("big", streams(*words("It opens at nine. "), *[0.1, delta(content=" ")] * 70, DONE))
-    configure(model={"hedge-after": "20s", "timeout": "20s"}, stt=[])
+    configure(model={"hedge-after": "20s", "timeout": "20s", "max-attempts": 1}, stt=[])
     await page.add_init_script(REFUSE_MICROPHONE)
     await page.goto(f"{up().url}/run/1")
     await press(page, "Inspector")

@@ -33,3 +33,22 @@ async def test_a_drill_that_makes_no_sense_is_refused():
         Fault.parse("200")
     with pytest.raises(SpecError, match="not in the chain"):
         gateway_over(FakeModel([])).drill("openai:gpt", Fault("hang"))
+
+
+async def test_a_fault_strikes_an_answer_under_way():
+    text = "The museum opens at nine and closes at five."
+    async with gateway_over(FakeModel(spoken(text)), FakeModel(spoken(text))) as gateway:
+        gateway.drill("a:m", None)
+        async for event in gateway.stream(HELLO):
+            gateway.drill("a:m", Fault("break"))
+            reply = event
+    assert (reply.text, outcomes(reply)) == (text, ["a error", "b ok"])
+
+
+async def test_a_lone_model_can_take_over_from_itself():
+    text = "The museum opens at nine and closes at five."
+    async with gateway_over(FakeModel(spoken(text))) as gateway:
+        gateway.drill("a:m", Fault("break", every=2))
+        for _ in range(3):
+            reply = await gateway.complete(HELLO)
+            assert (reply.text, outcomes(reply)) == (text, ["a error", "a ok"])

@@ -21,6 +21,7 @@ class Seen:
     client_port: int
     at: float = field(default_factory=time.monotonic)
     open: bool = True
+    raw: bytes = b""
 
     @property
     def texts(self):
@@ -69,6 +70,8 @@ class StandIn:
             body["file"] = body["file"].file.read()
         port = request.transport.get_extra_info("peername")[1]
         seen = Seen(request.path, body, request.headers.copy(), port)
+        if request.content_type == "application/x-protobuf":
+            seen.raw = await request.read()
         self.seen.append(seen)
         script = self._scripts.get(body.get("model"), [fails(404, "model_not_found")])
         try:

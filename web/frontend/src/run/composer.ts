@@ -29,6 +29,7 @@ export class Composer {
     private readonly line: Line,
     private readonly answered: (question: string, answer: Answer) => void,
   ) {
+    sendButton.disabled = false;
     input.placeholder = words.placeholder;
     byId("attach").onclick = () => chooser.click();
     chooser.onchange = () => void this.attach(chooser.files?.[0]);

@@ -26,6 +26,7 @@ export class Line {
     private readonly face: Face,
     private readonly inspected: Listener["inspected"],
   ) {
+    callButton.disabled = false;
     callButton.onclick = () => (this.call ? this.hangUp() : this.dial());
     soundButton.onclick = () => void this.turnSoundOn();
     const noteLeaving = () => this.call && remember(LEFT_AT, Date.now());

@@ -1,0 +1,137 @@
+"""Every route without its credential, foreign pages, and limits."""
+
+import re
+
+import pytest
+
+from agent.errors import SetupError
+from tests.support.processes import run
+from tests.support.stand_in import says
+from web.rate_limit import RateLimit, RateLimitedError
+
+SAY, CONNECT, HELLO = "/api/run/1/say", "/api/run/1/connect", {"text": "Hello"}
+EVERYWHERE = "0.0.0.0"
+PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT}
+
+
+def bearer(secret):
+    return {"Authorization": f"Bearer {secret}"}
+
+
+def code(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+@pytest.fixture(autouse=True)
+def _secrets(lab, monkeypatch):
+    lab.script("big", says("Hi."))
+    monkeypatch.setenv("NEVERMUTE_OPERATOR_TOKEN", "operator-secret")
+    monkeypatch.setenv("SHOP_KEY", "shop-secret")
+
+
+def test_off_loopback_every_route_but_the_visitors_needs_the_token(serve):
+    web = serve(EVERYWHERE, **{"access-key-env": "shop_key"})
+    routes = [
+        (method, re.sub(r"{\w+}", "1", path))
+        for path, methods in web.app.openapi()["paths"].items()
+        for method in methods
+    ]
+    guarded = [(method, path) for method, path in routes if path not in PUBLIC]
+    assert {"/console", "/metrics", "/api/calls/1/speak"} < {path for _, path in guarded}
+    for method, path in guarded:
+        for headers in ({}, bearer(""), bearer("shop-secret"), bearer("operator-secre")):
+            assert web.request(method, path, headers=headers).status_code == 401, path
+        assert web.request(method, path, headers=bearer("operator-secret")).status_code != 401
+    assert '"inspects": false' in web.get("/run/1").text
+
+
+def test_off_loopback_it_refuses_to_start_with_no_token(configure, monkeypatch):
+    configure()
+    monkeypatch.delenv("NEVERMUTE_OPERATOR_TOKEN")
+    result = run("--host", EVERYWHERE, module="web")
+    assert result.returncode == 1
+    assert "set NEVERMUTE_OPERATOR_TOKEN" in result.stderr
+
+
+def test_on_loopback_only_a_request_that_came_through_a_proxy_needs_it(serve):
+    web = serve()
+    assert web.get("/metrics").status_code == 200
+    assert web.get("/metrics", headers={"X-Forwarded-For": "127.0.0.1"}).status_code == 401
+
+
+def test_a_project_with_a_key_needs_it_and_is_not_listed(serve, lab, monkeypatch):
+    web = serve(EVERYWHERE, name="Secret shop", **{"access-key-env": "SHOP_KEY"})
+    for route in (SAY, CONNECT):
+        assert code(web.post(route, json=HELLO)) == (401, "key_required")
+    assert lab.seen == []
+    for secret in ("shop-secret", "operator-secret"):
+        assert web.post(SAY, json=HELLO, headers=bearer(secret)).json()["reply"] == "Hi."
+    assert "Secret shop" not in web.get("/").text
+    assert "shop-secret" not in web.get("/run/1").text
+    monkeypatch.delenv("SHOP_KEY")
+    assert web.post(SAY, json=HELLO, headers=bearer("")).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("headers", "refusal"),
+    [
+        ({"Host": "shop.example"}, "forbidden_host"),
+        ({"Host": "localhost.shop.example"}, "forbidden_host"),
+        ({"Origin": "https://other.example"}, "forbidden_origin"),
+        ({"Origin": "http://localhost:3000"}, "forbidden_origin"),
+        ({"Origin": "null"}, "forbidden_origin"),
+    ],
+)
+def test_a_foreign_page_cannot_use_a_server_on_loopback(serve, lab, headers, refusal):
+    web = serve(**{"allowed-origins": "https://shop.example"})
+    for method, path in (("POST", SAY), ("POST", CONNECT), ("GET", "/api/calls")):
+        assert code(web.request(method, path, json=HELLO, headers=headers)) == (403, refusal)
+    assert lab.seen == []
+
+
+def test_an_allowed_origin_may_embed_and_call_its_project_only(serve):
+    web, shop = serve(**{"allowed-origins": " HTTPS://Shop.example:443/ "}), "https://shop.example"
+    asking = {"Origin": shop, "Access-Control-Request-Method": "POST"}
+    asking["Access-Control-Request-Headers"] = "authorization, content-type"
+    for answer in (web.options(SAY, headers=asking), web.post(SAY, json=HELLO, headers=asking)):
+        assert (answer.status_code, answer.headers["Access-Control-Allow-Origin"]) == (200, shop)
+    assert web.get("/api/calls", headers={"Origin": shop}).status_code == 403
+    assert f"frame-ancestors 'self' {shop}" in web.get("/run/1").headers["Content-Security-Policy"]
+    assert shop not in web.get("/console").headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize("origin", ["*", "shop.example", "https://a.example/x", "https://a; b"])
+def test_an_origin_that_is_none_is_named(serve, origin):
+    with pytest.raises(SetupError, match="allowed-origins"):
+        serve(**{"allowed-origins": origin})
+
+
+def test_a_client_is_held_to_the_rate_limit(serve, monkeypatch):
+    monkeypatch.setenv("NEVERMUTE_RATE_LIMIT", " 2 ")
+    web = serve()
+    *allowed, refused = (web.post(route, json=HELLO) for route in (SAY, SAY, CONNECT))
+    assert [each.status_code for each in allowed] == [200, 200]
+    assert code(refused) == (429, "rate_limited")
+    assert 0 < int(refused.headers["Retry-After"]) <= 60
+
+
+def test_the_rate_limit_slides_and_tells_clients_apart():
+    now = 0
+    limit = RateLimit(2, clock=lambda: now)
+    limit.count("2001:db8::1")
+    now = 30
+    limit.count("2001:db8::2")
+    limit.count("192.0.2.1")
+    with pytest.raises(RateLimitedError):
+        limit.count("2001:db8::3")
+    now = 60
+    limit.count("2001:db8::3")
+    with pytest.raises(RateLimitedError):
+        limit.count("2001:db8::3")
+
+
+def test_past_the_count_of_sessions_old_ones_go_on(serve):
+    web = serve(top={"max-sessions": 1})
+    session = web.post(SAY, json=HELLO).json()["session"]
+    assert code(web.post(SAY, json=HELLO)) == (503, "too_many_sessions")
+    assert web.post(SAY, json=HELLO | {"session": session}).status_code == 200

@@ -1,0 +1,44 @@
+import gzip
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from agent.errors import SetupError
+from tests.support.needs import need
+from web.routes.pages import STATIC
+
+
+def settings_in(page):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page.text)[1])
+
+
+def test_names_and_embedded_data_stay_text(serve):
+    web = serve(name="<b>Ada</b>", face="https://cdn.example/</script><b>.glb")
+    for path in ("/", "/run/1"):
+        page = web.get(path)
+        assert "&lt;b&gt;Ada" in page.text
+        assert "<b>Ada" not in page.text
+        assert page.headers["Content-Security-Policy"].startswith("default-src 'self'; ")
+    assert "<b>" not in page.text
+    assert settings_in(page)["face"]["glb"] == "https://cdn.example/</script><b>.glb"
+    assert "blob: data: https://cdn.example" in page.headers["Content-Security-Policy"]
+
+
+def test_a_face_is_a_look_or_a_file_beside_the_config(serve):
+    assert settings_in(serve(face=" Leo ").get("/run/1"))["face"] == {"look": "leo", "glb": None}
+    web = serve(face="guide.glb")
+    address = settings_in(web.get("/run/1"))["face"]["glb"]
+    assert web.get(address).status_code == 404
+    Path("guide.glb").write_bytes(b"glTF")
+    assert web.get(address).content == b"glTF"
+    with pytest.raises(SetupError, match="'mei', 'leo' or 'amara'"):
+        serve(face="bob")
+
+
+def test_the_page_without_3d_is_under_300_kb():
+    need((STATIC / "run.js").exists(), "the page is not built: run `make setup`")
+    chunks = re.findall(r'from"\./([\w-]+\.js)"', (STATIC / "run.js").read_text())
+    files = [STATIC / name for name in ("run.js", "run.css", *chunks)]
+    assert sum(len(gzip.compress(file.read_bytes())) for file in files) < 300_000

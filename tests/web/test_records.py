@@ -1,0 +1,120 @@
+"""Records, the operator's view of them, and edits to the config."""
+
+import json
+import sqlite3
+from contextlib import aclosing, closing
+from pathlib import Path
+
+import httpx
+import pytest
+
+from agent.errors import SetupError
+from agent.paths import data_dir
+from agent.stack.ports import free_port
+from agent.storage import records
+from agent.storage.database import Database
+from agent.storage.reports import Reports
+from agent.storage.shapes import Entry, TurnRecord
+from agent.ticket import Ticket
+from tests.support.processes import eventually, python, running
+from tests.support.stand_in import fails, says
+
+SAY, WORDS = "/api/run/1/say", "My card is 4111-private"
+TICKET = Ticket(project="1", session="s", visitor="v")
+
+
+def stored_bytes(pattern="*"):
+    return b"".join(file.read_bytes() for file in data_dir().glob(pattern) if file.is_file())
+
+
+def test_a_turn_is_recorded_counted_exported_and_deleted(serve, lab):
+    lab.script("big", fails(503))
+    lab.script("small", says("Noted."))
+    prices = {"base-url": lab.url, "models": {"*": {"price": {"input": 1, "output": 2}}}}
+    web = serve(model={"max-attempts": 1}, providers={"lab": prices})
+    session = web.post(SAY, json={"text": WORDS}).json()["session"]
+
+    (line,) = eventually(lambda: web.get("/api/calls.jsonl").text.splitlines())
+    (turn,) = (call := json.loads(line))["turns"]
+    assert (turn["heard"], turn["reply"], turn["model"]) == (WORDS, "Noted.", "lab:small")
+    assert [(step["name"], step["outcome"], step["wasted"]) for step in turn["steps"]] == [
+        ("lab:big", "error", True),
+        ("lab:small", "ok", False),
+    ]
+    assert session not in line
+    whole = web.get("/api/trend").json()["whole"]
+    assert (whole["turns"], whole["fallback"], whole["useful"]) == (1, 1, pytest.approx(14e-6))
+    counted = 'nevermute_turns_total{outcome="fallback",project="1",source="text"} 1.0'
+    assert counted in web.get("/metrics").text
+
+    assert web.delete(f"/api/calls/{call['id']}").status_code == 204
+    assert web.get("/api/calls").json()["calls"] == []
+    assert b"4111" not in stored_bytes()
+    assert counted in web.get("/metrics").text
+
+
+def test_transcripts_can_be_switched_off(serve, lab):
+    lab.script("big", says(WORDS))
+    web = serve(top={"records": {"transcripts": "off"}})
+    web.post(SAY, json={"text": WORDS})
+    turn = TurnRecord(id="t", at=0, source="speech", heard=WORDS)
+    web.post("/api/store/note", content=Entry(call="c", ticket=TICKET, turn=turn).model_dump_json())
+    assert eventually(lambda: len(web.get("/api/calls").json()["calls"]) == 2)
+    assert b"4111" not in stored_bytes("records*")
+
+
+def test_a_full_disk_does_not_fail_a_turn(serve, lab, caplog):
+    lab.script("big", says("Still here."))
+    web = serve()
+    for name, table in (("records", "calls"), ("conversations", "conversations")):
+        with closing(sqlite3.connect(data_dir() / f"{name}.sqlite")) as sql:
+            refusal = "SELECT RAISE(FAIL, 'database or disk is full')"
+            sql.execute(f"CREATE TRIGGER no_room BEFORE INSERT ON {table} BEGIN {refusal}; END")
+    for _ in range(3):
+        assert web.post(SAY, json={"text": "Hello"}).json()["reply"] == "Still here."
+    assert caplog.text.count("disk is full") == 1
+
+
+async def test_old_records_expire():
+    now = 0
+    async with aclosing(records.Records(lambda: now)) as kept, aclosing(Reports()) as reports:
+        for now in (0, 50):
+            turn = TurnRecord(id=str(now), at=now, source="text")
+            await kept.note(Entry(call=f"call-{now}", ticket=TICKET, turn=turn))
+        await kept.expire(30)
+        assert [call["id"] async for call in reports.every_call()] == ["call-50"]
+        assert len(await reports.turns_after(0)) == 1
+
+
+async def test_a_migration_keeps_what_is_stored_and_a_failed_one_changes_nothing():
+    first, second = "CREATE TABLE t (a); INSERT INTO t VALUES (1)", "ALTER TABLE t ADD b DEFAULT 2"
+    await Database("x.sqlite", [first]).aclose()
+    with pytest.raises(SetupError, match="cannot open"):
+        Database("x.sqlite", [first, "DELETE FROM t; nonsense"])
+    async with aclosing(Database("x.sqlite", [first, second])) as database:
+        assert await database.run(records.select, "SELECT * FROM t") == [{"a": 1, "b": 2}]
+
+
+def test_records_survive_a_kill(configure, serve, lab, tmp_path):
+    lab.script("big", says("Noted."))
+    configure()
+    with running(python("web", "--port", port := free_port()), tmp_path / "log") as server:
+        server.wait_for("serving http")
+        for _ in range(5):
+            httpx.post(f"http://127.0.0.1:{port}{SAY}", json={"text": WORDS}, timeout=30)
+        server.process.kill()
+    assert [call["turn_count"] for call in serve().get("/api/calls").json()["calls"]] == [1] * 5
+
+
+def test_an_edit_applies_and_a_broken_one_leaves_the_last_good_config(
+    serve, configure, lab, caplog
+):
+    lab.script("big", says("Big."))
+    lab.script("small", says("Small."))
+    web = serve()
+    configure(name="Renamed", model={"primary": "lab:small"})
+    assert eventually(lambda: "Renamed" in web.get("/run/1").text)
+    for broken, cause in (("projects: {1: {nmae: x}}", "'name'"), ("", "missing or empty")):
+        Path("nevermute.yaml").write_text(broken)
+        assert eventually(lambda cause=cause: cause in caplog.text)
+        assert web.post(SAY, json={"text": "Who?"}).json()["reply"] == "Small."
