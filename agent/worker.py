@@ -25,7 +25,6 @@ from .stack.local_host import Need
 log = logging.getLogger(__name__)
 
 _PROCESS_START_SECONDS = 60  # the default of 10 is too tight while local models load beside it
-_IMPORTED_LATE = "livekit.agents.llm.async_toolset"  # or a call stalls for it, and warns
 _FULL_LOAD = 0.5  # the server stops offering calls at 0.7, and prefers the least loaded worker
 _DRAIN_SECONDS = 3600
 
@@ -115,7 +114,7 @@ def _server(livekit: LiveKit, production: bool, health_port: int, cap: float) ->
         host="127.0.0.1",
         port=health_port,
         setup_fnc=job.prepare,
-        preload_modules=[job.__name__, _IMPORTED_LATE],
+        preload_modules=["agent.call.preload"],
         initialize_process_timeout=_PROCESS_START_SECONDS,
         drain_timeout=_DRAIN_SECONDS,
     )

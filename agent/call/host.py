@@ -22,6 +22,7 @@ from .persona import Persona
 log = logging.getLogger(__name__)
 
 _JOIN_SECONDS = 120
+_LAST_WORD_SECONDS = 0.7  # for a goodbye to reach the visitor before the room closes
 _ROOM_IS_GONE = (rtc.DisconnectReason.ROOM_DELETED, rtc.DisconnectReason.ROOM_CLOSED)
 
 
@@ -58,6 +59,7 @@ class Host:
             await phrasebook.prepare(self._persona.language)
             if self._project.check_in_after:
                 await silence.until_abandoned(self._project.check_in_after)
+                await asyncio.sleep(_LAST_WORD_SECONDS)
                 self._end("the visitor went silent")
 
     def on_session_closed(self, event: CloseEvent) -> None:
@@ -83,6 +85,7 @@ class Host:
             with suppress(RuntimeError):
                 await self._persona.session.interrupt(force=True)
                 await self._persona.remark(phrases.TIME_UP)
+            await asyncio.sleep(_LAST_WORD_SECONDS)
             self._end("it reached max-call-length")
 
     def _obey(self, packet: rtc.DataPacket) -> None:

@@ -1,6 +1,7 @@
 """Puts one call together."""
 
 import asyncio
+import importlib
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
@@ -14,11 +15,9 @@ from livekit.agents import (
     room_io,
     telemetry,
 )
-from livekit.plugins import silero
 
 from bridge import GatewayLLM
 from model_layer import Registry
-from model_layer.network import tls_context
 
 from .. import logs, topics, tracing
 from ..config import Config, Project
@@ -28,6 +27,8 @@ from ..errors import SetupError
 from ..fleet import Fleet
 from ..mind import Mind
 from ..rooms import bypass_proxy_if_exempt
+from ..speech.activity import WINDOW_SECONDS, load_silero
+from ..speech.interfaces import HEARING_RATE
 from ..speech.phrasebook import Phrasebook
 from ..speech.services import Services
 from ..storage.call_log import CallLog
@@ -44,15 +45,20 @@ from .inbox import Inbox
 from .inspector import Inspector, refuse_drill
 from .journal import Journal
 from .persona import Persona
-from .session import SILENCE_SECONDS, is_replying, make_session
+from .session import is_replying, make_session
 
 log = logging.getLogger(__name__)
+
+# As the ears want it, so that nothing resamples or regroups it. Browsers control their own gain.
+_AUDIO_INPUT = room_io.AudioInputOptions(
+    sample_rate=HEARING_RATE, frame_size_ms=round(1000 * WINDOW_SECONDS), auto_gain_control=False
+)
 
 
 def prepare(process: JobProcess) -> None:
     """Load what is slow before a visitor is waiting."""
-    process.userdata["vad"] = silero.VAD.load(min_silence_duration=SILENCE_SECONDS)
-    tls_context()
+    process.userdata["vad"] = load_silero()
+    importlib.import_module("agent.call.preload")  # where there is no fork server
     logs.attach_labels()
 
 
@@ -102,7 +108,7 @@ async def _converse(
         floor=floor,
         journal=journal,
         turns=await own(aclosing(TurnDetector(floor))),
-        activity=job.proc.userdata["vad"],
+        likelihood=job.proc.userdata["vad"],
     )
     silence = SilenceWatch(
         lambda: is_replying(session) or floor.visitor_is_speaking, persona.remark
@@ -138,6 +144,7 @@ async def _converse(
         room=job.room,
         room_options=room_io.RoomOptions(
             participant_identity=ticket.visitor,
+            audio_input=_AUDIO_INPUT,
             text_input=room_io.TextInputOptions(inbox.answer_typed),
         ),
         record=False,

@@ -32,11 +32,13 @@ class Journal:
     def note_recognition(self, run: Run) -> None:
         self._recognitions.append(step_of_run("stt", run))
 
-    def note_utterance(self, seconds_ago: float, is_for_agent: bool) -> None:
+    def note_utterance(self, ended_at: float | None) -> None:
+        """Perhaps twice: as a guess, and for good. None if it was not meant for the agent."""
         steps, self._recognitions = self._recognitions, []
-        if is_for_agent:
+        if ended_at is not None:
             turn = self._asking = self._asking or self._begin("speech")
-            turn.origin, turn.asked_at = now() - seconds_ago, now()
+            if turn.origin != ended_at:
+                turn.origin, turn.asked_at = ended_at, now()
             turn.add(*steps)
 
     def note_typing(self) -> None:

@@ -23,6 +23,7 @@ from ..knowledge import Passage
 from ..prompt import reply_language
 from ..toolbox import RESERVED_NAMES
 from ..turns.floor import Floor
+from ..turns.wording import completeness
 from .answer import Answer, without_asides
 from .journal import Journal
 
@@ -111,6 +112,8 @@ class Persona(Agent):
             return calls.without_text()  # its words are kept later, as far as they are heard
 
         async def ask() -> llm.LLMStream:
+            if unconfirmed and completeness(unconfirmed[0].text) == "unfinished":
+                await confirmed.wait()  # more is so likely to come that a head start is waste
             await self._dialogue.tools_finished()
             pending = () if confirmed.is_set() else unconfirmed
             request, self._passages = await self._dialogue.request(pending, gate)

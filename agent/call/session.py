@@ -3,13 +3,15 @@
 import math
 import sys
 
-from livekit.agents import AgentSession, AgentStateChangedEvent, llm, vad
+from livekit.agents import AgentSession, AgentStateChangedEvent, llm
 from livekit.agents.voice.agent_session import SessionConnectOptions
 
 from .. import phrases
 from ..config import Project
+from ..speech.activity import END_SECONDS, Likelihood
 from ..speech.ears import Ears
 from ..speech.phrasebook import Phrasebook
+from ..speech.relay import Relay
 from ..speech.services import Services
 from ..speech.voice import Voice
 from ..turns.detector import TurnDetector
@@ -17,9 +19,7 @@ from ..turns.floor import PATIENCE_SECONDS, Floor
 from .journal import Journal
 from .persona import Persona
 
-SILENCE_SECONDS = 0.3  # ends an utterance; the turn detector then decides if the turn is over
-
-_BARGE_IN_SECONDS = 0.2  # of voice, pauses the agent; the transcript then stops it, or does not
+_BARGE_IN_SECONDS = 0.15  # of voice, pauses the agent; the transcript then stops it, or does not
 _RESUME_SECONDS = 1.2  # long enough for a backup recogniser to have answered
 _ECHO_WARM_UP_SECONDS = 1.0  # no barge-in while the browser's echo canceller learns the room
 _ECHOES_TOLERATED = 2
@@ -35,14 +35,15 @@ def make_session(
     floor: Floor,
     journal: Journal,
     turns: TurnDetector,
-    activity: vad.VAD,
+    likelihood: Likelihood,
 ) -> AgentSession[None]:
     session = AgentSession[None](
-        vad=activity,
+        vad=(relay := Relay()),
         stt=Ears(
             project,
             services.recognisers,
-            activity=activity,
+            likelihood=likelihood,
+            relay=relay,
             turns=turns,
             floor=floor,
             on_utterance=journal.note_utterance,
@@ -54,7 +55,8 @@ def make_session(
         use_tts_aligned_transcript=True,
         turn_handling={
             "turn_detection": turns,
-            "endpointing": {"min_delay": SILENCE_SECONDS, "max_delay": PATIENCE_SECONDS},
+            "endpointing": {"min_delay": END_SECONDS, "max_delay": PATIENCE_SECONDS},
+            "preemptive_generation": {"preemptive_tts": True, "max_speech_duration": math.inf},
             "interruption": {
                 "mode": "vad",  # left unsaid, it would use LiveKit's cloud
                 "min_duration": _BARGE_IN_SECONDS,

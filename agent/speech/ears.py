@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
@@ -13,35 +14,44 @@ from livekit.agents import (
     LanguageCode,
     stt,
     utils,
-    vad,
 )
 
+from model_layer.failover import now
 from model_layer.language import main_language
 
 from ..config import Project
 from ..turns.detector import TurnDetector
-from ..turns.floor import Floor, Overlap
+from ..turns.floor import Floor
+from .activity import WINDOW_SAMPLES, Activity, Likelihood
 from .chain import Chain
-from .interfaces import HEARING_RATE, Recogniser, Utterance
+from .hearing import Hearing
+from .interfaces import HEARING_RATE, Recogniser
 from .plugins import ONE_TRY
-from .recognition import Recognition
+from .relay import Relay
 from .transcripts import tidied
 
-_LONGEST_UTTERANCE = 45  # seconds; a longer one is written down in parts
+_WINDOW_BYTES = 2 * WINDOW_SAMPLES
+_LEAD_IN_WINDOWS = 16  # half a second, since speech is noticed only once it is under way
+_LONGEST_UTTERANCE_BYTES = 45 * 2 * HEARING_RATE  # a longer one is written down in parts
+_FORETELL_SECONDS = 0.22  # a shorter silence is too often a comma to spend a model's request on
 
 
 class Ears(stt.STT[Any]):
-    """Never raises into the session: when no recogniser answers, it calls `on_unheard`."""
+    """Never raises into the session: when no recogniser answers, it calls `on_unheard`.
+
+    `on_utterance` is told when the speech ended, or None if it was not meant for the agent.
+    """
 
     def __init__(
         self,
         project: Project,
         chain: Chain[Recogniser],
         *,
-        activity: vad.VAD,
+        likelihood: Likelihood,
+        relay: Relay,
         turns: TurnDetector,
         floor: Floor,
-        on_utterance: Callable[[float, bool], None],
+        on_utterance: Callable[[float | None], None],
         on_unheard: Callable[[], object],
     ) -> None:
         capabilities = stt.STTCapabilities(
@@ -49,7 +59,7 @@ class Ears(stt.STT[Any]):
         )
         super().__init__(capabilities=capabilities)
         self.project, self.chain = project, chain
-        self.activity, self.turns, self.floor = activity, turns, floor
+        self.likelihood, self.relay, self.turns, self.floor = likelihood, relay, turns, floor
         self.on_utterance, self.on_unheard = on_utterance, on_unheard
 
     def stream(
@@ -65,70 +75,79 @@ class _Listening(stt.RecognizeStream):
     _stt: Ears
 
     async def _run(self) -> None:
-        self._ended = asyncio.Queue[tuple[Recognition, Overlap, float]]()
-        self._current: tuple[Recognition, Overlap] | None = None
-        activity = self._stt.activity.stream()
-        tasks = [asyncio.create_task(job) for job in (self._feed(activity), self._write_down())]
+        self._activity = Activity(self._stt.likelihood)
+        self._lead_in = deque[bytes](maxlen=_LEAD_IN_WINDOWS)
+        self._ended = asyncio.Queue[Hearing]()
+        self._current: Hearing | None = None
+        self._foretold: str | None = None
+        writing, unheard = asyncio.create_task(self._write_down()), bytearray()
         try:
-            async for event in activity:
-                self._follow(event)
+            async for frame in self._input_ch:
+                unheard += frame.data.cast("B") if isinstance(frame, rtc.AudioFrame) else b""
+                while len(unheard) >= _WINDOW_BYTES:
+                    self._follow(bytes(unheard[:_WINDOW_BYTES]))
+                    del unheard[:_WINDOW_BYTES]
         finally:
-            await utils.aio.cancel_and_wait(*tasks)
-            await activity.aclose()
+            await utils.aio.cancel_and_wait(writing)
             if self._current:
-                await self._current[0].aclose()
+                await self._current.aclose()
 
-    async def _feed(self, activity: vad.VADStream) -> None:
-        async for frame in self._input_ch:
-            if isinstance(frame, rtc.AudioFrame):
-                activity.push_frame(frame)
-                self._stt.turns.listen(frame)
-        activity.end_input()
+    def _follow(self, window: bytes) -> None:
+        change = self._activity.hear(window)
+        self._stt.relay.tell(self._activity, change)
+        self._lead_in.append(window)
+        if change == "began":
+            self._begin(b"".join(self._lead_in))
+        elif hearing := self._current:
+            hearing.add(window, self._activity.quiet)
+            if change == "ended":
+                self._stt.turns.listen(hearing.samples, self._activity.quiet)
+                self._end(hearing)
+            elif len(hearing.samples) > _LONGEST_UTTERANCE_BYTES:
+                self._end(hearing)
+                self._begin(b"")
+            else:
+                self._foretell()
 
-    def _follow(self, event: vad.VADEvent) -> None:
-        if event.type == vad.VADEventType.END_OF_SPEECH:
-            self._stt.turns.judge_tone()
-            self._end(event.silence_duration + event.inference_duration)
-            return
-        if event.type == vad.VADEventType.START_OF_SPEECH:
-            self._begin()
-        if self._current:
-            utterance = self._current[0].utterance
-            utterance.add(b"".join(frame.data.tobytes() for frame in event.frames))
-            if utterance.seconds > _LONGEST_UTTERANCE:
-                self._end(0)
-                self._begin()
+    def _begin(self, samples: bytes) -> None:
+        ears = self._stt
+        self._current = Hearing(ears.chain, ears.floor.visitor_began(), samples, self._foretell)
 
-    def _begin(self) -> None:
-        self._current = Recognition(self._stt.chain, Utterance()), self._stt.floor.visitor_began()
-
-    def _end(self, seconds_ago: float) -> None:
-        if self._current:
-            recognition, overlap = self._current
-            recognition.utterance.end()
-            self._stt.floor.visitor_paused(seconds_ago)
-            self._ended.put_nowait((recognition, overlap, time.time() - seconds_ago))
+    def _end(self, hearing: Hearing) -> None:
+        hearing.end()
+        self._stt.floor.visitor_paused(now() - hearing.last_sound_at)
+        self._ended.put_nowait(hearing)
         self._current = None
+
+    def _foretell(self) -> None:
+        """Let the session begin a reply, unless the words may not be meant for the agent."""
+        hearing, floor = self._current, self._stt.floor
+        if not (hearing and hearing.guess) or hearing.guess is self._foretold:
+            return
+        if self._activity.quiet >= _FORETELL_SECONDS and floor.is_plainly_a_turn(hearing.overlap):
+            self._foretold = hearing.guess
+            if text := tidied(hearing.guess, self._stt.project):
+                self._pass_on(stt.SpeechEventType.PREFLIGHT_TRANSCRIPT, text, hearing)
 
     async def _write_down(self) -> None:
         """One at a time, to keep their order, while the next is already being listened to."""
         ears = self._stt
         while True:
-            recognition, overlap, ended_at = await self._ended.get()
-            async with aclosing(recognition):
-                heard = await recognition.transcript()
+            async with aclosing(hearing := await self._ended.get()):
+                heard = await hearing.end()
             text = tidied(heard or "", ears.project)
-            is_for_agent = bool(text) and ears.floor.is_for_agent(text, overlap)
-            ears.on_utterance(time.time() - ended_at, is_for_agent)
-            if is_for_agent:
-                language = LanguageCode(main_language(text) or "en")
-                self._event_ch.send_nowait(
-                    stt.SpeechEvent(
-                        stt.SpeechEventType.FINAL_TRANSCRIPT,
-                        alternatives=[stt.SpeechData(text=text, language=language)],
-                        speech_end_time=ended_at,
-                    )
-                )
-            elif heard is None:
+            if is_for_agent := bool(text) and ears.floor.is_for_agent(text, hearing.overlap):
+                self._pass_on(stt.SpeechEventType.FINAL_TRANSCRIPT, text, hearing)
+            else:
+                ears.on_utterance(None)
+            if heard is None:
                 ears.on_unheard()
             ears.floor.written_down(passed_on=is_for_agent)
+
+    def _pass_on(self, kind: stt.SpeechEventType, text: str, hearing: Hearing) -> None:
+        self._stt.on_utterance(hearing.last_sound_at)
+        words = stt.SpeechData(text=text, language=LanguageCode(main_language(text) or "en"))
+        ended_at = time.time() - (now() - hearing.last_sound_at)
+        self._event_ch.send_nowait(
+            stt.SpeechEvent(kind, alternatives=[words], speech_end_time=ended_at)
+        )

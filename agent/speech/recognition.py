@@ -24,6 +24,10 @@ class Recognition:
         if leader and leader.service.streams:
             self._head_starts[leader] = asyncio.create_task(leader.service.transcribe(utterance))
 
+    @property
+    def is_streaming(self) -> bool:
+        return bool(self._head_starts)
+
     async def transcript(self) -> str | None:
         """For an utterance that has ended. None if no recogniser answered."""
         if not self._chain.links:

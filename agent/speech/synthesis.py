@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
+import numpy as np
 from livekit import rtc
 
 from model_layer import TransientError
@@ -16,6 +17,8 @@ BYTES_A_SECOND = 2 * SAMPLE_RATE
 
 # Slower than any voice, so that a backup repeats a word sooner than it drops one.
 _LEAD_SECONDS, _SECONDS_A_LETTER, _SECONDS_A_CHARACTER = 0.4, 0.12, 0.35
+_AUDIBLE = 100  # of 32,767
+_ONSET_SAMPLES = SAMPLE_RATE // 100
 
 _Piece = tuple[Link[Speaker], str, bytes]
 
@@ -63,6 +66,13 @@ async def audio_of(link: Link[Speaker], text: str) -> AsyncGenerator[bytes, None
         yield each.data.tobytes()
     if silent:
         raise TransientError("the voice gave no audio")
+
+
+def from_first_sound(samples: bytes) -> bytes:
+    """Some voices open with almost half a second of silence."""
+    values = np.frombuffer(samples, np.int16)
+    loud = np.flatnonzero((values > _AUDIBLE) | (values < -_AUDIBLE))
+    return samples[2 * max(0, loud[0] - _ONSET_SAMPLES) :] if loud.size else b""
 
 
 def _after(text: str, seconds: float) -> str:

@@ -20,7 +20,7 @@ from .interfaces import Speaker
 from .phrasebook import Phrasebook
 from .plugins import ONE_TRY
 from .speakable import Speakable
-from .synthesis import BYTES_A_SECOND, SAMPLE_RATE, synthesize, voices_for
+from .synthesis import BYTES_A_SECOND, SAMPLE_RATE, from_first_sound, synthesize, voices_for
 
 log = logging.getLogger(__name__)
 
@@ -73,10 +73,13 @@ class _Speaking(tts.SynthesizeStream):
         )
         output_emitter.start_segment(segment_id=utils.shortuuid())
         self._links, self._speakable = list(self._tts.chain.links), Speakable()
+        self._has_sounded = False
         self._tts.floor.note_new_speech()
         position, played_out_at = 0.0, now()
         async for piece in self._pieces():
             self._mark_started()
+            if position:  # a reply that may yet be thrown away gets one clause only
+                await self._tts.floor.yielded()
             await asyncio.sleep(played_out_at - now() - _AHEAD_SECONDS)
             start = position
             async with aclosing(self._audio(piece)) as audio:
@@ -122,6 +125,9 @@ class _Speaking(tts.SynthesizeStream):
             if links:
                 async with aclosing(synthesize(self._tts.chain, links, words)) as audio:
                     async for speaker, samples in audio:  # noqa: B007 (it is read after the loop)
+                        if not self._has_sounded:
+                            samples = from_first_sound(samples)
+                            self._has_sounded = bool(samples)
                         yield samples
                 if speaker is not links[0]:  # the voice that took over keeps the rest of the reply
                     self._links.sort(key=lambda link: link is not speaker)

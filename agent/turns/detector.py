@@ -4,14 +4,16 @@ import asyncio
 
 from livekit import rtc
 from livekit.agents import LanguageCode, inference, llm
-from livekit.agents.voice.turn import TurnDetectionEvent
 
 from model_layer.language import main_language
 
+from ..speech.interfaces import HEARING_RATE
 from .floor import Floor
 from .wording import completeness
 
 _TONE_SECONDS = 1.0  # it takes 30 ms, unless the machine is overloaded
+_HEARD_BYTES = 2 * int(1.2 * HEARING_RATE)  # all that the detector looks at
+_HEARD_SILENCE_SECONDS = 0.25  # of which this much is silence, when LiveKit asks it
 
 
 class TurnDetector:
@@ -24,14 +26,12 @@ class TurnDetector:
         self._floor = floor
         # Left unsaid, the version would be the one in LiveKit's cloud.
         self._tone = inference.TurnDetector(version="v1-mini").stream()
-        self._verdict: asyncio.Future[TurnDetectionEvent] | None = None
 
-    def listen(self, frame: rtc.AudioFrame) -> None:
-        self._tone.push_audio(frame)
-
-    def judge_tone(self) -> None:
-        """Call as an utterance ends."""
-        self._verdict = self._tone.predict()
+    def listen(self, utterance: bytearray, quiet: float) -> None:
+        """Call as it ends, with the seconds of silence at its end."""
+        end = len(utterance) - 2 * int(HEARING_RATE * max(0, quiet - _HEARD_SILENCE_SECONDS))
+        samples = utterance[:end][-_HEARD_BYTES:].rjust(_HEARD_BYTES, b"\0")
+        self._tone.push_audio(rtc.AudioFrame(samples, HEARING_RATE, 1, len(samples) // 2))
 
     async def predict_end_of_turn(
         self, chat_ctx: llm.ChatContext, *, timeout: float | None = None
@@ -40,7 +40,7 @@ class TurnDetector:
         await self._floor.all_written()
         text = chat_ctx.messages()[-1].text_content or ""
         if (kind := completeness(text)) != "unknown":
-            return kind == "question"
+            return kind == "complete"
         return await self._sounds_finished(LanguageCode(main_language(text) or "en"))
 
     async def unlikely_threshold(self, language: LanguageCode | None) -> float:
@@ -53,7 +53,8 @@ class TurnDetector:
         await self._tone.aclose()
 
     async def _sounds_finished(self, language: LanguageCode) -> bool:
-        if not self._verdict or not (await asyncio.wait([self._verdict], timeout=_TONE_SECONDS))[0]:
+        verdict = self._tone.predict()
+        if not (await asyncio.wait([verdict], timeout=_TONE_SECONDS))[0]:
             return False
         threshold = await self._tone.unlikely_threshold(language) or 0
-        return self._verdict.result().end_of_turn_probability >= threshold
+        return verdict.result().end_of_turn_probability >= threshold

@@ -26,6 +26,7 @@ _SHORT_ECHO_SECONDS = 1.5
 _NEARLY_DONE_SECONDS = 2.0
 _REMEMBERED_CHARACTERS = 500
 _ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its last two sentences
+_LOOK_AGAIN_SECONDS = 0.03
 _HANDING_OVER_SECONDS = 0.3  # for the session to act on a transcript
 
 
@@ -86,6 +87,10 @@ class Floor:
     def visitor_paused(self, seconds_ago: float) -> None:
         self._settles_at = now() - seconds_ago + PATIENCE_SECONDS
 
+    def is_plainly_a_turn(self, overlap: Overlap) -> bool:
+        """Whatever its words: it is no echo or acknowledgement, and none waits before it."""
+        return not (overlap.cuts_in or overlap.just_said) and self._unwritten == 1
+
     def is_for_agent(self, text: str, overlap: Overlap) -> bool:
         if overlap.just_said and self._is_echo(text, overlap):
             log.info("ignoring the agent's own voice")
@@ -114,6 +119,13 @@ class Floor:
         while not (self._all_written.is_set() and passed(self._settles_at)):
             await self._all_written.wait()
             await asyncio.sleep(self._settles_at - now())
+
+    async def yielded(self) -> None:
+        """Wait until the agent has the floor, or will have it."""
+        while self._audible_since is None and (  # noqa: ASYNC110 (one of the three is a time)
+            self.visitor_is_speaking or not passed(self._settles_at)
+        ):
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
     def _just_said(self) -> str:
         if (echoing := _ECHO_SECONDS - (now() - self._audible_until)) <= 0:

@@ -7,7 +7,7 @@ from model_layer.language import HAN, words_of
 
 from ..speech.transcripts import simplified
 
-Completeness = Literal["question", "unfinished", "unknown"]
+Completeness = Literal["complete", "unfinished", "unknown"]
 
 
 def _any_of(phrases: str) -> str:
@@ -64,6 +64,20 @@ _ASKS_LAST = re.compile(
     + "(?: [啊呀])?$"
 )
 _ASKS_ANYWHERE = re.compile(r" (?:[什几哪谁怎多吗呢否]|(.) [不没] \1)")
+# A request is a question too, once it has come to a word after which little can follow.
+_WHOLE_REQUEST = re.compile(
+    r"(?: (?:hi|hello|hey|so|now|ok|okay|please|just|let s|(?:i|we) (?:d like|would like|want) to))*"
+    r" (?:book|reserve|order|cancel|change|check|find|get|give|show|tell|send|call|remind|introduce"
+    r"|describe|explain|recommend)(?: \w+)*"
+    r" (?:yourself|please|thanks|thank you|tonight|today|tomorrow|[ap] ?m|o clock"
+    r"|morning|afternoon|evening|weekend|(?:mon|tues|wednes|thurs|fri|satur|sun)day)$"
+    + "|"
+    + _any_of(
+        r"(?: (?:你好|您好|那|请|麻烦|你|帮我|给我|我想|我要))*"
+        r" (?:订|预订|预约|买|查|找|取消|介绍|推荐|讲|说|告诉我)(?: \w+)*"
+        r" (?:自己|吧|谢谢|的(?: [^\W\d的一那这]){2,3})$"  # a noun closes its phrase
+    )
+)
 _ONLY_REPORTS = re.compile(" " + _any_of("没什么|不知道|想知道|不清楚|忘了"))
 _ACKNOWLEDGEMENT = _any_of(
     r"ok|okay|o k|yes|yeah|yep|yup|alright|all right|sure|i see|got it|gotcha|i understand"
@@ -90,17 +104,19 @@ def completeness(text: str) -> Completeness:
     if text.endswith(("...", "…", ",", "，", "-", "—", "、")):
         return "unfinished"
     if marked and _WHOLE.search(words):
-        return "question"
+        return "complete"
     if re.search(f" {_DANGLING}$", words) or _DICTATED.search(words):
         return "unfinished"
     if _ENDS_IN_NUMBER.search(words) and not (marked and asks):
         return "unfinished"
+    if _WHOLE_REQUEST.match(last_words) and not _MAY_DANGLE.search(words):
+        return "complete"
     if _MAY_DANGLE.search(words):
         return "unknown" if marked or words[-1] in "了的" else "unfinished"
     if not marked and _ONLY_REPORTS.search(last_words) and words[-1] != "吗":
         return "unknown"
     asks_in_chinese = marked and len(last_words.split()) >= 3 and _ASKS_ANYWHERE.search(last_words)
-    return "question" if asks or asks_in_chinese or _ASKS_LAST.search(words) else "unknown"
+    return "complete" if asks or asks_in_chinese or _ASKS_LAST.search(words) else "unknown"
 
 
 def is_acknowledgement(text: str) -> bool:

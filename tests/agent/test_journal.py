@@ -29,7 +29,7 @@ async def write(journal, seconds, model="lab:big"):
 
 async def hear(journal):
     journal.note_recognition(await speech_run(0.2))
-    journal.note_utterance(0.3, True)
+    journal.note_utterance(asyncio.get_running_loop().time() - 0.3)
 
 
 async def test_a_false_start_is_wasted_and_a_filler_is_not_the_first_audio():

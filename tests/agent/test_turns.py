@@ -15,7 +15,12 @@ from model_layer import Message
 from tests.support.fakes import now
 
 TRANSCRIPTS = {
-    "question": [
+    "complete": [
+        "Hello, please introduce yourself.",
+        "I'd like to reserve two seats for Friday.",
+        "帮我订一张下周三去深圳的机票。",
+        "你好，介绍一下你自己。",
+        "讲个故事吧",
         "What is the capital of France?",
         "Hi. When do you close today?",
         "what time do you open",
@@ -59,14 +64,16 @@ TRANSCRIPTS = {
         "幫我訂一張",
     ],
     "unknown": [
-        "Hello, please introduce yourself.",
+        "Please book a table.",
+        "I was here on Friday.",
+        "帮我把深圳的机票。",
+        "帮我订一张下周三去深圳的机。",
         "What is the capital.",
         "What is the price for?",
         "Really?",
         "When I was there last year",
         "我还没有",
         "我不知道什么",
-        "帮我订一张下周三去深圳的机票。",
         "好的。",
     ],
 }

@@ -66,7 +66,7 @@ async def test_a_pause_in_mid_sentence_is_not_spoken_over(worker, web, lab, conf
             ("I would like a.", "Table by the window."),
             ("我的电话是138", "00138000"),
         ]:
-            lab.script("ears", hears(first), hears(second))
+            lab.script("ears", hears(first, second))
             speech = opening + silence(1.3) + ending
             exchange = await caller.say(speech)
             assert first_sound(exchange.audio) > seconds_of(speech)
@@ -82,7 +82,7 @@ async def test_okay_and_echo_are_ignored_and_stop_is_obeyed(worker, web, lab, co
     worker()
     lab.script("big", streams(*words(COUNT), HANG), says("Stopped."))
     lab.script("voice", hums(0.1))
-    lab.script("ears", *map(hears, ("Okay.", "嗯，好的。", "number 2 number 3", "停")))
+    lab.script("ears", hears("Okay.", "嗯，好的。", "number 2 number 3", "停"))
     async with call(web(), "1") as caller:
         await caller.room.local_participant.send_text("Count to twenty.", topic="lk.chat")
         await caller.until(lambda: audible_seconds(caller.exchange.audio) > 1.3, "the count")

@@ -51,7 +51,7 @@ async def test_a_correction_and_an_interruption_give_one_booking(worker, web, la
     worker()
     lab.script("big", clerk(lambda seen: calling("book", seats=2 + ("three" in str(seen.texts)))))
     question = "Can you book for two people?"  # complete, so it is answered at once
-    lab.script("ears", hears(question), hears("No, three people."), hears("Is it done yet?"))
+    lab.script("ears", hears(question, "No, three people.", "Is it done yet?"))
     async with call(web(), "1") as caller:
         caller.play(clip("en_capital") + silence(0.9) + clip("en_stop"))
         await caller.until(Path("bookings").exists, "the tool")
@@ -87,7 +87,7 @@ async def test_the_museum_books_once_through_a_failover_and_an_interruption(
     lab.script("big", booking, fails(503))
     # The backup asks for the same booking again, and is then interrupted before it can speak.
     lab.script("small", booking, hangs, clerk(lambda _: booking))
-    lab.script("ears", hears("Please book a tour for three people."), hears("几点开门？"))
+    lab.script("ears", hears("Please book a tour for three people.", "几点开门？"))
     async with call(web(), "1") as caller:
         caller.play(clip("en_booking"))
         await caller.until(lambda: len(lab.asked("small")) >= 2, "the failover")

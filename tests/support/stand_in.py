@@ -169,8 +169,20 @@ async def hangs(*_):
     await asyncio.Event().wait()
 
 
-def hears(text):
-    return answers({"text": text})
+def hears(*texts):
+    """A text for each utterance. A request that only lengthens the last one is the same one."""
+    texts, last = list(texts), None
+
+    async def behave(_, seen):
+        nonlocal last
+        audio = seen.body.get("file", b"")[44:]
+        is_same = last is None or (len(audio) > len(last) and audio.startswith(last))
+        if not is_same and len(texts) > 1:
+            texts.pop(0)
+        last = audio
+        return web.json_response({"text": texts[0]})
+
+    return behave
 
 
 def tone(seconds, rate=24_000):

@@ -1,0 +1,31 @@
+"""Imported for its effect: does once, in the fork server, what every call would stall for.
+
+Calls then share these pages too. Nothing here may start a thread or open a connection.
+"""
+
+import importlib
+
+from model_layer.network import client_for
+from model_layer.registry import installed
+
+from ..config.environment import setting
+from ..speech.transcripts import simplified
+from ..turns.wording import completeness, is_acknowledgement
+from . import job  # noqa: F401
+
+_IMPORTED_ON_FIRST_USE = (
+    "anyio._backends._asyncio",
+    "livekit.agents.llm.async_toolset",
+    "openai.resources.audio",
+    "openai.resources.chat",
+)
+
+for _name in _IMPORTED_ON_FIRST_USE:
+    importlib.import_module(_name)
+if setting("REDIS_URL"):
+    importlib.import_module("agent.fleet.redis_store")
+client_for("http://localhost")
+installed()
+simplified("")
+completeness("Is it?")
+is_acknowledgement("")
