@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,20 +16,27 @@ from livekit import rtc
 from model_layer.network import client_for
 
 from . import topics
-from .clips import SAMPLE_RATE
+from .clips import SAMPLE_RATE, audible_span, seconds_of
 from .config.environment import setting
-from .errors import SetupError
+from .errors import RefusedError, SetupError
 from .rooms import bypass_proxy_if_exempt
 
 _FRAME_MS = 50  # half the CPU of 10 ms frames
-_FRAME_SAMPLES = SAMPLE_RATE * _FRAME_MS // 1000
+_NATIVE_FRAME_SECONDS = 0.01  # WebRTC hands over each of these as it begins to play
+_SAME_SOUND_SECONDS = 0.05
 _PATIENCE_SECONDS = 60
 _AUDIO_TAIL_SECONDS = 0.4  # audio trails its captions through the jitter buffer
 
 
 @dataclass
+class Sound:
+    start: float
+    end: float
+
+
+@dataclass
 class Exchange:
-    """What came back since the caller last began to speak or type."""
+    """What came back since the caller last began to speak or type. Times are monotonic."""
 
     heard: str = ""
     """The agent's transcript of the caller."""
@@ -35,15 +44,38 @@ class Exchange:
     model: str | None = None
     fallback: bool = False
     audio: bytearray = field(default_factory=bytearray, repr=False)
+    spoken: Sound | None = None
+    """When the clip's first and last samples leave the microphone; known just before its end."""
+    sounds: list[Sound] = field(default_factory=list, repr=False)
+    """When the agent could be heard."""
+    captions: list[tuple[float, str]] = field(default_factory=list, repr=False)
+    """Each piece of the reply, as it came."""
+
+
+class StreamClock:
+    """Tells the time of a place in an audio stream, however late Python gets to see its frames."""
+
+    def __init__(self) -> None:
+        self._position = 0.0
+        self._origins = deque[float](maxlen=10)
+
+    def advance(self, seconds: float, seen_at: float) -> float:
+        """When this frame ended. Frames are seen late but never early, so the promptest counts."""
+        self._position += seconds
+        self._origins.append(seen_at - self._position)
+        return min(self._origins) + self._position
 
 
 class Caller:
-    def __init__(self, session: str) -> None:
+    def __init__(self, session: str, frame_ms: int = _FRAME_MS) -> None:
+        """Longer frames cost less CPU, and do not change the times in an exchange."""
         self.session = session
         self.room = rtc.Room()
         self.exchange = Exchange()
-        self._microphone = rtc.AudioSource(SAMPLE_RATE, 1, queue_size_ms=2 * _FRAME_MS)
+        self._frame_ms, self._queue_ms = frame_ms, 2 * frame_ms
+        self._microphone = rtc.AudioSource(SAMPLE_RATE, 1, queue_size_ms=self._queue_ms)
         self._unplayed = bytearray()
+        self._clip_seconds = 0.0
         self._open_captions = 0
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -73,29 +105,37 @@ class Caller:
         await writer.write(picture)
         await writer.aclose()
 
-    def play(self, clip: bytes) -> None:
-        self.exchange = Exchange()
+    def play(self, clip: bytes) -> Exchange:
+        self.exchange, self._clip_seconds = Exchange(), seconds_of(clip)
         self._unplayed += clip
+        return self.exchange
 
     async def answer(self) -> Exchange:
         """Wait until the agent has said something and is listening again."""
         await self.until(lambda: not self._unplayed, "the clip to end", len(self._unplayed) / 2)
-        await self.until(lambda: bool(self.exchange.reply) and self._idle, "an answer")
+        await self.until(lambda: bool(self.exchange.reply) and self.is_idle, "an answer")
         await asyncio.sleep(_AUDIO_TAIL_SECONDS)
         return self.exchange
 
     async def until(self, holds: Callable[[], bool], what: str, extra_samples: float = 0) -> None:
         patience = _PATIENCE_SECONDS + extra_samples / SAMPLE_RATE
-        for _ in range(int(patience * 1000 / _FRAME_MS)):
-            if holds():
-                return
-            if not self.room.isconnected():
-                raise SetupError(f"the call ended while waiting for {what}")
-            await asyncio.sleep(_FRAME_MS / 1000)
+        if await self.within(patience, holds):
+            return
+        if not self.room.isconnected():
+            raise SetupError(f"the call ended while waiting for {what}")
         raise SetupError(f"gave up waiting for {what} after {patience:.0f}s")
 
+    async def within(self, seconds: float, holds: Callable[[], object]) -> bool:
+        """Whether it comes true in that time, and before the call ends."""
+        deadline = time.monotonic() + seconds
+        while not holds():
+            if time.monotonic() > deadline or not self.room.isconnected():
+                return False
+            await asyncio.sleep(self._frame_ms / 1000)
+        return True
+
     @property
-    def _idle(self) -> bool:
+    def is_idle(self) -> bool:
         return not self._open_captions and self._attribute("lk.agent.state") == "listening"
 
     def _attribute(self, name: str) -> str | None:
@@ -115,7 +155,7 @@ class Caller:
         await self.room.local_participant.publish_track(track, options)
         self._spawn(self._keep_talking())
         await self.until(
-            lambda: bool(self._attribute(topics.READY_ATTRIBUTE)) and self._idle, "the agent"
+            lambda: bool(self._attribute(topics.READY_ATTRIBUTE)) and self.is_idle, "the agent"
         )
 
     async def _leave(self) -> None:
@@ -127,24 +167,42 @@ class Caller:
 
     async def _keep_talking(self) -> None:
         """A microphone sends silence between clips; the agent needs it to hear that one ended."""
-        size = 2 * _FRAME_SAMPLES
+        size, clock = 2 * SAMPLE_RATE * self._frame_ms // 1000, StreamClock()
         while True:
-            data = self._unplayed[:size].ljust(size, b"\0")
+            speech = self._unplayed[:size]
             del self._unplayed[:size]
-            frame = rtc.AudioFrame(data, SAMPLE_RATE, 1, _FRAME_SAMPLES)
+            ending = self.exchange if speech and not self._unplayed else None
+            frame = rtc.AudioFrame(speech.ljust(size, b"\0"), SAMPLE_RATE, 1, size // 2)
             capture = asyncio.ensure_future(self._microphone.capture_frame(frame))
             try:
                 await asyncio.shield(capture)
             finally:
                 await capture  # the native side complains of a frame that outlives the program
+            # A capture returns when the frame's end is one queue's length from being sent.
+            sent = clock.advance(frame.duration, time.monotonic()) + self._queue_ms / 1000
+            if ending:
+                end = sent - frame.duration + seconds_of(speech)
+                ending.spoken = Sound(end - self._clip_seconds, end)
 
     async def _record(self, track: rtc.Track) -> None:
-        stream = rtc.AudioStream(track, sample_rate=SAMPLE_RATE, frame_size_ms=_FRAME_MS)
+        stream = rtc.AudioStream(track, sample_rate=SAMPLE_RATE, frame_size_ms=self._frame_ms)
+        clock = StreamClock()
         try:
             async for event in stream:
-                self.exchange.audio += event.frame.data.cast("B")
+                samples, seconds = event.frame.data.tobytes(), event.frame.duration
+                end = clock.advance(seconds, time.monotonic()) + _NATIVE_FRAME_SECONDS
+                self.exchange.audio += samples
+                if span := audible_span(samples):
+                    self._note(Sound(*(end - seconds + place / SAMPLE_RATE for place in span)))
         finally:
             await stream.aclose()
+
+    def _note(self, sound: Sound) -> None:
+        sounds = self.exchange.sounds
+        if sounds and sound.start - sounds[-1].end < _SAME_SOUND_SECONDS:
+            sounds[-1].end = sound.end
+        else:
+            sounds.append(sound)
 
     async def _caption(self, reader: rtc.TextStreamReader, speaker: str) -> None:
         exchange = self.exchange
@@ -155,7 +213,10 @@ class Caller:
             return
         self._open_captions += 1
         try:
-            text = await reader.read_all()
+            text = ""
+            async for piece in reader:
+                exchange.captions.append((time.monotonic(), piece))
+                text += piece
             exchange.reply = f"{exchange.reply} {text}".strip()
         finally:
             self._open_captions -= 1
@@ -176,29 +237,43 @@ class Caller:
 
 
 @asynccontextmanager
-async def call(web_url: str, project: str, session: str | None = None) -> AsyncIterator[Caller]:
+async def call(
+    web_url: str,
+    project: str,
+    session: str | None = None,
+    *,
+    key: str | None = None,
+    frame_ms: int = _FRAME_MS,
+) -> AsyncIterator[Caller]:
     """Get a room from the web server as the page does, and wait out the greeting."""
-    admission = await _connect(web_url, project, session)
-    caller = Caller(admission["session"])
+    bearer = setting("NEVERMUTE_OPERATOR_TOKEN") if key is None else key
+    admission = await _connect(web_url, project, session, bearer)
+    caller = Caller(admission["session"], frame_ms)
+    async with joined(caller, admission["url"], admission["token"]):
+        yield caller
+
+
+@asynccontextmanager
+async def joined(caller: Caller, livekit_url: str, token: str) -> AsyncIterator[Caller]:
     try:
-        await caller._join(admission["url"], admission["token"])
+        await caller._join(livekit_url, token)
         yield caller
     finally:
         await caller._leave()
 
 
-async def _connect(web_url: str, project: str, session: str | None) -> dict[str, str]:
+async def _connect(web_url: str, project: str, session: str | None, bearer: str) -> dict[str, str]:
     body: Any = None
     with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError):
         _ = urlsplit(web_url).port  # raises if out of range, which httpx does not check
         async with client_for(web_url, timeout=30) as http:
             path = f"api/run/{quote(project, safe='')}/connect"
-            if token := setting("NEVERMUTE_OPERATOR_TOKEN"):
-                http.headers["Authorization"] = f"Bearer {token}"
+            if bearer:
+                http.headers["Authorization"] = f"Bearer {bearer}"
             body = (await http.post(path, json={"session": session})).json()
     match body:
         case {"url": str(), "token": str(), "session": str()}:
             return dict(body)
-        case {"error": {"message": str(message)}}:
-            raise SetupError(message)
+        case {"error": {"code": str(code), "message": str(message)}}:
+            raise RefusedError(code, message)
     raise SetupError(f"no nevermute server answers at {web_url}; run `nevermute up`, or pass --url")

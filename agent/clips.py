@@ -2,6 +2,7 @@
 
 import wave
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -16,13 +17,18 @@ _MARGIN = SAMPLE_RATE // 10
 
 def read_clip(path: Path) -> bytes:
     """Any format, rate and channel count that FFmpeg reads."""
-    resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
     try:
-        with path.open("rb") as file, av.open(file, "r") as container:
-            frames = [*container.decode(audio=0), None]
+        with path.open("rb") as file:
+            return decode_clip(file)
     except (OSError, av.FFmpegError, IndexError) as error:
         cause = getattr(error, "strerror", None) or "it holds no audio"
         raise SetupError(f"cannot read {path} as audio: {cause}") from None
+
+
+def decode_clip(file: BinaryIO) -> bytes:
+    resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
+    with av.open(file, "r") as container:
+        frames = [*container.decode(audio=0), None]
     return b"".join(out.to_ndarray().tobytes() for f in frames for out in resampler.resample(f))
 
 
@@ -35,7 +41,18 @@ def write_clip(path: Path, samples: bytes) -> None:
         raise SetupError(f"cannot write {path}: {error.strerror}") from None
 
 
-def trim_silence(samples: bytes | bytearray) -> bytes:
+def seconds_of(samples: bytes | bytearray) -> float:
+    return len(samples) / 2 / SAMPLE_RATE
+
+
+def audible_span(samples: bytes | bytearray) -> tuple[int, int] | None:
+    """The numbers of the first and last samples that can be heard."""
     values = np.frombuffer(bytes(samples), np.int16)
     loud = np.flatnonzero((values > _AUDIBLE) | (values < -_AUDIBLE))
-    return values[max(0, loud[0] - _MARGIN) : loud[-1] + _MARGIN].tobytes() if loud.size else b""
+    return (int(loud[0]), int(loud[-1])) if loud.size else None
+
+
+def trim_silence(samples: bytes | bytearray, margin: int = _MARGIN) -> bytes:
+    if (span := audible_span(samples)) is None:
+        return b""
+    return bytes(samples[2 * max(0, span[0] - margin) : 2 * (span[1] + margin)])

@@ -20,7 +20,7 @@ from playwright.sync_api import Page, sync_playwright
 from agent.clips import SAMPLE_RATE, read_clip
 from tests.support.face_harness import face_site, launch
 
-_CLIPS = Path(__file__).parents[1] / "tests" / "audio"
+_CLIPS = Path(__file__).parents[1] / "agent" / "loadtest" / "clips"
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
 _PAUSE_MS = 500
 

@@ -16,7 +16,7 @@ from agent import local
 from agent.stack.local_host import local_host
 from model_layer.language import words_of
 
-_CLIPS = Path(__file__).parents[1] / "tests" / "audio"
+_CLIPS = Path(__file__).parents[1] / "agent" / "loadtest" / "clips"
 _RECOGNISERS = ("whisper-base", "whisper-small")
 _CLAUSES = (("piper", "Of course,"), ("kokoro", "Of course,"), ("kokoro", "欢迎来到博物馆，"))
 

@@ -1,10 +1,7 @@
-from pathlib import Path
-
 import numpy as np
 
-from agent.clips import SAMPLE_RATE, read_clip, trim_silence
-
-CLIPS = Path(__file__).parents[1] / "audio"
+from agent.clips import SAMPLE_RATE, read_clip, seconds_of, trim_silence
+from agent.loadtest.script import CLIPS
 
 
 def clip(name):
@@ -12,15 +9,11 @@ def clip(name):
 
 
 def audible_seconds(samples):
-    return len(trim_silence(samples)) / 2 / SAMPLE_RATE
+    return seconds_of(trim_silence(samples))
 
 
 def silence(seconds):
     return bytes(2 * int(SAMPLE_RATE * seconds))
-
-
-def seconds_of(samples):
-    return len(samples) / 2 / SAMPLE_RATE
 
 
 def first_sound(samples):

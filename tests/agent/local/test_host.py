@@ -11,7 +11,7 @@ import httpx
 import numpy as np
 import pytest
 
-CLIPS = Path(__file__).parents[2] / "audio"
+CLIPS = Path(__file__).parents[3] / "agent" / "loadtest" / "clips"
 SAID = json.loads((CLIPS / "transcripts.json").read_bytes())
 CHAT, SPEECH = "/v1/chat/completions", "/v1/audio/speech"
 HELLO = [{"role": "user", "content": "Say hello."}]

@@ -1,0 +1,93 @@
+"""Brings the callers in along the ramp, and keeps the whole test within its time."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+
+from ..caller import Caller
+from ..errors import RefusedError, SetupError
+from . import spoken
+from .lag import watch_own_lag
+from .script import Clip, built_in
+from .shapes import Call, Plan, Results
+
+Dial = Callable[[], AbstractAsyncContextManager[Caller]]
+Visit = Callable[[Call, AsyncIterator[Clip]], Awaitable[None]]
+
+REFUSALS = ("busy", "rate_limited")
+
+_LAST_ANSWER_SECONDS = 20  # for a turn that began just in time, beside its wait
+
+
+async def run_crowd(plan: Plan, clips: Sequence[Clip], visit: Visit, results: Results) -> None:
+    """Fills `results` as it goes, so that a test that is cancelled still has them."""
+
+    async def questions(caller: int) -> AsyncIterator[Clip]:
+        chance = random.Random(caller)
+        for turn in range(plan.turns):
+            await asyncio.sleep(min(plan.think * chance.uniform(0.5, 1.5), time_left()))
+            if time_left() <= 0:
+                return
+            yield clips[(caller + turn) % len(clips)]
+
+    def time_left() -> float:
+        return plan.duration - results.elapsed
+
+    async def arrive(caller: int) -> None:
+        await asyncio.sleep(plan.ramp * caller / max(1, plan.callers - 1))
+        results.calls.append(call := Call(caller=caller))
+        try:
+            await visit(call, questions(caller))
+        finally:
+            if call.outcome == "live":
+                call.outcome = "completed"
+
+    results.began = time.monotonic()
+    watching = asyncio.create_task(watch_own_lag(results))
+    try:
+        with suppress(TimeoutError):
+            limit = plan.duration + plan.patience + _LAST_ANSWER_SECONDS
+            async with asyncio.timeout(limit), asyncio.TaskGroup() as callers:
+                for caller in range(plan.callers):
+                    callers.create_task(arrive(caller))
+        for call in results.calls:
+            if call.outcome == "joining":
+                call.outcome, call.problem = "failed", "it was still joining at the end"
+    finally:
+        watching.cancel()
+
+
+def talking(dial: Dial, plan: Plan, results: Results) -> Visit:
+    stops = {language: built_in(f"{language}_stop") for language in ("en", "zh")}
+
+    async def converse(caller: Caller, call: Call, questions: AsyncIterator[Clip]) -> None:
+        interrupts = is_among(plan.interrupting, call.caller)
+        async for clip in questions:
+            stop = stops[clip.language] if interrupts else None
+            results.add(call, turn := await spoken.ask(caller, clip, plan.patience, stop))
+            # An agent that dies may be replaced, so it is missed only once a turn goes unanswered.
+            if not caller.room.isconnected() or not (caller.agent or turn.outcome == "answered"):
+                raise SetupError("the agent left" if caller.room.isconnected() else "cut off")
+
+    async def visit(call: Call, questions: AsyncIterator[Clip]) -> None:
+        dialled = time.monotonic()
+        try:
+            async with dial() as caller:
+                call.outcome, call.room = "live", caller.room.name
+                call.join = time.monotonic() - dialled
+                await converse(caller, call, questions)
+        except Exception as error:  # LiveKit has no one type, and one call must not end the test
+            call.problem = str(error) or type(error).__name__
+            if isinstance(error, RefusedError) and error.code in REFUSALS:
+                call.outcome, call.problem = "refused", error.code
+            else:
+                call.outcome = "dropped" if call.outcome == "live" else "failed"
+
+    return visit
+
+
+def is_among(share: float, number: int) -> bool:
+    """Picks that share of the numbers, evenly along the ramp."""
+    return int((number + 1) * share + 0.5) > int(number * share + 0.5)

@@ -1,0 +1,122 @@
+"""Serves the stand-ins: a primary that can be made to fail, and a backup that never does."""
+
+import asyncio
+import io
+import json
+import re
+import time
+
+import numpy as np
+from aiohttp import web
+
+from model_layer.language import main_language
+
+from ...clips import SAMPLE_RATE, decode_clip
+from . import (
+    FIRST_TOKEN_SECONDS,
+    RECOGNITION_SECONDS,
+    REPLIES,
+    SLOW_SECONDS,
+    SYNTHESIS_SECONDS,
+    TOKEN_SECONDS,
+    Condition,
+    Service,
+    Tally,
+)
+from .recogniser import Recogniser
+
+_SPEAKING_SECONDS_A_BYTE = 0.06  # in UTF-8, which gives a natural pace in both languages
+_ONE_SECOND_OF_TONE = (
+    (8000 * np.sin(2 * np.pi * 440 * np.arange(SAMPLE_RATE) / SAMPLE_RATE)).astype("<i2").tobytes()
+)
+_TOKEN = re.compile(r"\s*(?:[A-Za-z'-]+|\S)[,.，。]?")
+_TOLD_TO_STOP = re.compile(r"\W*(stop|wait|停|等一下)", re.IGNORECASE)
+_SHORT_REPLIES = {"en": "Very well.", "zh": "好的。"}
+_SPOKEN_KEPT = 50
+
+
+class StandIns:
+    def __init__(self, recogniser: Recogniser) -> None:
+        self._recogniser = recogniser
+        self._conditions: dict[str, Condition] = {}
+        self._tally = Tally()
+        self._slow_requests = 0
+
+    def app(self) -> web.Application:
+        app = web.Application(client_max_size=2**25)
+        app.router.add_post("/{role}/v1/audio/transcriptions", self._transcribe)
+        app.router.add_post("/{role}/v1/chat/completions", self._chat)
+        app.router.add_post("/{role}/v1/audio/speech", self._speak)
+        app.router.add_put("/conditions/{service}", self._set_condition)
+        app.router.add_get("/tally", self._report)
+        return app
+
+    async def _transcribe(self, request: web.Request) -> web.Response:
+        upload = (await request.post())["file"]
+        assert isinstance(upload, web.FileField)
+        await self._admit(request, "stt")
+        due = time.monotonic() + RECOGNITION_SECONDS
+        text = self._recogniser.transcribe(decode_clip(io.BytesIO(upload.file.read())))
+        await asyncio.sleep(due - time.monotonic())
+        return web.json_response({"text": text})
+
+    async def _chat(self, request: web.Request) -> web.StreamResponse:
+        messages = (await request.json())["messages"]
+        await self._admit(request, "model")
+        due = time.monotonic() + FIRST_TOKEN_SECONDS
+        questions = [each["content"] for each in messages if each["role"] == "user"]
+        tokens = _TOKEN.findall(_reply_to(str(questions[-1]) if questions else ""))
+        usage = {"prompt_tokens": len(str(messages)) // 4, "completion_tokens": len(tokens)}
+        usage["total_tokens"] = sum(usage.values())
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        for number, token in enumerate(tokens):
+            await asyncio.sleep(due + number * TOKEN_SECONDS - time.monotonic())
+            await response.write(_event({"role": "assistant", "content": token}))
+        await response.write(_event({}, "stop", usage) + b"data: [DONE]\n\n")
+        return response
+
+    async def _speak(self, request: web.Request) -> web.Response:
+        text = (await request.json())["input"]
+        self._tally.last_spoken = [*self._tally.last_spoken, text][-_SPOKEN_KEPT:]
+        await self._admit(request, "tts")
+        await asyncio.sleep(SYNTHESIS_SECONDS)
+        seconds = _SPEAKING_SECONDS_A_BYTE * len(text.encode())
+        tone = (_ONE_SECOND_OF_TONE * (int(seconds) + 1))[: 2 * int(seconds * SAMPLE_RATE)]
+        return web.Response(body=tone, content_type="audio/pcm")
+
+    async def _admit(self, request: web.Request, service: Service) -> None:
+        """Count the request, and do to it whatever the primary's condition says."""
+        self._tally.requests[service] += 1
+        match self._conditions.get(service) if request.match_info["role"] == "primary" else None:
+            case "break":
+                raise web.HTTPInternalServerError(text="the stand-in is broken on purpose")
+            case "throttle":
+                raise web.HTTPTooManyRequests(
+                    text="the stand-in is throttled on purpose", headers={"Retry-After": "2"}
+                )
+            case "hang":
+                await asyncio.Event().wait()
+            case "slow":
+                self._slow_requests += 1
+                if self._slow_requests % 10 == 1:
+                    await asyncio.sleep(SLOW_SECONDS)
+
+    async def _set_condition(self, request: web.Request) -> web.Response:
+        self._conditions[request.match_info["service"]] = await request.json()
+        return web.Response()
+
+    async def _report(self, _: web.Request) -> web.Response:
+        return web.json_response(self._tally.model_dump())
+
+
+def _reply_to(question: str) -> str:
+    replies = _SHORT_REPLIES if _TOLD_TO_STOP.match(question) else REPLIES
+    return replies[main_language(question) or "en"]
+
+
+def _event(delta: dict[str, str], finish: str | None = None, usage: object = None) -> bytes:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    return (
+        f"data: {json.dumps({'id': 'stand-in', 'choices': [choice], 'usage': usage})}\n\n".encode()
+    )

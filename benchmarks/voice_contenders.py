@@ -1,0 +1,105 @@
+"""The agents that `benchmarks.voice` compares. One runs at a time, and all are dialled alike."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from agent.caller import Caller, joined
+from agent.loadtest.lab import PROJECT, Lab
+from agent.loadtest.spoken import FRAME_MS
+from agent.stack.children import python_module
+from agent.stack.ports import LOOPBACK, free_port
+from agent.ticket import Ticket
+
+OURS, STOCK, TUNED = CONTENDERS = ("nevermute", "stock", "tuned")
+
+_AT_REST_CORES = 0.15
+_SETTLING_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Processes:
+    """A process and all its descendants."""
+
+    root: psutil.Process
+
+    def cpu_seconds(self) -> float:
+        """With that of children that have ended."""
+        total = 0.0
+        for process in self.members():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
+
+    async def cores(self, seconds: float) -> float:
+        began, used = time.monotonic(), self.cpu_seconds()
+        await asyncio.sleep(seconds)
+        return (self.cpu_seconds() - used) / (time.monotonic() - began)
+
+    def megabytes(self) -> float:
+        """Proportional set size, so that a shared page counts once; private size off Linux."""
+        total = 0
+        for process in self.members():
+            with suppress(psutil.NoSuchProcess):
+                memory = process.memory_full_info()
+                total += getattr(memory, "pss", memory.uss)
+        return total / 2**20
+
+    def members(self) -> list[psutil.Process]:
+        return [self.root, *self.root.children(recursive=True)]
+
+
+@dataclass
+class Contender:
+    name: str
+    lab: Lab
+    worker: Processes
+    repeats: int
+    one_call_waits: list[float] = field(default_factory=list)
+    calls_held: int = 0
+    _idle_processes: int = 0
+
+    @asynccontextmanager
+    async def dial(self) -> AsyncIterator[Caller]:
+        livekit = self.lab.livekit
+        assert livekit
+        ticket = Ticket(project=PROJECT, session=secrets.token_hex(16), visitor="visitor")
+        room, token = await livekit.open_room(ticket)
+        try:
+            async with joined(Caller(ticket.session, FRAME_MS), livekit.url, token) as caller:
+                yield caller
+        finally:
+            await livekit.close_room(room)  # or its job would linger into the next measurement
+
+    async def settle(self) -> None:
+        """Wait until the last calls' processes have gone, and the spare ones have started."""
+        for _ in range(_SETTLING_SECONDS):
+            if await self.worker.cores(1) < _AT_REST_CORES:
+                count = len(self.worker.members())
+                self._idle_processes = self._idle_processes or count
+                if count <= self._idle_processes:
+                    return
+
+
+@contextmanager
+def started(name: str, lab: Lab, repeats: int) -> Iterator[Contender]:
+    with lab.worker() if name == OURS else _stock_worker(lab, name):
+        yield Contender(name, lab, newest_child(), repeats)
+
+
+def newest_child() -> Processes:
+    return Processes(max(psutil.Process().children(), key=lambda child: child.create_time()))
+
+
+def _stock_worker(lab: Lab, name: str) -> AbstractContextManager[None]:
+    port, repository = free_port(), {"PYTHONPATH": str(Path(__file__).parents[1])}
+    command = python_module("benchmarks.voice_stock", port, lab.stand_in_url, name)
+    # Like ours, it must keep ONNX Runtime from reporting home.
+    env = repository | {"ORT_DISABLE_TELEMETRY": "1"}
+    return lab.running(f"the {name} worker", command, f"http://{LOOPBACK}:{port}", env)

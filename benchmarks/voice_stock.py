@@ -1,0 +1,77 @@
+"""A stock LiveKit agent, as its documentation would have it, for `benchmarks.voice` to call.
+
+It departs from the defaults only to stay off LiveKit's cloud, to take raw PCM as we do, and to
+accept every call. `tuned` adds preemptive speech, and gives up on a model after one second.
+"""
+
+import asyncio
+import functools
+import math
+import signal
+import sys
+
+from livekit.agents import Agent, AgentServer, AgentSession, JobContext, JobProcess, inference, llm
+from livekit.plugins import openai
+
+# Our own imports would count against its memory, so these two are spelt out.
+_AGENT_NAME = "nevermute"
+_READY_ATTRIBUTE = "nevermute.ready"
+_KEY = "stand-in"
+
+
+def prepare(process: JobProcess) -> None:
+    process.userdata["vad"] = inference.VAD()
+
+
+async def hold_call(url: str, tuned: bool, job: JobContext) -> None:
+    primary, backup = f"{url}/primary/v1", f"{url}/backup/v1"
+    models: list[llm.LLM] = [
+        openai.LLM(model="stand-in", base_url=each, api_key=_KEY) for each in (primary, backup)
+    ]
+    session = AgentSession[None](
+        vad=job.proc.userdata["vad"],
+        stt=openai.STT(
+            model="stand-in",
+            base_url=primary,
+            api_key=_KEY,
+            detect_language=True,
+            use_realtime=False,
+        ),
+        llm=llm.FallbackAdapter(models, attempt_timeout=1)
+        if tuned
+        else llm.FallbackAdapter(models),
+        tts=openai.TTS(model="stand-in", base_url=primary, api_key=_KEY, response_format="pcm"),
+        turn_handling={
+            "turn_detection": inference.TurnDetector(version="v1-mini"),
+            "interruption": {"mode": "vad"},
+            "preemptive_generation": {"preemptive_tts": tuned},
+        },
+    )
+    await session.start(Agent(instructions="You are a guide."), room=job.room, record=False)
+    await job.connect()
+    await job.room.local_participant.set_attributes({_READY_ATTRIBUTE: "true"})
+
+
+async def serve(port: str, url: str, settings: str) -> None:
+    server = AgentServer(
+        host="127.0.0.1",
+        port=int(port),
+        setup_fnc=prepare,
+        load_fnc=lambda: 0.0,
+        load_threshold=math.inf,
+        num_idle_processes=2,
+        initialize_process_timeout=60,
+    )
+    entry = functools.partial(hold_call, url, settings == "tuned")
+    server.rtc_session(entry, agent_name=_AGENT_NAME)
+    stopped = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+    running = asyncio.create_task(server.run())
+    running.add_done_callback(lambda _: stopped.set())
+    await stopped.wait()
+    await server.aclose()
+    await running
+
+
+if __name__ == "__main__":
+    asyncio.run(serve(*sys.argv[1:]))

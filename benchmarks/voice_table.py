@@ -1,0 +1,42 @@
+"""The figures of `benchmarks.voice`, side by side in Markdown."""
+
+import math
+from typing import NamedTuple
+
+from .voice_contenders import OURS
+
+_DECIMALS = {"s": 2, "core": 3, "ms": 1}
+
+
+class Figure(NamedTuple):
+    label: str
+    unit: str = ""
+    target: str = ""
+
+    def written(self, value: float | None) -> str:
+        if value is None:
+            return ""
+        if not math.isfinite(value):
+            return "no answer"
+        space = "" if self.unit in ("", "%") else " "
+        return f"{value:.{_DECIMALS.get(self.unit, 0)}f}{space}{self.unit}"
+
+
+Figures = dict[Figure, float]
+
+
+def table(scores: dict[str, Figures]) -> str:
+    peers = [name for name in scores if name != OURS and OURS in scores]
+    rows = [["", *scores, *(f"÷ {peer}" for peer in peers), "Target"]]
+    rows.append(["---"] * len(rows[0]))
+    for figure in dict.fromkeys(figure for figures in scores.values() for figure in figures):
+        values = [figure.written(figures.get(figure)) for figures in scores.values()]
+        ratios = [_ratio(scores[OURS].get(figure), scores[peer].get(figure)) for peer in peers]
+        rows.append([figure.label, *values, *ratios, figure.target])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _ratio(ours: float | None, theirs: float | None) -> str:
+    if ours is None or not theirs or not math.isfinite(ours + theirs):
+        return ""
+    return f"{ours / theirs:.2f}"

@@ -1,0 +1,151 @@
+"""The rows of `benchmarks.voice` that take one call at a time."""
+
+import asyncio
+import itertools
+import math
+from collections import Counter, defaultdict
+from dataclasses import replace
+from statistics import fmean
+
+from agent.caller import Caller
+from agent.clips import SAMPLE_RATE
+from agent.loadtest.script import QUESTIONS, Clip, built_in
+from agent.loadtest.spoken import ask
+from agent.loadtest.stand_ins import REPLIES, Service, Tally
+
+from .voice_contenders import Contender
+from .voice_table import Figure, Figures
+
+MEAN_WAIT = Figure("Voice to voice, mean over the clips", "s", "≤ 0.45 ×")
+BEST_WAIT = Figure("Voice to voice, where stock is at its best (en_intro)", "s", "≤ 0.7 ×")
+HUNG = Figure("Added by a hung primary", "s", "≤ 0.5 s")
+STOP = Figure("From the start of “stop” or “停” to silence", "s", "≤ 1 ×")
+
+_LANGUAGES = {"en": "English", "zh": "Chinese"}
+_SERVICES: dict[Service, str] = {"stt": "recogniser", "model": "model", "tts": "voice"}
+_PAUSE = bytes(2 * int(1.3 * SAMPLE_RATE))
+_CUTS = (0.4, 0.6, 0.5, 0.7)
+
+
+async def wait_for_answer(caller: Caller, clip: Clip) -> float:
+    """Infinite if none came, so that a lost turn cannot improve a mean."""
+    wait = (await ask(caller, clip)).wait
+    return math.inf if wait is None else wait
+
+
+async def warm_up(contender: Contender) -> None:
+    """No figure includes a worker's first call."""
+    await contender.settle()
+    async with contender.dial() as caller:
+        await ask(caller, built_in("en_intro"))
+
+
+async def latency(contender: Contender) -> Figures:
+    waits = defaultdict[str, list[float]](list)
+    made, wasted = Counter[Service](), Counter[Service]()
+    async with contender.dial() as caller:
+        await asyncio.sleep(1.5)  # as a greeting would take
+        for clip in map(built_in, QUESTIONS * contender.repeats):
+            before = await contender.lab.tally()
+            waits[clip.name].append(await wait_for_answer(caller, clip))
+            for service, (count, needed) in _requests(clip, before, await contender.lab.tally()):
+                made[service] += count
+                wasted[service] += max(0, count - needed)
+    contender.one_call_waits = list(itertools.chain(*waits.values()))
+    figures: Figures = {MEAN_WAIT: fmean(contender.one_call_waits)}
+    for code, language in _LANGUAGES.items():
+        own = (fmean(each) for name, each in waits.items() if name.startswith(code))
+        figures[Figure(f"… in {language}", "s")] = fmean(own)
+    figures[BEST_WAIT] = fmean(waits.pop("en_intro"))
+    figures |= {Figure(f"… {name}", "s"): fmean(each) for name, each in waits.items()}
+    for service, name in _SERVICES.items():
+        figure = Figure(f"Wasted {name} requests", "%", "" if service == "stt" else "< 30%")
+        figures[figure] = 100 * wasted[service] / max(1, made[service])
+    return figures
+
+
+async def hung(contender: Contender) -> Figures:
+    return {HUNG: await _added_by_hanging(contender, "model")}
+
+
+async def hung_speech(contender: Contender) -> Figures:
+    return {
+        Figure(f"Added by a hung {name}", "s"): await _added_by_hanging(contender, service)
+        for service, name in _SERVICES.items()
+        if service != "model"
+    }
+
+
+async def stop(contender: Contender) -> Figures:
+    seconds = defaultdict[str, list[float]](list)
+    async with contender.dial() as caller:
+        await ask(
+            caller, built_in("en_intro")
+        )  # stock ignores barge-in for its first 3 s of speech
+        for code in [*_LANGUAGES] * contender.repeats:
+            turn = await ask(caller, built_in(f"{code}_intro"), stop=built_in(f"{code}_stop"))
+            seconds[code].append(math.nan if turn.stop is None else turn.stop)
+    return {STOP: fmean(itertools.chain(*seconds.values()))} | {
+        Figure(f"… “{word}”", "s"): fmean(seconds[code])
+        for code, word in (("en", "stop"), ("zh", "停"))
+    }
+
+
+async def pause(contender: Contender) -> Figures:
+    cuts = itertools.islice(itertools.cycle(_CUTS), 2 * contender.repeats)
+    clips = [_paused(built_in(f"{code}_booking"), cut) for cut in cuts for code in _LANGUAGES]
+    async with contender.dial() as caller:
+        turns = [await ask(caller, clip) for clip in clips]
+    label = f"Speaks into a 1.3 s pause in mid-sentence, of {len(turns)}"
+    return {
+        Figure(label, target="0"): sum(turn.talked_over for turn in turns),
+        Figure("… and leaves the sentence unanswered"): sum(turn.wait is None for turn in turns),
+    }
+
+
+async def long_call(contender: Contender) -> Figures:
+    """Each question is "stop", whose answer is short."""
+    figures: Figures = {}
+    clip, waits = built_in("en_stop"), []
+    async with contender.dial() as caller:
+        for turn in range(1, 201):
+            waits.append(await wait_for_answer(caller, clip))
+            if turn in (20, 100, 200):
+                figures[Figure(f"Mean wait in the 20 turns to turn {turn}", "s")] = fmean(
+                    waits[-20:]
+                )
+                figures[Figure(f"Worker memory at turn {turn}", "MB")] = (
+                    contender.worker.megabytes()
+                )
+    return figures
+
+
+async def _added_by_hanging(contender: Contender, service: Service) -> float:
+    """To the first turn of an outage, which is the worst: later ones may avoid the primary."""
+    added = []
+    for code in [*_LANGUAGES] * contender.repeats:
+        clip = built_in(f"{code}_intro")
+        async with contender.dial() as caller:
+            await asyncio.sleep(1.5)
+            usual = await wait_for_answer(caller, clip)
+            await contender.lab.make("hang", service)
+            added.append(await wait_for_answer(caller, clip) - usual)
+            await contender.lab.make("heal", service)
+    return fmean(added)
+
+
+def _requests(clip: Clip, before: Tally, after: Tally) -> list[tuple[Service, tuple[int, int]]]:
+    """How many requests one turn made of each service, and how many of them it needed."""
+    made = {service: after.requests[service] - before.requests[service] for service in _SERVICES}
+    reply, texts = REPLIES[clip.language], after.last_spoken[-made["tts"] :] if made["tts"] else []
+    # What was synthesized before the reply was begun for the last time was thrown away.
+    last_start = max(
+        (n for n, text in enumerate(texts) if text.strip()[:4] == reply[:4]), default=0
+    )
+    needed = {"stt": 1, "model": 1, "tts": len(texts) - last_start}
+    return [(service, (made[service], needed[service])) for service in _SERVICES]
+
+
+def _paused(clip: Clip, share: float) -> Clip:
+    cut = int(len(clip.samples) * share) // 2 * 2
+    return replace(clip, samples=clip.samples[:cut] + _PAUSE + clip.samples[cut:])
