@@ -9,11 +9,13 @@ import asyncio
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from agent.loadtest.lab import Lab, open_lab
 
 from . import voice_load, voice_turns
-from .voice_contenders import CONTENDERS, OURS, Contender, started
+from .voice_contenders import CONTENDERS, OURS, TUNED, Contender, started
+from .voice_plot import plot
 from .voice_table import Figures, table
 
 ROWS: dict[str, Callable[[Contender], Awaitable[Figures]]] = {
@@ -22,16 +24,28 @@ ROWS: dict[str, Callable[[Contender], Awaitable[Figures]]] = {
     "pause": voice_turns.pause,
     "stop": voice_turns.stop,
     "cpu": voice_load.cpu,
+    "capacity": voice_load.capacity,
+    "outage": voice_load.outage,
+    "say": voice_load.say,
     "hung-speech": voice_turns.hung_speech,
     "long-call": voice_turns.long_call,
 }
 ON_REQUEST = ("hung-speech", "long-call")
 OURS_ALONE = ("outage", "say", *ON_REQUEST)
+CHANGED_BY_TUNING = ("latency", "hung", "pause")
+
+
+def rows_for(name: str, only: list[str] | None) -> list[str]:
+    usual = CHANGED_BY_TUNING if name == TUNED else ROWS.keys() - ON_REQUEST
+    chosen = (row for row in ROWS if row in (only or usual))
+    return [row for row in chosen if name == OURS or row not in OURS_ALONE]
 
 
 async def measure(name: str, lab: Lab, rows: list[str], repeats: int, figures: Figures) -> None:
     with started(name, lab, repeats) as contender:
-        await voice_turns.warm_up(contender)
+        await contender.settle()
+        async with contender.warm_call():
+            pass  # no figure includes a worker's first call
         for row in rows:
             began = time.monotonic()
             await contender.settle()
@@ -42,10 +56,9 @@ async def measure(name: str, lab: Lab, rows: list[str], repeats: int, figures: F
 
 
 async def compare(options: argparse.Namespace, scores: dict[str, Figures]) -> None:
-    chosen = [row for row in ROWS if row in (options.only or ROWS.keys() - ON_REQUEST)]
     with open_lab() as lab, lab.livekit_server():
         for name in dict.fromkeys(options.contender or CONTENDERS):
-            if rows := [row for row in chosen if name == OURS or row not in OURS_ALONE]:
+            if rows := rows_for(name, options.only):
                 await measure(name, lab, rows, options.repeats, scores.setdefault(name, {}))
 
 
@@ -54,12 +67,15 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=ROWS, help="a row; may be repeated")
     parser.add_argument("--contender", action="append", choices=CONTENDERS, help="likewise")
     parser.add_argument("--repeats", type=int, choices=range(1, 21), default=1, metavar="N")
+    parser.add_argument("--plot", type=Path, help="write the headline rows to this SVG file")
     options = parser.parse_args()
     scores: dict[str, Figures] = {}
     try:
         asyncio.run(compare(options, scores))
     finally:
         print(table(scores))
+    if options.plot:
+        options.plot.write_text(plot(scores), "utf-8")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,15 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from agent.caller import Caller, joined
 from agent.loadtest.lab import PROJECT, Lab
-from agent.loadtest.spoken import FRAME_MS
+from agent.loadtest.script import built_in
+from agent.loadtest.spoken import FRAME_MS, ask
 from agent.stack.children import python_module
 from agent.stack.ports import LOOPBACK, free_port
 from agent.ticket import Ticket
@@ -61,7 +62,6 @@ class Contender:
     lab: Lab
     worker: Processes
     repeats: int
-    one_call_waits: list[float] = field(default_factory=list)
     calls_held: int = 0
     _idle_processes: int = 0
 
@@ -76,6 +76,13 @@ class Contender:
                 yield caller
         finally:
             await livekit.close_room(room)  # or its job would linger into the next measurement
+
+    @asynccontextmanager
+    async def warm_call(self) -> AsyncIterator[Caller]:
+        """Past a short first turn, which pays for imports and connections."""
+        async with self.dial() as caller:
+            await ask(caller, built_in("en_stop"))
+            yield caller
 
     async def settle(self) -> None:
         """Wait until the last calls' processes have gone, and the spare ones have started."""

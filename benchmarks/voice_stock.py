@@ -9,6 +9,7 @@ import functools
 import math
 import signal
 import sys
+from typing import Never
 
 from livekit.agents import Agent, AgentServer, AgentSession, JobContext, JobProcess, inference, llm
 from livekit.plugins import openai
@@ -25,7 +26,7 @@ def prepare(process: JobProcess) -> None:
 
 async def hold_call(url: str, tuned: bool, job: JobContext) -> None:
     primary, backup = f"{url}/primary/v1", f"{url}/backup/v1"
-    models: list[llm.LLM] = [
+    models: list[llm.LLM[Never]] = [
         openai.LLM(model="stand-in", base_url=each, api_key=_KEY) for each in (primary, backup)
     ]
     session = AgentSession[None](

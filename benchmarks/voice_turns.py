@@ -1,6 +1,5 @@
 """The rows of `benchmarks.voice` that take one call at a time."""
 
-import asyncio
 import itertools
 import math
 from collections import Counter, defaultdict
@@ -11,7 +10,7 @@ from agent.caller import Caller
 from agent.clips import SAMPLE_RATE
 from agent.loadtest.script import QUESTIONS, Clip, built_in
 from agent.loadtest.spoken import ask
-from agent.loadtest.stand_ins import REPLIES, Service, Tally
+from agent.loadtest.stand_ins import REPLIES, Service
 
 from .voice_contenders import Contender
 from .voice_table import Figure, Figures
@@ -33,26 +32,17 @@ async def wait_for_answer(caller: Caller, clip: Clip) -> float:
     return math.inf if wait is None else wait
 
 
-async def warm_up(contender: Contender) -> None:
-    """No figure includes a worker's first call."""
-    await contender.settle()
-    async with contender.dial() as caller:
-        await ask(caller, built_in("en_intro"))
-
-
 async def latency(contender: Contender) -> Figures:
     waits = defaultdict[str, list[float]](list)
     made, wasted = Counter[Service](), Counter[Service]()
-    async with contender.dial() as caller:
-        await asyncio.sleep(1.5)  # as a greeting would take
+    async with contender.warm_call() as caller:
         for clip in map(built_in, QUESTIONS * contender.repeats):
             before = await contender.lab.tally()
             waits[clip.name].append(await wait_for_answer(caller, clip))
-            for service, (count, needed) in _requests(clip, before, await contender.lab.tally()):
-                made[service] += count
-                wasted[service] += max(0, count - needed)
-    contender.one_call_waits = list(itertools.chain(*waits.values()))
-    figures: Figures = {MEAN_WAIT: fmean(contender.one_call_waits)}
+            after = await contender.lab.tally()
+            made += (requests := Counter(after.requests) - Counter(before.requests))
+            wasted += requests - _needed(clip, after.last_spoken[::-1][: requests["tts"]])
+    figures: Figures = {MEAN_WAIT: fmean(itertools.chain(*waits.values()))}
     for code, language in _LANGUAGES.items():
         own = (fmean(each) for name, each in waits.items() if name.startswith(code))
         figures[Figure(f"… in {language}", "s")] = fmean(own)
@@ -79,9 +69,8 @@ async def hung_speech(contender: Contender) -> Figures:
 async def stop(contender: Contender) -> Figures:
     seconds = defaultdict[str, list[float]](list)
     async with contender.dial() as caller:
-        await ask(
-            caller, built_in("en_intro")
-        )  # stock ignores barge-in for its first 3 s of speech
+        # Stock ignores barge-in for its first 3 s of speech.
+        await ask(caller, built_in("en_intro"))
         for code in [*_LANGUAGES] * contender.repeats:
             turn = await ask(caller, built_in(f"{code}_intro"), stop=built_in(f"{code}_stop"))
             seconds[code].append(math.nan if turn.stop is None else turn.stop)
@@ -94,7 +83,7 @@ async def stop(contender: Contender) -> Figures:
 async def pause(contender: Contender) -> Figures:
     cuts = itertools.islice(itertools.cycle(_CUTS), 2 * contender.repeats)
     clips = [_paused(built_in(f"{code}_booking"), cut) for cut in cuts for code in _LANGUAGES]
-    async with contender.dial() as caller:
+    async with contender.warm_call() as caller:
         turns = [await ask(caller, clip) for clip in clips]
     label = f"Speaks into a 1.3 s pause in mid-sentence, of {len(turns)}"
     return {
@@ -125,8 +114,7 @@ async def _added_by_hanging(contender: Contender, service: Service) -> float:
     added = []
     for code in [*_LANGUAGES] * contender.repeats:
         clip = built_in(f"{code}_intro")
-        async with contender.dial() as caller:
-            await asyncio.sleep(1.5)
+        async with contender.warm_call() as caller:
             usual = await wait_for_answer(caller, clip)
             await contender.lab.make("hang", service)
             added.append(await wait_for_answer(caller, clip) - usual)
@@ -134,16 +122,12 @@ async def _added_by_hanging(contender: Contender, service: Service) -> float:
     return fmean(added)
 
 
-def _requests(clip: Clip, before: Tally, after: Tally) -> list[tuple[Service, tuple[int, int]]]:
-    """How many requests one turn made of each service, and how many of them it needed."""
-    made = {service: after.requests[service] - before.requests[service] for service in _SERVICES}
-    reply, texts = REPLIES[clip.language], after.last_spoken[-made["tts"] :] if made["tts"] else []
-    # What was synthesized before the reply was begun for the last time was thrown away.
-    last_start = max(
-        (n for n, text in enumerate(texts) if text.strip()[:4] == reply[:4]), default=0
-    )
-    needed = {"stt": 1, "model": 1, "tts": len(texts) - last_start}
-    return [(service, (made[service], needed[service])) for service in _SERVICES]
+def _needed(clip: Clip, spoken_last_first: list[str]) -> Counter[Service]:
+    """Of one turn's requests. Speech from before the reply's last beginning was thrown away."""
+    opening = REPLIES[clip.language][:2]
+    counted = enumerate(spoken_last_first, 1)
+    clauses = next((count for count, text in counted if text.strip().startswith(opening)), 0)
+    return Counter({"stt": 1, "model": 1, "tts": clauses})
 
 
 def _paused(clip: Clip, share: float) -> Clip:
