@@ -3,7 +3,7 @@
 import typer
 
 from ..stack.startup import command
-from . import align, converse, doctor, drill, serve
+from . import align, converse, doctor, drill, loadtest, serve
 
 app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
@@ -18,6 +18,7 @@ for function in (
     drill.drill,
     doctor.doctor,
     align.align,
+    loadtest.loadtest,
     serve.dev,
     serve.start,
     serve.download,

@@ -1,0 +1,139 @@
+"""`nevermute loadtest`: many callers at once, against any deployment or one on stand-ins."""
+
+import asyncio
+import math
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..config.environment import setting
+from ..errors import SetupError
+from ..stack.children import Stopped
+
+_INTERRUPTED = 130
+_MOST_TURNS = 1_000_000
+
+
+def _number(help: str, least: float, most: float | None = None, panel: str = "Callers") -> Any:
+    def check(value: float | None) -> float | None:
+        if value is not None and math.isnan(value):
+            raise typer.BadParameter("it must be a number")
+        return value
+
+    return typer.Option(min=least, max=most, help=help, rich_help_panel=panel, callback=check)
+
+
+def _threshold(help: str, most: float | None = None) -> Any:
+    return _number(help, 0, most, "Fail if more than")
+
+
+def loadtest(
+    url: Annotated[str | None, typer.Argument(help="A running nevermute.")] = None,
+    project: Annotated[str, typer.Option(help="The project's id.")] = "1",
+    key: Annotated[
+        str, typer.Option(envvar="NEVERMUTE_PROJECT_KEY", help="The project's key, if it has one.")
+    ] = "",
+    stand_ins: Annotated[
+        bool, typer.Option("--stand-ins", help="Test a stack of its own on stand-in services.")
+    ] = False,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SECONDS:WHAT",
+            help="Then break, hang, throttle, slow or heal the stand-in primary. Repeatable.",
+        ),
+    ] = None,
+    text: Annotated[bool, typer.Option("--text", help="Type through /say.")] = False,
+    clip: Annotated[
+        list[Path] | None, typer.Option(help="An audio file to say, or a folder. Repeatable.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="Write OUT.json and OUT.html.")] = Path("loadtest"),
+    callers: Annotated[int, _number("How many at once.", 1, 1000)] = 4,
+    duration: Annotated[float, _number("Seconds, with the ramp.", 1, 4 * 3600)] = 60,
+    ramp: Annotated[
+        float | None, _number("Seconds until all have dialled; by default a quarter of it.", 0)
+    ] = None,
+    think: Annotated[float, _number("Mean seconds before each question.", 0, 600)] = 1,
+    turns: Annotated[int, _number("The most for each caller.", 1, 10_000)] = 100,
+    interrupting: Annotated[float, _number("The share who cut into answers.", 0, 1)] = 0,
+    patience: Annotated[float, _number("Seconds until a turn is unanswered.", 1, 120)] = 15,
+    max_p50: Annotated[float | None, _threshold("Seconds of wait at p50.")] = None,
+    max_p95: Annotated[float | None, _threshold("Seconds of wait at p95.")] = None,
+    max_p99: Annotated[float | None, _threshold("Seconds of wait at p99.")] = None,
+    max_join: Annotated[float | None, _threshold("Seconds to join at p95.")] = None,
+    max_unanswered: Annotated[int, _threshold("Unanswered turns.")] = 0,
+    max_dropped: Annotated[int, _threshold("Calls that dropped, or failed to join.")] = 0,
+    max_refused: Annotated[int | None, _threshold("Refusals as busy or rate-limited.")] = None,
+    max_fallback: Annotated[float | None, _threshold("Share of answers by a fallback.", 1)] = None,
+) -> None:
+    """Call a deployment with many callers at once, and report how soon and surely it answers."""
+    from ..loadtest import page, script
+    from ..loadtest.run import own_deployment, run
+    from ..loadtest.schedule import Change
+    from ..loadtest.shapes import Plan
+    from ..loadtest.target import Target
+    from ..loadtest.terminal import print_report
+    from ..loadtest.verdict import Thresholds
+
+    plan = Plan(
+        callers=callers,
+        duration=duration,
+        ramp=duration / 4 if ramp is None else ramp,
+        think=think,
+        turns=turns,
+        interrupting=interrupting,
+        patience=patience,
+        text=text,
+    )
+    thresholds = Thresholds(
+        p50=max_p50,
+        p95=max_p95,
+        p99=max_p99,
+        join=max_join,
+        unanswered=max_unanswered,
+        dropped=max_dropped,
+        refused=max_refused,
+        fallback=max_fallback,
+    )
+    bearer = setting("NEVERMUTE_OPERATOR_TOKEN") or key.strip()
+    for is_wrong, problem in (
+        (bool(url) == stand_ins, "give either a deployment's URL or --stand-ins"),
+        (bool(at) and not stand_ins, "--at needs --stand-ins"),
+        (text and interrupting > 0, "callers who type cannot interrupt"),
+        (plan.ramp >= duration, "--ramp must be shorter than --duration"),
+        (callers * turns > _MOST_TURNS, f"--callers × --turns must be at most {_MOST_TURNS:,}"),
+        (not (bearer.isascii() and bearer.isprintable()), "a key or token must be plain ASCII"),
+        (not out.parent.is_dir(), f"cannot write {out}: there is no folder {out.parent}"),
+        (out.is_dir(), f"--out is a folder; add a name, such as {out / 'loadtest'}"),
+    ):
+        if is_wrong:
+            raise SetupError(problem)
+    schedule = [Change.parse(each, duration) for each in at or ()]
+    files = script.audio_files(clip or ())
+    clips = [*map(script.load, files)] or [*map(script.built_in, script.QUESTIONS)]
+
+    with ExitStack() as stack:
+        target, lab = Target(url or "", project, bearer), None
+        try:
+            if stand_ins:
+                print("Starting a stack on stand-in services…", file=sys.stderr)
+                target, lab = stack.enter_context(own_deployment(plan, files))
+            report = asyncio.run(run(target, plan, clips, thresholds, lab, schedule))
+        except Stopped:  # before the first caller, so there is nothing to report
+            raise typer.Exit(_INTERRUPTED) from None
+        print_report(report)
+        _write(out, ".json", report.model_dump_json(indent=2))
+        _write(out, ".html", page.render(report))
+    raise typer.Exit(_INTERRUPTED if report.interrupted else int(bool(report.failures)))
+
+
+def _write(out: Path, suffix: str, text: str) -> None:
+    path = out.with_suffix(suffix) if out.suffix in (".json", ".html") else Path(f"{out}{suffix}")
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise SetupError(f"cannot write {path}: {error.strerror}") from None
+    print(f"Wrote {path}", file=sys.stderr)

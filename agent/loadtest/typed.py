@@ -1,0 +1,74 @@
+"""Callers who type, each in one conversation through `/say`."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx
+from httpx_sse import aconnect_sse
+
+from ..storage.shapes import Step
+from .crowd import REFUSALS, Visit
+from .script import Clip
+from .shapes import Call, Plan, Results, Turn
+from .spoken import GAP_SECONDS
+from .target import Target
+
+
+def typing(target: Target, plan: Plan, results: Results) -> Visit:
+    async def visit(call: Call, questions: AsyncIterator[Clip]) -> None:
+        call.outcome, session = "live", None
+        async with target.client() as http:
+            async for clip in questions:
+                turn = Turn(clip=clip.name)
+                body = {"text": clip.text, "session": session, "stream": True}
+                try:
+                    async with asyncio.timeout(plan.patience) as patience:
+                        answer = await _say(http, target.say_path, body, turn, patience)
+                except TimeoutError:
+                    turn.problem = "no answer in time"
+                except (httpx.HTTPError, ValueError, KeyError) as error:
+                    turn.problem = str(error) or type(error).__name__
+                else:
+                    session = answer.get("session", session)
+                    results.attempts += map(_step_of, answer.get("attempts", ()))
+                if turn.outcome != "answered":
+                    turn.wait = None
+                results.add(call, turn)
+
+    return visit
+
+
+async def _say(
+    http: httpx.AsyncClient, path: str, body: object, turn: Turn, patience: asyncio.Timeout
+) -> dict[str, Any]:
+    """Fills the turn in, and gives the server's last word on it."""
+    answer: dict[str, Any] = {}
+    async with aconnect_sse(http, "POST", path, json=body) as source:
+        if not source.response.is_success:
+            answer = json.loads(await source.response.aread())
+        else:
+            last_text = None
+            async for event in source.aiter_sse():
+                now = time.monotonic()
+                if event.event != "text":
+                    answer = event.json()
+                elif last_text is None:
+                    turn.wait = now - turn.at
+                    patience.reschedule(None)
+                elif now - last_text > GAP_SECONDS:
+                    turn.gaps.append(now - last_text)
+                last_text = now
+    if "reply" in answer:
+        turn.outcome, turn.model, turn.fallback = "answered", answer["model"], answer["fallback"]
+    else:
+        turn.problem = answer["error"]["code"] if answer else "the stream broke off"
+        turn.outcome = "refused" if turn.problem in REFUSALS else "unanswered"
+    return answer
+
+
+def _step_of(attempt: dict[str, Any]) -> Step:
+    shared = {key: attempt[key] for key in ("outcome", "started", "duration", "wasted")}
+    return Step(stage="model", name=attempt["model"], cost=attempt["estimated_cost"], **shared)
