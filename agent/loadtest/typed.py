@@ -1,6 +1,7 @@
 """Callers who type, each in one conversation through `/say`."""
 
 import asyncio
+import itertools
 import json
 import time
 from collections.abc import AsyncIterator
@@ -25,8 +26,7 @@ def typing(target: Target, plan: Plan, results: Results) -> Visit:
                 turn = Turn(clip=clip.name)
                 body = {"text": clip.text, "session": session, "stream": True}
                 try:
-                    async with asyncio.timeout(plan.patience) as patience:
-                        answer = await _say(http, target.say_path, body, turn, patience)
+                    answer = await _say(http, target.say_path, body, turn, plan.patience)
                 except TimeoutError:
                     turn.problem = "no answer in time"
                 except (httpx.HTTPError, ValueError, KeyError) as error:
@@ -34,34 +34,34 @@ def typing(target: Target, plan: Plan, results: Results) -> Visit:
                 else:
                     session = answer.get("session", session)
                     results.attempts += map(_step_of, answer.get("attempts", ()))
-                if turn.outcome != "answered":
-                    turn.wait = None
                 results.add(call, turn)
 
     return visit
 
 
 async def _say(
-    http: httpx.AsyncClient, path: str, body: object, turn: Turn, patience: asyncio.Timeout
+    http: httpx.AsyncClient, path: str, body: object, turn: Turn, patience: float
 ) -> dict[str, Any]:
     """Fills the turn in, and gives the server's last word on it."""
     answer: dict[str, Any] = {}
-    async with aconnect_sse(http, "POST", path, json=body) as source:
-        if not source.response.is_success:
-            answer = json.loads(await source.response.aread())
-        else:
-            last_text = None
+    moments: list[float] = []
+    async with (
+        asyncio.timeout(patience) as deadline,
+        aconnect_sse(http, "POST", path, json=body) as source,
+    ):
+        if source.response.is_success:
             async for event in source.aiter_sse():
-                now = time.monotonic()
-                if event.event != "text":
+                deadline.reschedule(asyncio.get_running_loop().time() + patience)
+                if event.event == "text":
+                    moments.append(time.monotonic())
+                else:
                     answer = event.json()
-                elif last_text is None:
-                    turn.wait = now - turn.at
-                    patience.reschedule(None)
-                elif now - last_text > GAP_SECONDS:
-                    turn.gaps.append(now - last_text)
-                last_text = now
+        else:
+            answer = json.loads(await source.response.aread())
     if "reply" in answer:
+        pauses = (after - before for before, after in itertools.pairwise(moments))
+        turn.gaps = [pause for pause in pauses if pause > GAP_SECONDS]
+        turn.wait = min(moments, default=time.monotonic()) - turn.at
         turn.outcome, turn.model, turn.fallback = "answered", answer["model"], answer["fallback"]
     else:
         turn.problem = answer["error"]["code"] if answer else "the stream broke off"

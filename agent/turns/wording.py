@@ -66,7 +66,7 @@ _ASKS_LAST = re.compile(
 _ASKS_ANYWHERE = re.compile(r" (?:[什几哪谁怎多吗呢否]|(.) [不没] \1)")
 # A request is a question too, once it has come to a word after which little can follow.
 _WHOLE_REQUEST = re.compile(
-    r"(?: (?:hi|hello|hey|so|now|ok|okay|please|just|let s|(?:i|we) (?:d like|would like|want) to))*"
+    r"(?: (?:hi|hello|hey|so|now|ok|okay|please|just|(?:i|we) (?:d like|would like|want) to))*"
     r" (?:book|reserve|order|cancel|change|check|find|get|give|show|tell|send|call|remind|introduce"
     r"|describe|explain|recommend)(?: \w+)*"
     r" (?:yourself|please|thanks|thank you|tonight|today|tomorrow|[ap] ?m|o clock"
