@@ -29,6 +29,8 @@ from .journal import Journal
 
 log = logging.getLogger(__name__)
 
+_ITEMS_KEPT = 20
+
 
 class Persona(Agent):
     def __init__(
@@ -92,6 +94,16 @@ class Persona(Agent):
             self._dialogue.add(*messages)
             if item.role == "assistant":
                 self._dialogue.forget_pictures()
+        if item.role == "assistant" and not item.interrupted:
+            self._forget_old_turns()
+
+    def _forget_old_turns(self) -> None:
+        """The dialogue holds them. LiveKit's own copies would grow, and be copied, at each turn."""
+        for context in (self._chat_ctx, self.session.history):
+            context.truncate(max_items=_ITEMS_KEPT)
+        self.session._recorded_events.clear()
+        for question in list(self._confirmations)[:-_ITEMS_KEPT]:
+            del self._confirmations[question]
 
     async def llm_node(
         self, chat_ctx: llm.ChatContext, tools: list[llm.Tool], model_settings: ModelSettings

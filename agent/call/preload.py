@@ -4,6 +4,9 @@ Calls then share these pages too. Nothing here may start a thread or open a conn
 """
 
 import importlib
+import os
+
+from livekit.agents.voice.transcription import _speaking_rate
 
 from model_layer.network import client_for
 from model_layer.registry import installed
@@ -29,3 +32,9 @@ installed()
 simplified("")
 completeness("Is it?")
 is_acknowledgement("")
+
+# LiveKit has no switch for its spectral guess at the pace of captions. It takes a third of a
+# call's Python time, at the worst moment, and goes unused since our voice times each clause.
+_speaking_rate.SpeakingRateStream.push_frame = lambda *_: None  # type: ignore[method-assign]
+if "debug" not in setting("NEVERMUTE_LOG").lower():  # its watchdog wakes 100 times a second
+    os.environ.setdefault("LIVEKIT_AGENTS_LOOP_BLOCK_WARN_MS", "0")
