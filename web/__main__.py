@@ -1,6 +1,7 @@
 """`python -m web`: the web server alone."""
 
 import logging
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,12 +10,14 @@ import uvicorn
 from agent import logs, tracing
 from agent.config.environment import setting
 from agent.rooms import LiveKit
+from agent.stack.last_good import starting_config
 from agent.stack.local_host import Need
 from agent.stack.ports import LOOPBACK, listen
-from agent.stack.startup import SUPERVISED, checked_config, command, running_config
+from agent.stack.startup import SUPERVISED, command, running_config
 
 from .access import Access
 from .app import create_app
+from .https import PlainOnLoopbackOnly, either_protocol
 
 log = logging.getLogger(__name__)
 
@@ -23,22 +26,31 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 @app.command()
 def serve(
-    host: str = LOOPBACK, port: Annotated[int, typer.Option(min=1, max=65535)] = 8080
+    host: str = LOOPBACK,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8080,
+    certificate: Annotated[
+        Path | None, typer.Option(help="Serve HTTPS with the certificate and key in this PEM file.")
+    ] = None,
 ) -> None:
     """Serve the pages and the HTTP API. Typed chat needs no LiveKit server."""
     access = Access.for_address(host)
     logs.configure(production=access.is_exposed and not setting(SUPERVISED))
     need = Need(speech=False)
-    config = checked_config(need)
+    config = starting_config(need)
     livekit = LiveKit.from_environment() if setting("LIVEKIT_URL") else None
     tracing.start_exporting()
     with listen(port, host) as listener, running_config(config, need) as config:
         if not setting(SUPERVISED):
             shown = "localhost" if host == LOOPBACK else host
-            log.info("serving http://%s:%d/run/%s", shown, port, config.project().id)
+            scheme = "https" if certificate else "http"
+            log.info("serving %s://%s:%d/run/%s", scheme, shown, port, config.project().id)
+        site = create_app(config, livekit, access)
         settings = uvicorn.Config(
-            create_app(config, livekit, access),
+            PlainOnLoopbackOnly(site) if certificate else site,
+            http=either_protocol(certificate) if certificate else "auto",
+            ws="wsproto",
             log_config=None,
+            log_level="warning",  # below that, it logs each socket's URL with the visitor's token
             access_log=False,
             proxy_headers=bool(setting("FORWARDED_ALLOW_IPS")),  # or a client could name itself
             timeout_graceful_shutdown=3,

@@ -20,7 +20,7 @@ from .context import Context
 from .gate import Gate
 from .metrics import Metrics
 from .rate_limit import RateLimit
-from .routes import calls, connect, pages, say, store
+from .routes import calls, connect, pages, say, signalling, store
 from .watch import watch_calls
 
 
@@ -32,7 +32,7 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     app = FastAPI(lifespan=_lifespan, openapi_url=None, exception_handlers=errors.HANDLERS)
     app.state.context = context
     app.add_middleware(Gate, context)
-    for routes in (pages, connect, say, calls, store):
+    for routes in (pages, connect, say, calls, store, signalling):
         app.include_router(routes.router)
     app.mount("/static", GZipMiddleware(StaticFiles(directory=pages.STATIC, check_dir=False)))
     return app

@@ -48,7 +48,10 @@ class Context:
 
     def signalling_url(self, request: Request) -> str:
         """Where a browser finds LiveKit, which behind a proxy is not where we do."""
-        return setting("NEVERMUTE_LIVEKIT_PUBLIC_URL") or self.rooms().url
+        if public := setting("NEVERMUTE_LIVEKIT_PUBLIC_URL"):
+            return public
+        needs_relay = request.url.scheme == "https" and self.rooms().url.startswith("ws://")
+        return f"wss://{request.url.netloc}" if needs_relay else self.rooms().url
 
 
 async def _context(request: Request) -> Context:

@@ -15,8 +15,9 @@ from ..config import defaults, load_config
 from ..config.chains import NO_LOCAL_EXTRA
 from ..config.environment import count_setting, setting
 from ..errors import SetupError
+from ..stack.last_good import starting_config
 from ..stack.local_host import Need, fetch_leaders, local_host
-from ..stack.startup import checked_config, running_config
+from ..stack.startup import running_config
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,16 @@ HealthPort = Annotated[
 _LOCAL_PORT = urlsplit(BUILT_IN["local"].base_url).port or 0
 
 
-def up(port: Port = 8080) -> None:
+def up(
+    port: Port = 8080,
+    lan: Annotated[
+        bool, typer.Option("--lan", help="Serve phones and others on this network, over HTTPS.")
+    ] = False,
+) -> None:
     """Run everything: a LiveKit server, the local models, the worker and the web server."""
     from ..stack.up import up
 
-    up(port)
+    up(port, on_lan=lan)
 
 
 def dev(port: HealthPort = 0) -> None:
@@ -95,7 +101,7 @@ def _work(*, production: bool, health_port: int) -> None:
     logs.configure(production=production)
     count_setting("NEVERMUTE_MAX_CALLS")
     need = Need(speech=True)
-    config = checked_config(need)
+    config = starting_config(need)
     listen(health_port).close()
     livekit = LiveKit.from_environment()
     asyncio.run(livekit.check())

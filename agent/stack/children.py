@@ -57,30 +57,37 @@ class Child:
         log_file: Path | None = None,
     ) -> None:
         self.name = name
-        self._log_file = log_file
-        die_with_parent = None
-        if sys.platform == "linux":  # covers a parent that is killed outright
-            prctl = ctypes.CDLL(None).prctl
-            die_with_parent = functools.partial(prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
-        try:
-            with log_file.open("wb") if log_file else contextlib.nullcontext() as output:
-                self._process = subprocess.Popen(
-                    command,
-                    env={**os.environ, **(env or {})},
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    pass_fds=pass_fds,
-                    start_new_session=True,
-                    preexec_fn=die_with_parent,
-                )
-        except OSError as error:
-            raise SetupError(f"cannot start {name}: {error}") from None
+        self._command, self._env = command, env or {}
+        self._pass_fds, self._log_file = pass_fds, log_file
+        self.start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        die_with_parent = None
+        if sys.platform == "linux":  # covers a parent that is killed outright
+            prctl = ctypes.CDLL(None).prctl
+            die_with_parent = functools.partial(prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+        try:
+            with self._log_file.open("wb") if self._log_file else contextlib.nullcontext() as log:
+                self._process = subprocess.Popen(
+                    self._command,
+                    env={**os.environ, **self._env},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=self._pass_fds,
+                    start_new_session=True,
+                    preexec_fn=die_with_parent,
+                )
+        except OSError as error:
+            raise SetupError(f"cannot start {self.name}: {error}") from None
+
+    def stop(self) -> None:
         self._process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_GRACE_SECONDS)
@@ -88,9 +95,16 @@ class Child:
             os.killpg(self._process.pid, signal.SIGKILL)  # job processes ignore SIGTERM
         self._process.wait()
 
+    def cause_of_death(self) -> str | None:
+        if (status := self._process.poll()) is None:
+            return None
+        if status < 0:
+            return f"{self.name} was killed by signal {-status}"
+        return str(self._failure(f"stopped with status {status}"))
+
     def check(self) -> None:
-        if self._process.poll() is not None:
-            raise self._failure(f"stopped with status {self._process.returncode}")
+        if cause := self.cause_of_death():
+            raise SetupError(cause)
 
     def wait_for_success(self, seconds: float) -> None:
         try:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from ..config import Config, load_dotenv
 from ..config.file import config_path, written
 from ..errors import SetupError
+from .last_good import keep
 from .local_host import Need
 from .startup import checked_config
 
@@ -28,6 +29,7 @@ async def edits(first: Config, need: Need) -> AsyncIterator[Config]:
         except SetupError as error:
             log.error("keeping the last good config: %s", error)
         else:
+            keep(config)
             yield config
             log.info("reloaded %s, which applies to new calls", config_path())
 

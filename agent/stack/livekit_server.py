@@ -1,4 +1,4 @@
-"""A LiveKit server of our own, for this machine only."""
+"""A LiveKit server of our own, whose signalling only this machine can reach."""
 
 import json
 import os

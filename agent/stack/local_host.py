@@ -1,6 +1,7 @@
 """Gets the local models that a config uses, and starts the one process that serves them."""
 
 import os
+import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,12 +66,17 @@ def wants_host(config: Config, need: Need) -> bool:
 
 @contextmanager
 def local_host(names: Sequence[str], port: int = 0) -> Iterator[tuple[str, Child]]:
+    with listen(port) as listener, host_on(listener, names) as started:
+        listener.close()  # so that a dead host refuses its callers, rather than keeps them waiting
+        yield started
+
+
+@contextmanager
+def host_on(listener: socket.socket, names: Sequence[str]) -> Iterator[tuple[str, Child]]:
     """Yields its health URL at once, and points this process and its children at it."""
-    with listen(port) as listener:
-        url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-        command = python_module("agent.local", "--fd", listener.fileno(), *names)
-        child = Child("the local models' host", command, pass_fds=[listener.fileno()])
-    with child:
+    url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+    command = python_module("agent.local", "--fd", listener.fileno(), *names)
+    with Child("the local models' host", command, pass_fds=[listener.fileno()]) as child:
         os.environ[LOCAL_URL] = f"{url}/v1"
         yield f"{url}/healthz", child
 

@@ -7,6 +7,7 @@ import socket
 from ..errors import SetupError
 
 LOOPBACK = "127.0.0.1"
+EVERY_ADDRESS = "0.0.0.0"
 
 
 def listen(port: int, host: str = LOOPBACK) -> socket.socket:

@@ -22,7 +22,7 @@ def command() -> Iterator[None]:
     """Read `.env`, set up logging and signals, and end a `SetupError` with its message alone."""
     try:
         stop_on_signals()
-        load_dotenv()
+        _read_dotenv()
         logs.configure()
         _bypass_proxies_on_loopback()
         yield
@@ -49,6 +49,14 @@ def running_config(config: Config, need: Need, *, describe: bool = True) -> Iter
         if describe and not setting(SUPERVISED):
             report.describe(config, speech=need.speech)
         yield config
+
+
+def _read_dotenv() -> None:
+    try:
+        load_dotenv()
+    except SetupError:
+        if not setting(SUPERVISED):  # a restarted child inherits what `up` read while it was good
+            raise
 
 
 def _bypass_proxies_on_loopback() -> None:

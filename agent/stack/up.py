@@ -2,73 +2,100 @@
 
 import asyncio
 import logging
-import time
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from ..config import report
+from ..config import Config, report
 from ..config.environment import setting
 from ..errors import SetupError
 from ..rooms import LiveKit
 from . import livekit_binary
 from .children import Child, python_module
+from .lan import TOKEN, Lan
+from .last_good import KEEPSAKE
 from .livekit_server import livekit_server
-from .local_host import Need, fetch_leaders, local_host, wants_host
-from .ports import LOOPBACK, free_port, listen
+from .local_host import Need, fetch_leaders, host_on, wants_host
+from .ports import EVERY_ADDRESS, LOOPBACK, free_port, listen
 from .startup import SUPERVISED, checked_config
+from .supervisor import keep_alive
 
 log = logging.getLogger(__name__)
 
 
-def up(port: int) -> None:
-    listen(port).close()  # say that it is taken now, not after the downloads
+def up(port: int, *, on_lan: bool = False) -> None:
+    listen(port, EVERY_ADDRESS if on_lan else LOOPBACK).close()  # fail now, not after the downloads
     config = checked_config(Need(speech=True))
-    with ExitStack() as stack:
-        children: dict[Child, str | None] = {}  # each with the URL that says when it is ready
-        livekit = _livekit(stack, children)
+    lan = Lan.prepare() if on_lan else None
+    with _Stack() as stack:
+        livekit = stack.start_livekit()
         need = Need(speech=livekit is not None)
         if wants_host(config, need):
             config = fetch_leaders(config, need)
-            health, host = stack.enter_context(local_host(need.names(config)))
-            children[host] = health
+            stack.start_local_host(need.names(config))
         report.describe(config, speech=need.speech)
-
-        env = {SUPERVISED: "1"}
         if livekit:
-            env |= {
-                "LIVEKIT_URL": livekit.url,
-                "LIVEKIT_API_KEY": livekit.api_key,
-                "LIVEKIT_API_SECRET": livekit.api_secret,
-            }
-            health_port = free_port()
-            worker = Child(
-                "the worker", python_module("agent", "dev", "--port", health_port), env=env
-            )
-            children[stack.enter_context(worker)] = f"http://{LOOPBACK}:{health_port}"
-        web = Child("the web server", python_module("web", "--port", port), env=env)
-        children[stack.enter_context(web)] = f"http://{LOOPBACK}:{port}/healthz"
+            stack.start_worker(livekit)
+        stack.start_web(port, lan)
+        stack.wait_until_ready()
+        _invite(config, port, lan, has_voice=livekit is not None)
+        keep_alive(stack.children)
 
-        for child, url in children.items():
+
+class _Stack(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self.children: dict[Child, str | None] = {}  # each with the URL that says when it is ready
+        self._env = {SUPERVISED: "1"}
+        self._keepsakes = Path(self.enter_context(TemporaryDirectory()))
+
+    def start_livekit(self) -> LiveKit | None:
+        """The user's server, which must answer; or else ours, if one can be had."""
+        if setting("LIVEKIT_URL"):
+            livekit = LiveKit.from_environment()
+            asyncio.run(livekit.check())
+            return livekit
+        try:
+            livekit, child = self.enter_context(livekit_server(livekit_binary.obtain()))
+        except SetupError as error:
+            log.warning("serving typed chat only: %s", error)
+            return None
+        self.children[child] = None
+        return livekit
+
+    def start_local_host(self, names: list[str]) -> None:
+        # While we hold the socket, a restarted host has the same address and finds who waited.
+        health, host = self.enter_context(host_on(self.enter_context(listen(0)), names))
+        self.children[host] = health
+
+    def start_worker(self, livekit: LiveKit) -> None:
+        self._env |= {
+            "LIVEKIT_URL": livekit.url,
+            "LIVEKIT_API_KEY": livekit.api_key,
+            "LIVEKIT_API_SECRET": livekit.api_secret,
+        }
+        port = free_port()
+        command = python_module("agent", "dev", "--port", port)
+        self._start("the worker", command, f"http://{LOOPBACK}:{port}", {})
+
+    def start_web(self, port: int, lan: Lan | None) -> None:
+        exposure = ("--host", EVERY_ADDRESS, "--certificate", lan.certificate) if lan else ()
+        command = python_module("web", "--port", port, *exposure)
+        health = f"http://{LOOPBACK}:{port}/healthz"
+        self._start("the web server", command, health, {TOKEN: lan.token} if lan else {})
+
+    def wait_until_ready(self) -> None:
+        for child, url in self.children.items():
             if url:
                 child.wait_until_healthy(url)
-        how = "" if livekit else " (typed chat only)"
-        for project in config.projects.values():
-            print(f"Open http://localhost:{port}/run/{project.id}{how}", flush=True)
-        while True:
-            time.sleep(0.5)
-            for child in children:
-                child.check()
+
+    def _start(self, name: str, command: list[str], health: str, env: dict[str, str]) -> None:
+        env = self._env | env | {KEEPSAKE: str(self._keepsakes / name)}
+        self.children[self.enter_context(Child(name, command, env=env))] = health
 
 
-def _livekit(stack: ExitStack, children: dict[Child, str | None]) -> LiveKit | None:
-    """The user's server, which must answer; or else ours, if one can be had."""
-    if setting("LIVEKIT_URL"):
-        livekit = LiveKit.from_environment()
-        asyncio.run(livekit.check())
-        return livekit
-    try:
-        livekit, child = stack.enter_context(livekit_server(livekit_binary.obtain()))
-    except SetupError as error:
-        log.warning("serving typed chat only: %s", error)
-        return None
-    children[child] = None
-    return livekit
+def _invite(config: Config, port: int, lan: Lan | None, *, has_voice: bool) -> None:
+    sites = [f"https://{address}" for address in lan.addresses] if lan else ["http://localhost"]
+    how = "" if has_voice else " (typed chat only)"
+    lines = [f"Open {site}:{port}/run/{name}{how}" for name in config.projects for site in sites]
+    print(*lines, *([lan.advice] if lan else []), sep="\n", flush=True)
