@@ -1,0 +1,4 @@
+# An edit applies to new calls, with no restart. See docs/configuration.md.
+projects:
+  1:
+    language: auto
