@@ -27,6 +27,7 @@ AGENT_NAME = "nevermute"
 _TOKEN_LIFETIME = timedelta(minutes=2)  # to join; the server renews it during the call
 _API_TIMEOUT = aiohttp.ClientTimeout(total=5)
 _WORKER_WAIT_SECONDS = 6  # for a worker that has said yes to have a process ready
+_OFFER_SECONDS = 1  # a dispatch that found no worker is not offered to one that registers later
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,16 +151,21 @@ async def _participants(server: api.LiveKitAPI, room: str) -> list[api.Participa
 async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket) -> bool:
     """The server says nothing when it has no worker, so watch for the agent to appear."""
     dispatches = server.agent_dispatch
-    dispatch = await dispatches.create_dispatch(
-        api.CreateAgentDispatchRequest(
-            room=room, agent_name=AGENT_NAME, metadata=ticket.model_dump_json()
-        )
+    request = api.CreateAgentDispatchRequest(
+        room=room, agent_name=AGENT_NAME, metadata=ticket.model_dump_json()
     )
     clock = asyncio.get_running_loop().time
     deadline = clock() + _WORKER_WAIT_SECONDS
+    dispatch, offered = await dispatches.create_dispatch(request), clock()
     while clock() < deadline:
         if any(each.identity != ticket.visitor for each in await _participants(server, room)):
             return True
+        if offered + _OFFER_SECONDS < clock() < deadline - _OFFER_SECONDS:
+            state = await dispatches.get_dispatch(dispatch.id, room)
+            if not (state and state.state.jobs):
+                await dispatches.delete_dispatch(dispatch.id, room)
+                dispatch = await dispatches.create_dispatch(request)
+            offered = clock()
         await asyncio.sleep(0.05)
     await dispatches.delete_dispatch(dispatch.id, room)  # or a late agent would make two
     return False
