@@ -139,6 +139,8 @@ def _dropped(summary: Summary) -> int:
 async def _hold(contender: Contender, plan: Plan, names: Sequence[str] = QUESTIONS) -> Results:
     clips, results = [*map(built_in, names)], Results()
     await run_crowd(plan, clips, talking(contender.dial, plan, results), results)
+    for problem, count in summarise(results).problems.items():
+        print(f"At {plan.callers} calls, {count} × {problem}", file=sys.stderr)
     return results
 
 

@@ -17,7 +17,7 @@ class Figure(NamedTuple):
         if value is None:
             return ""
         if not math.isfinite(value):
-            return "no answer"
+            return "failed"
         space = "" if self.unit in ("", "%") else " "
         return f"{value:.{_DECIMALS.get(self.unit, 0)}f}{space}{self.unit}"
 

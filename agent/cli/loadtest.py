@@ -1,7 +1,6 @@
 """`nevermute loadtest`: many callers at once, against any deployment or one on stand-ins."""
 
 import asyncio
-import math
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,12 +17,7 @@ _MOST_TURNS = 1_000_000
 
 
 def _number(help: str, least: float, most: float | None = None, panel: str = "Callers") -> Any:
-    def check(value: float | None) -> float | None:
-        if value is not None and math.isnan(value):
-            raise typer.BadParameter("it must be a number")
-        return value
-
-    return typer.Option(min=least, max=most, help=help, rich_help_panel=panel, callback=check)
+    return typer.Option(min=least, max=most, help=help, rich_help_panel=panel)
 
 
 def _threshold(help: str, most: float | None = None) -> Any:
