@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from livekit.agents import AgentServer, JobRequest
 
 from . import logs
-from .call import job
+from .call import entry
 from .config import Config, load_dotenv
 from .config.environment import count_setting
 from .errors import SetupError
@@ -49,7 +49,7 @@ async def serve(config: Config, livekit: LiveKit, *, production: bool, health_po
 
     with TemporaryDirectory() as folder:
         (handout := _Handout(Path(folder, "config"))).offer(config)
-        hold_call = functools.partial(job.hold_call, handout.take)
+        hold_call = functools.partial(entry.hold_call, handout.take)
         server.rtc_session(hold_call, agent_name=AGENT_NAME, on_request=admit)
         following = asyncio.create_task(handout.follow_edits(config))
         try:
@@ -113,8 +113,8 @@ def _server(livekit: LiveKit, production: bool, health_port: int, cap: float) ->
         http_proxy=livekit.proxy,
         host="127.0.0.1",
         port=health_port,
-        setup_fnc=job.prepare,
-        preload_modules=["agent.call.preload"],
+        setup_fnc=entry.prepare,
+        preload_modules=[entry.PRELOAD],
         initialize_process_timeout=_PROCESS_START_SECONDS,
         drain_timeout=_DRAIN_SECONDS,
     )

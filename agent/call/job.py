@@ -1,7 +1,6 @@
 """Puts one call together."""
 
 import asyncio
-import importlib
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
@@ -58,7 +57,6 @@ _AUDIO_INPUT = room_io.AudioInputOptions(
 def prepare(process: JobProcess) -> None:
     """Load what is slow before a visitor is waiting."""
     process.userdata["vad"] = load_silero()
-    importlib.import_module("agent.call.preload")  # where there is no fork server
     logs.attach_labels()
 
 

@@ -17,6 +17,7 @@ from ..turns.wording import completeness, is_acknowledgement
 from . import job  # noqa: F401
 
 _IMPORTED_ON_FIRST_USE = (
+    "agent.worker",
     "anyio._backends._asyncio",
     "livekit.agents.llm.async_toolset",
     "openai.resources.audio",

@@ -95,6 +95,7 @@ def host_local_models(port: Port = _LOCAL_PORT) -> None:
 
 
 def _work(*, production: bool, health_port: int) -> None:
+    from ..call.entry import start_fork_server
     from ..rooms import LiveKit
     from ..stack.ports import listen
 
@@ -105,6 +106,7 @@ def _work(*, production: bool, health_port: int) -> None:
     listen(health_port).close()
     livekit = LiveKit.from_environment()
     asyncio.run(livekit.check())
+    start_fork_server()
     with running_config(config, need) as config:
         from ..worker import serve
 

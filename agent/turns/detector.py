@@ -5,13 +5,14 @@ import asyncio
 from livekit import rtc
 from livekit.agents import LanguageCode, inference, llm
 
-from model_layer.language import main_language
+from model_layer.language import main_language, words_of
 
 from ..speech.interfaces import HEARING_RATE
 from .floor import Floor
-from .wording import completeness
+from .wording import completeness, is_acknowledgement, stop_words
 
 _TONE_SECONDS = 1.0  # it takes 30 ms, unless the machine is overloaded
+_SURE = 0.65  # at its own threshold of 0.36, it passes many a sentence that is cut off halfway
 _HEARD_BYTES = 2 * int(1.2 * HEARING_RATE)  # all that the detector looks at
 _HEARD_SILENCE_SECONDS = 0.25  # of which this much is silence, when LiveKit asks it
 
@@ -41,7 +42,7 @@ class TurnDetector:
         text = chat_ctx.messages()[-1].text_content or ""
         if (kind := completeness(text)) != "unknown":
             return kind == "complete"
-        return await self._sounds_finished(LanguageCode(main_language(text) or "en"))
+        return await self._sounds_finished(text)
 
     async def unlikely_threshold(self, language: LanguageCode | None) -> float:
         return 0.5
@@ -52,9 +53,11 @@ class TurnDetector:
     async def aclose(self) -> None:
         await self._tone.aclose()
 
-    async def _sounds_finished(self, language: LanguageCode) -> bool:
+    async def _sounds_finished(self, text: str) -> bool:
         verdict = self._tone.predict()
         if not (await asyncio.wait([verdict], timeout=_TONE_SECONDS))[0]:
             return False
-        threshold = await self._tone.unlikely_threshold(language) or 0
+        language = LanguageCode(main_language(text) or "en")
+        is_brief = len(words_of(text)) <= 2 or is_acknowledgement(text) or stop_words(text)
+        threshold = (await self._tone.unlikely_threshold(language) or 0) if is_brief else _SURE
         return verdict.result().end_of_turn_probability >= threshold

@@ -22,7 +22,7 @@ _NUMBER = (
 )
 _DANGLING = _any_of(
     r"the|a|an|and|or|but|because|if|my|your|our|their|of|to|than|um+|uh+|er+|i|i d|i m|i ll|we"
-    r"|any|some|another|every|whether|also|and then|(?:there|it|that|what|where) s"
+    r"|(?:hello|hi) please|any|some|another|every|whether|also|and then|(?:there|it|that|what|where) s"
     r"|(?:i|i d|i would|we|we d|we would)(?: also| just)? (?:like|want|need)"
     r"|(?:i|we) (?:was|were) (?:thinking|wondering)|tell me|give me|let me|let me (?:see|think)"
     r"|(?:can|could|would|will|do|did) (?:you|i|we)(?: please| just| maybe)?"
