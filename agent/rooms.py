@@ -23,8 +23,9 @@ from .orders import Order
 from .ticket import Ticket
 
 AGENT_NAME = "nevermute"
+JOIN_SECONDS = 120
 
-_TOKEN_LIFETIME = timedelta(minutes=2)  # to join; the server renews it during the call
+_TOKEN_LIFETIME = timedelta(seconds=JOIN_SECONDS)  # the server renews it during the call
 _API_TIMEOUT = aiohttp.ClientTimeout(total=5)
 _WORKER_WAIT_SECONDS = 6  # for a worker that has said yes to have a process ready
 _OFFER_SECONDS = 1  # a dispatch that found no worker is not offered to one that registers later
@@ -65,7 +66,7 @@ class LiveKit:
         room = f"nevermute-{ticket.project}-{secrets.token_hex(8)}"
         async with self._api() as server:
             await server.room.create_room(
-                api.CreateRoomRequest(name=room, empty_timeout=int(_TOKEN_LIFETIME.total_seconds()))
+                api.CreateRoomRequest(name=room, empty_timeout=JOIN_SECONDS)
             )
             if not await _dispatch(server, room, ticket):
                 await server.room.delete_room(api.DeleteRoomRequest(room=room))

@@ -8,7 +8,7 @@ import sqlite3
 from agent import logs, topics
 from agent.errors import RefusedError
 from agent.orders import Order
-from agent.rooms import LiveKit
+from agent.rooms import JOIN_SECONDS, LiveKit
 from agent.storage.call_log import HEARTBEAT_SECONDS
 from agent.storage.records import LiveCall
 from agent.storage.shapes import Entry
@@ -20,6 +20,8 @@ _LOOK_SECONDS = 0.25
 _OVERDUE_SECONDS = 2.5 * HEARTBEAT_SECONDS
 _ECHO_SECONDS = 2.0
 _SETTLING_SECONDS = 3.0  # before the same call is looked at again
+_STARTING_SECONDS = 5.0  # an agent in the room answers no echo until it has loaded its tools
+_BOTH_GONE = "the agent and the visitor were both gone"
 _DISPATCHES = 5  # of 6 s each, which outlasts a worker's restart
 
 
@@ -55,17 +57,27 @@ async def _examine(livekit: LiveKit, call: LiveCall, age: float) -> str | None:
     """The call's ending, if it cannot go on."""
     present = {each.identity for each in await livekit.participants(call.room)}
     agents = list(present - {call.ticket.visitor})
+    if agents and not call.has_beaten and age < _STARTING_SECONDS:
+        return None
     if agents and await _is_alive(livekit, call.room, agents):
         return None
-    if call.ticket.visitor not in present:
-        return "the agent and the visitor were both gone"
+    if not await _has_visitor(livekit, call):
+        may_yet_come = age < JOIN_SECONDS and not call.has_turns
+        return None if may_yet_come else _BOTH_GONE
     log.warning("the agent in %s is gone; sending another", call.room)
     for _ in range(_DISPATCHES):
         ticket = call.ticket.model_copy(update={"seconds_used": age})
         if await livekit.replace_agent(call.room, ticket):
             return None
+        if not await _has_visitor(livekit, call):  # or an agent would hold a slot for nobody
+            return _BOTH_GONE
     log.error("ending the call in %s, since no worker takes it over", call.room)
     return "no worker took over"
+
+
+async def _has_visitor(livekit: LiveKit, call: LiveCall) -> bool:
+    present = await livekit.participants(call.room)
+    return any(each.identity == call.ticket.visitor for each in present)
 
 
 async def _is_alive(livekit: LiveKit, room: str, agents: list[str]) -> bool:

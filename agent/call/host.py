@@ -13,6 +13,7 @@ from .. import phrases, topics
 from ..config import Project
 from ..config.environment import setting
 from ..orders import Order
+from ..rooms import JOIN_SECONDS
 from ..speech.phrasebook import Phrasebook
 from ..storage.call_log import CallLog
 from ..turns.silence import SilenceWatch
@@ -21,7 +22,6 @@ from .persona import Persona
 
 log = logging.getLogger(__name__)
 
-_JOIN_SECONDS = 120
 _LAST_WORD_SECONDS = 0.7  # for a goodbye to reach the visitor before the room closes
 _ROOM_IS_GONE = (rtc.DisconnectReason.ROOM_DELETED, rtc.DisconnectReason.ROOM_CLOSED)
 
@@ -46,7 +46,7 @@ class Host:
     ) -> None:
         job, ticket = self._job, self._log.ticket
         try:
-            await asyncio.wait_for(job.wait_for_participant(identity=ticket.visitor), _JOIN_SECONDS)
+            await asyncio.wait_for(job.wait_for_participant(identity=ticket.visitor), JOIN_SECONDS)
         except (TimeoutError, RuntimeError):  # the latter if the room closes first
             self._end("the visitor never came")
             return

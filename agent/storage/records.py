@@ -43,6 +43,9 @@ class LiveCall:
     room: str
     ticket: Ticket
     began: float
+    has_beaten: bool
+    """False until its first agent has got as far as a heartbeat."""
+    has_turns: bool
 
 
 class Records:
@@ -56,12 +59,13 @@ class Records:
 
     async def silent_calls(self, seconds: float) -> list[LiveCall]:
         """Those that have not ended, and whose heartbeat is overdue."""
-        query = f"SELECT id, ticket, began FROM calls WHERE {LIVE} AND seen < ?"
+        query = (
+            "SELECT id AS room, ticket, began, seen > began AS has_beaten,"
+            " EXISTS (SELECT 1 FROM turns WHERE call = calls.id) AS has_turns"
+            f" FROM calls WHERE {LIVE} AND seen < ?"
+        )
         rows = await self.database.run(select, query, self.clock() - seconds)
-        return [
-            LiveCall(row["id"], Ticket.model_validate_json(row["ticket"]), row["began"])
-            for row in rows
-        ]
+        return [LiveCall(ticket=Ticket.model_validate_json(r.pop("ticket")), **r) for r in rows]
 
     async def ticket_of(self, call: str) -> Ticket | None:
         rows = await self.database.run(select, "SELECT ticket FROM calls WHERE id = ?", call)

@@ -1,0 +1,47 @@
+"""What becomes of a call whose heartbeat has stopped."""
+
+import asyncio
+from contextlib import aclosing
+from types import SimpleNamespace
+
+import pytest
+
+from agent.storage.shapes import Entry, TurnRecord
+from agent.storage.store import LocalStore
+from agent.ticket import Ticket
+from web import watch
+
+TICKET = Ticket(project="1", session="s", visitor="visitor")
+
+
+class Room:
+    """Stands in for LiveKit, with no agent left in the room."""
+
+    def __init__(self):
+        self.present = []
+        self.fate = asyncio.get_running_loop().create_future()
+
+    async def participants(self, _):
+        return [SimpleNamespace(identity=identity) for identity in self.present]
+
+    async def replace_agent(self, *_):
+        self.fate.set_result("replaced")
+        return True
+
+    async def close_room(self, _):
+        self.fate.set_result("closed")
+
+
+@pytest.mark.parametrize(
+    ("turn", "fate"), [(None, "replaced"), (TurnRecord(id="t", at=0, source="text"), "closed")]
+)
+async def test_a_room_is_kept_for_a_visitor_who_has_not_come_yet(turn, fate, monkeypatch):
+    for name in ("_LOOK_SECONDS", "_OVERDUE_SECONDS", "_SETTLING_SECONDS"):
+        monkeypatch.setattr(watch, name, 0.01)
+    async with aclosing(LocalStore()) as store:
+        await store.note(Entry(call="room", ticket=TICKET, turn=turn))
+        watching = asyncio.create_task(watch.watch_calls(store, room := Room()))
+        await asyncio.wait([room.fate], timeout=5 if turn else 0.2)
+        room.present.append(TICKET.visitor)
+        assert await asyncio.wait_for(room.fate, 5) == fate
+        watching.cancel()
