@@ -81,7 +81,7 @@ class _Handout:
         async for config in edits(first, Need(speech=True)):
             try:
                 self.offer(config)
-            except OSError as error:
+            except Exception as error:  # a full disk, or a plugin's setting that will not pickle
                 log.error("keeping the last good config: %s", error)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import sqlite3
 
 from agent import logs, topics
 from agent.errors import RefusedError
@@ -33,7 +32,9 @@ async def watch_calls(store: LocalStore, livekit: LiveKit) -> None:
             rescues = {room: task for room, task in rescues.items() if not task.done()}
             try:
                 silent = await store.records.silent_calls(_OVERDUE_SECONDS)
-            except sqlite3.Error:
+            except Exception as error:
+                log.error("cannot watch the calls: %r", error)
+                await asyncio.sleep(_SETTLING_SECONDS)
                 continue
             for call in (call for call in silent if call.room not in rescues):
                 rescues[call.room] = asyncio.create_task(_rescue(store, livekit, call))
@@ -50,6 +51,8 @@ async def _rescue(store: LocalStore, livekit: LiveKit, call: LiveCall) -> None:
             await livekit.close_room(call.room)
     except RefusedError as error:
         log.debug("cannot look into %s: %s", call.room, error)
+    except Exception:
+        log.exception("could not rescue the call in %s", call.room)
     await asyncio.sleep(_SETTLING_SECONDS)
 
 

@@ -9,8 +9,10 @@ from .. import logs
 from ..errors import SetupError
 from .values import is_off
 
+DOTENV = Path(".env")
 
-def load_dotenv(path: Path = Path(".env")) -> None:
+
+def load_dotenv(path: Path = DOTENV) -> None:
     """A variable that is already set wins, and an empty value counts as unset."""
     if not path.is_file():
         return

@@ -41,6 +41,11 @@ def written() -> bytes:
     return b""
 
 
+def is_blank(path: Path) -> bool:
+    """Whether it is missing, or says nothing."""
+    return not (path.exists() and read_file(path).model_fields_set)
+
+
 def read_file(path: Path) -> FileSection:
     if not setting("NEVERMUTE_CONFIG") and not path.exists():
         return FileSection()
@@ -55,6 +60,8 @@ def read_file(path: Path) -> FileSection:
         raise SetupError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
     except ValidationError as error:
         raise SetupError(f"{path}: {'; '.join(map(explain, error.errors()))}") from None
+    except (ValueError, LookupError, TypeError, RecursionError) as error:  # from a tag or an alias
+        raise SetupError(f"{path}: not valid YAML: {error}") from None
 
 
 def explain(error: ErrorDetails) -> str:

@@ -25,7 +25,7 @@ def imported(path: str) -> Any:
         sys.path.append(folder)
     try:
         found = pkgutil.resolve_name(path)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script may exit as it is imported
         raise SpecError(f"cannot import {path!r}: {_cause(error)}") from None
     if not (callable(found) or isinstance(found, Tool)):
         raise SpecError(f"{path!r} is not a function or a class; write module:name")
@@ -43,5 +43,5 @@ def load_tool(wanted: PythonTool) -> Tool:
     return replace(tool, timeout=wanted.timeout or tool.timeout)
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".partition("\n")[0]

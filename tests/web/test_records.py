@@ -118,3 +118,27 @@ def test_an_edit_applies_and_a_broken_one_leaves_the_last_good_config(
         Path("nevermute.yaml").write_text(broken)
         assert eventually(lambda cause=cause: cause in caplog.text)
         assert web.post(SAY, json={"text": "Who?"}).json()["reply"] == "Small."
+
+
+def test_no_edit_stops_the_later_ones(serve, configure, lab, caplog):
+    web = serve()
+    Path("quits.py").write_text("raise SystemExit('bye')")
+    for broken, cause in (
+        ("# projects: {}", "missing or empty"),
+        ("max-sessions: !!int many", "not valid YAML"),
+        ("digitalhuman: {model: 'openai:x', tools: 'quits:f'}", "SystemExit"),
+    ):
+        Path("nevermute.yaml").write_text(broken)
+        assert eventually(lambda cause=cause: cause in caplog.text)
+    configure(name="Keyed", providers={"lab": {"base-url": lab.url, "api-key-env": "LAB_KEY"}})
+    assert eventually(lambda: "LAB_KEY" in caplog.text)
+    Path(".env").write_text("LAB_KEY=added-afterwards")
+    assert eventually(lambda: "Keyed" in web.get("/run/1").text)
+
+
+def test_one_failing_chore_does_not_stop_retention(serve, lab, monkeypatch):
+    monkeypatch.setattr(Reports, "turns_after", None)
+    lab.script("big", says("Noted."))
+    web = serve(top={"records": {"retention": "100ms"}})
+    web.post(SAY, json={"text": WORDS})
+    assert eventually(lambda: not web.get("/api/calls").json()["calls"])
