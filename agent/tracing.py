@@ -37,7 +37,8 @@ def add_span(step: Step) -> None:
     began = time.time_ns() - int(step.duration * 1e9)
     span = _tracer.start_span(f"nevermute.{step.stage}", start_time=began)
     if span.is_recording():
-        facts = step.model_dump(exclude_none=True, exclude={"started", "duration", "detail"})
+        step = step.without_words()
+        facts = step.model_dump(exclude_none=True, exclude={"started", "duration"})
         span.set_attributes({f"nevermute.{name}": value for name, value in facts.items()})
         if step.outcome in ("error", "timeout"):
             span.set_status(trace.StatusCode.ERROR, step.error)

@@ -1,5 +1,6 @@
 """What is recorded of a call. The inspector, the console and the metrics all read these."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import BaseModel
@@ -7,6 +8,8 @@ from pydantic import BaseModel
 from ..ticket import Ticket
 
 Stage = Literal["stt", "model", "tool", "tts"]
+
+_STATUS = re.compile(r"\bHTTP \d{3}\b")
 
 
 class Step(BaseModel):
@@ -30,6 +33,12 @@ class Step(BaseModel):
     detail: str | None = None
     """A tool's arguments and result."""
 
+    def without_words(self) -> Self:
+        """A provider's error may quote the request, and is also the reason for a skip."""
+        status = _STATUS.search(self.error or "")
+        why = "" if self.outcome == "skipped" else self.why
+        return self.model_copy(update={"detail": None, "error": status and status[0], "why": why})
+
 
 class TurnRecord(BaseModel):
     id: str
@@ -51,7 +60,7 @@ class TurnRecord(BaseModel):
     steps: list[Step] = []
 
     def without_transcript(self) -> Self:
-        steps = [step.model_copy(update={"detail": None}) for step in self.steps]
+        steps = [step.without_words() for step in self.steps]
         return self.model_copy(update={"heard": None, "reply": None, "steps": steps})
 
 

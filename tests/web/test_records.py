@@ -54,7 +54,8 @@ def test_a_turn_is_recorded_counted_exported_and_deleted(serve, lab):
 
 
 def test_transcripts_can_be_switched_off(serve, lab):
-    lab.script("big", says(WORDS))
+    lab.script("big", fails(400, message=f"cannot read {WORDS}"))
+    lab.script("small", says(WORDS))
     web = serve(top={"records": {"transcripts": "off"}})
     web.post(SAY, json={"text": WORDS})
     turn = TurnRecord(id="t", at=0, source="speech", heard=WORDS)
