@@ -66,6 +66,7 @@ class Conversations:
 
     async def expire(self) -> None:
         await self._database.run(self._expire)
+        await self._database.scrub()
 
     async def aclose(self) -> None:
         await self._database.aclose()

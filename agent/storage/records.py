@@ -37,6 +37,8 @@ _MIGRATIONS = [
 ]
 LIVE = "kind = 'room' AND ending IS NULL"
 
+_BATCH, _PAUSE_SECONDS = 1000, 0.05  # so that live calls can write while a backlog is deleted
+
 
 @dataclass(frozen=True, slots=True)
 class LiveCall:
@@ -77,8 +79,12 @@ class Records:
 
     async def expire(self, seconds: float) -> None:
         oldest = self.clock() - seconds
-        await self.database.run(select, "DELETE FROM calls WHERE seen < ?", oldest)
-        await self.database.run(select, "DELETE FROM turns WHERE at < ?", oldest)
+        for table, is_old in (("turns", "at < ?"), ("calls", "seen < ?")):
+            some = f"SELECT rowid FROM {table} WHERE {is_old} LIMIT {_BATCH}"
+            query = f"DELETE FROM {table} WHERE rowid IN ({some}) RETURNING 1"
+            while await self.database.run(select, query, oldest):  # noqa: ASYNC110
+                await asyncio.sleep(_PAUSE_SECONDS)
+        await self.database.scrub()
 
     async def aclose(self) -> None:
         await self.database.aclose()

@@ -80,11 +80,12 @@ async def test_old_records_expire():
     now = 0
     async with aclosing(records.Records(lambda: now)) as kept, aclosing(Reports()) as reports:
         for now in (0, 50):
-            turn = TurnRecord(id=str(now), at=now, source="text")
+            turn = TurnRecord(id=str(now), at=now, source="text", heard=f"Said at {now}")
             await kept.note(Entry(call=f"call-{now}", ticket=TICKET, turn=turn))
         await kept.expire(30)
         assert [call["id"] async for call in reports.every_call()] == ["call-50"]
         assert len(await reports.turns_after(0)) == 1
+        assert b"Said at 0" not in stored_bytes()
 
 
 async def test_a_migration_keeps_what_is_stored_and_a_failed_one_changes_nothing():
