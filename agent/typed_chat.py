@@ -117,7 +117,8 @@ class TypedChat:
     ) -> Turn:
         """Refuse bad input at once; the model is asked when the turn's events are read."""
         question = Message.user("" if images and not text.strip() else checked_text(text), *images)
-        mind = self._minds[project.id]
+        if (mind := self._minds.get(project.id)) is None:  # an edit has just removed it
+            raise RefusedError("unknown_project", f"there is no project {project.id!r}")
         session, history = await self.resume(project, session)
         ticket = Ticket(project=project.id, session=session, visitor="")
         call = f"say-{project.id}-{digest(session)}"  # which must not give the session away

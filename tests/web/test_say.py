@@ -175,3 +175,9 @@ def test_a_client_that_leaves_takes_its_request_with_it(lab, configure, tmp_path
             )
         assert eventually(lambda: [seen.open for seen in lab.seen] == [False])
         assert "Traceback" not in web.log
+
+
+def test_a_stream_ends_with_an_error_event_whatever_fails(serve, monkeypatch):
+    monkeypatch.setattr("agent.mind.Mind.request", None)
+    answer = serve().post("/api/run/1/say", json={"text": "Hi", "stream": True})
+    assert answer.text.startswith("event: error")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import asdict
@@ -18,6 +19,8 @@ from model_layer import AllModelsFailedError, Reply, TextDelta
 
 from ..context import Running, VisitedProject, read_body
 from ..errors import describe
+
+log = logging.getLogger(__name__)
 
 router = APIRouter()
 
@@ -64,7 +67,9 @@ async def _stream(turn: Turn) -> AsyncIterator[str]:
                     yield _event("text", {"text": event.text})
                 elif isinstance(event, Reply):
                     yield _event("done", _answer(event, turn))
-    except AllModelsFailedError as error:
+    except Exception as error:
+        if not isinstance(error, AllModelsFailedError):
+            log.exception("a streamed turn failed")
         yield _event("error", describe(error)[1])
 
 
