@@ -1,6 +1,7 @@
 """What the config file may say. Whatever it leaves out is settled in `resolve`."""
 
 import difflib
+import re
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
@@ -196,7 +197,8 @@ class FaceSection(Section):
     def _expand(cls, written: Any) -> Any:
         if not isinstance(written, str):
             return written
-        return {"look" if written.strip().isalpha() else "glb": written}
+        is_file = re.search(r"[/\\]|\.\w", written)
+        return {"glb" if is_file else "look": written}
 
 
 class ProjectSection(Section):

@@ -176,3 +176,10 @@ def test_a_mistake_about_speech_or_tools_is_named(line, message):
         report.check(
             config := load(f"projects: {{1: {{{line}}}}}"), [config.project()], speech=True
         )
+
+
+@pytest.mark.parametrize("face", ["leo.", "leo 2", "mei,leo"])
+def test_a_mistyped_portrait_is_not_taken_for_a_file(configure, face):
+    configure(face=face)
+    with pytest.raises(SetupError, match="'mei', 'leo' or 'amara'"):
+        load_config()
