@@ -25,7 +25,8 @@ _MIGRATIONS = [
         session TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
         body TEXT NOT NULL);
     CREATE INDEX messages_by_session ON messages (session)
-    """
+    """,
+    "ALTER TABLE conversations ADD last_write TEXT",
 ]
 _MESSAGE = TypeAdapter(Message)
 
@@ -45,10 +46,10 @@ class Conversations:
         return await self._database.run(self._read, project, session)
 
     def append(
-        self, project: str, session: str, messages: Sequence[Message]
+        self, project: str, session: str, messages: Sequence[Message], write_id: str | None = None
     ) -> asyncio.Future[None]:
-        """Begins the conversation if it is new. The write is queued even if nobody awaits it."""
-        return self._database.run(self._write, project, session, messages)
+        """Begins the conversation if it is new. A repeat of the last write's id is ignored."""
+        return self._database.run(self._write, project, session, messages, write_id)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
         """Replace a piece of text wherever the conversation holds it."""
@@ -84,12 +85,20 @@ class Conversations:
         return [_MESSAGE.validate_json(body) for (body,) in rows if body] if rows else None
 
     def _write(
-        self, sql: Connection, project: str, session: str, messages: Sequence[Message]
+        self,
+        sql: Connection,
+        project: str,
+        session: str,
+        messages: Sequence[Message],
+        write_id: str | None,
     ) -> None:
+        repeated = "SELECT 1 FROM conversations WHERE session = ? AND last_write = ?"
+        if sql.execute(repeated, (session, write_id)).fetchall():
+            return
         sql.execute(
-            "INSERT INTO conversations VALUES (?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET touched = excluded.touched",
-            (session, project, self._clock()),
+            "INSERT INTO conversations VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
+            " SET touched = excluded.touched, last_write = excluded.last_write",
+            (session, project, self._clock(), write_id),
         )
         sql.executemany(
             "INSERT INTO messages (session, body) VALUES (?, ?)",

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Sequence
 
 import httpx
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from model_layer import Message
 from model_layer.network import client_for
@@ -25,6 +26,7 @@ class Appended(BaseModel):
     project: str
     session: str
     messages: Sequence[Message] = ()
+    write_id: str = Field(default_factory=lambda: secrets.token_hex(8))
 
 
 class Reworded(BaseModel):
@@ -82,7 +84,7 @@ class RemoteStore(Store):
                     await self._post(route, body)
                     return
                 except httpx.HTTPError as error:
-                    if not (tries_left and _never_arrived(error)):
+                    if not (tries_left and _may_pass(error)):
                         raise OSError(_cause(error)) from None
                 await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -91,11 +93,13 @@ class RemoteStore(Store):
         return response.raise_for_status().content
 
 
-def _never_arrived(error: httpx.HTTPError) -> bool:
-    """Anything else may have been stored, and must not be stored twice."""
+def _may_pass(error: httpx.HTTPError) -> bool:
+    """The write may have been stored all the same, so each must be safe to repeat."""
     if isinstance(error, httpx.HTTPStatusError):
-        return error.response.status_code in (502, 503)  # from a proxy
-    return isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+        return error.response.status_code in (502, 503, 504)  # from a proxy
+    return isinstance(
+        error, httpx.NetworkError | httpx.TimeoutException | httpx.RemoteProtocolError
+    )
 
 
 def _cause(error: Exception) -> str:

@@ -60,9 +60,9 @@ class LocalStore(Store):
         return await self.conversations.history(project, session)
 
     def append(
-        self, project: str, session: str, messages: Sequence[Message]
+        self, project: str, session: str, messages: Sequence[Message], write_id: str | None = None
     ) -> asyncio.Future[None]:
-        return self._harmless(self.conversations.append(project, session, messages))
+        return self._harmless(self.conversations.append(project, session, messages, write_id))
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
         return self._harmless(self.conversations.reword(session, old, new))

@@ -11,13 +11,14 @@ import pytest
 from agent.errors import SetupError
 from agent.paths import data_dir
 from agent.stack.ports import free_port
-from agent.storage import records
+from agent.storage import records, remote
 from agent.storage.database import Database
 from agent.storage.reports import Reports
 from agent.storage.shapes import Entry, TurnRecord
 from agent.ticket import Ticket
+from model_layer import Message
 from tests.support.processes import eventually, python, running
-from tests.support.stand_in import fails, says
+from tests.support.stand_in import RESET, answers, fails, says, streams
 
 SAY, WORDS = "/api/run/1/say", "My card is 4111-private"
 TICKET = Ticket(project="1", session="s", visitor="v")
@@ -144,3 +145,14 @@ def test_one_failing_chore_does_not_stop_retention(serve, lab, monkeypatch):
     web = serve(top={"records": {"retention": "100ms"}})
     web.post(SAY, json={"text": WORDS})
     assert eventually(lambda: not web.get("/api/calls").json()["calls"])
+
+
+async def test_a_write_cut_off_by_a_restart_is_sent_again_and_stored_once(serve, lab, monkeypatch):
+    monkeypatch.setattr(remote, "_PAUSE_SECONDS", 0)
+    lab.script(None, streams(RESET), answers({}))
+    async with aclosing(remote.RemoteStore(lab.url, "")) as store:
+        await store.append("1", "s", [Message.user("Hello")])
+    web, (first, second) = serve(), lab.seen
+    for seen in (first, second):
+        web.post("/api/store/append", json=seen.body)
+    assert len(web.post("/api/store/history", json=first.body).json()) == 1
