@@ -15,7 +15,7 @@ from livekit.agents import AgentServer, JobRequest
 
 from . import logs
 from .call import entry
-from .config import Config, load_dotenv
+from .config import Config, load_config, load_dotenv
 from .config.environment import count_setting
 from .errors import SetupError
 from .rooms import AGENT_NAME, LiveKit
@@ -71,7 +71,10 @@ class _Handout:
     def take(self) -> Config:
         with suppress(SetupError):
             load_dotenv()
-        config: Config = pickle.loads(self.path.read_bytes())
+        try:
+            config: Config = pickle.loads(self.path.read_bytes())
+        except FileNotFoundError:  # many systems sweep old temporary files away
+            config = load_config()
         logs.hide_environment()
         for endpoint in config.endpoints.values():
             logs.hide(endpoint.key)
