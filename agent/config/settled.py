@@ -87,7 +87,7 @@ class Project:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Config:
-    source: bytes = field(repr=False)
+    source: bytes = field(repr=False, compare=False)
     """The file as it was read, to tell when it has been edited."""
     endpoints: Mapping[str, Endpoint]
     projects: Mapping[str, Project]
