@@ -27,6 +27,7 @@ _MIGRATIONS = [
     CREATE INDEX messages_by_session ON messages (session)
     """,
     "ALTER TABLE conversations ADD last_write TEXT",
+    "CREATE TABLE erased (session TEXT PRIMARY KEY)",  # a turn may still be on its way
 ]
 _MESSAGE = TypeAdapter(Message)
 
@@ -61,8 +62,7 @@ class Conversations:
         return int(found[0])
 
     async def delete(self, session: str) -> None:
-        query = "DELETE FROM conversations WHERE session = ?"
-        await self._database.run(lambda sql: sql.execute(query, [session]).rowcount)
+        await self._database.run(_erase, session)
         await self._database.scrub()
 
     async def expire(self) -> None:
@@ -95,6 +95,8 @@ class Conversations:
         repeated = "SELECT 1 FROM conversations WHERE session = ? AND last_write = ?"
         if sql.execute(repeated, (session, write_id)).fetchall():
             return
+        if sql.execute("SELECT 1 FROM erased WHERE session = ?", [session]).fetchall():
+            return
         sql.execute(
             "INSERT INTO conversations VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
             " SET touched = excluded.touched, last_write = excluded.last_write",
@@ -108,6 +110,11 @@ class Conversations:
 
     def _expire(self, sql: Connection) -> None:
         sql.execute("DELETE FROM conversations WHERE touched <= ?", [self._expiry])
+
+
+def _erase(sql: Connection, session: str) -> None:
+    sql.execute("INSERT OR IGNORE INTO erased VALUES (?)", [session])
+    sql.execute("DELETE FROM conversations WHERE session = ?", [session])
 
 
 def _reword(sql: Connection, session: str, old: str, new: str) -> None:

@@ -33,7 +33,8 @@ _MIGRATIONS = [
         started REAL, first REAL, duration REAL, wasted INTEGER,
         input_tokens INTEGER, output_tokens INTEGER, cost REAL, detail TEXT);
     CREATE INDEX steps_by_turn ON steps (turn)
-    """
+    """,
+    "CREATE TABLE erased (call TEXT PRIMARY KEY)",  # a call's last turn may arrive after its end
 ]
 LIVE = "kind = 'room' AND ending IS NULL"
 
@@ -74,6 +75,7 @@ class Records:
         return Ticket.model_validate_json(rows[0]["ticket"]) if rows else None
 
     async def delete(self, call: str) -> None:
+        await self.database.run(select, "INSERT OR IGNORE INTO erased VALUES (?)", call)
         await self.database.run(select, "DELETE FROM calls WHERE id = ?", call)
         await self.database.scrub()
 
@@ -97,6 +99,8 @@ def select(sql: Connection, query: str, *values: object) -> list[dict[str, Any]]
 
 
 def _note(sql: Connection, entry: Entry, now: float) -> None:
+    if select(sql, "SELECT 1 FROM erased WHERE call = ?", entry.call):
+        return
     ticket = entry.ticket
     sql.execute(
         "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"

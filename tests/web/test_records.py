@@ -156,3 +156,18 @@ async def test_a_write_cut_off_by_a_restart_is_sent_again_and_stored_once(serve,
     for seen in (first, second):
         web.post("/api/store/append", json=seen.body)
     assert len(web.post("/api/store/history", json=first.body).json()) == 1
+
+
+def test_a_late_turn_does_not_bring_a_deleted_call_back(serve):
+    web, turn = serve(), TurnRecord(id="t", at=0, source="speech", heard=WORDS)
+    said = remote.Appended(project="1", session=TICKET.session, messages=[Message.user(WORDS)])
+
+    def store(route, body):
+        web.post(f"/api/store/{route}", content=body.model_dump_json()).raise_for_status()
+
+    store("note", Entry(call="c", ticket=TICKET, ending="the visitor hung up"))
+    assert web.delete("/api/calls/c").status_code == 204
+    store("note", Entry(call="c", ticket=TICKET, turn=turn))
+    store("append", said)
+    assert web.get("/api/calls/c").status_code == 404
+    assert b"4111" not in stored_bytes()
