@@ -163,7 +163,7 @@ async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket) -> bool:
             return True
         if offered + _OFFER_SECONDS < clock() < deadline - _OFFER_SECONDS:
             state = await dispatches.get_dispatch(dispatch.id, room)
-            if not (state and state.state.jobs):
+            if not (state and any(not job.state.ended_at for job in state.state.jobs)):
                 await dispatches.delete_dispatch(dispatch.id, room)
                 dispatch = await dispatches.create_dispatch(request)
             offered = clock()
