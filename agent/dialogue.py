@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from model_layer import Image, Message, Request, Text
+from model_layer import Image, Message, Request, Text, ToolCall, ToolResult
 
 from .knowledge import Passage
 from .mind import Mind
 from .pictures import note_for, with_notes
 from .storage.store import Store
+
+_CUT_SHORT = "The tool was cut short, and may or may not have taken effect. Tell the visitor so."
 
 Gate = Callable[[Message], Awaitable[Message]]
 """Waits until a message's tool calls may run, and gives the message as it should be kept."""
@@ -40,6 +42,11 @@ class Dialogue:
         if self._notes:
             self.history = [with_notes(message, self._notes) for message in self.history]
             self._notes.clear()
+
+    def close_open_calls(self) -> None:
+        """Those whose process died. With a result, even this one, none is run a second time."""
+        if self.history and (calls := self.history[-1].all(ToolCall)):
+            self.add(Message("tool", tuple(ToolResult(call.id, _CUT_SHORT) for call in calls)))
 
     async def stored(self) -> None:
         if self._stored:

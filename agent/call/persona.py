@@ -59,10 +59,12 @@ class Persona(Agent):
     async def open(self, *, is_taking_over: bool) -> None:
         """Greet a new visitor, or answer the question that a dead agent left."""
         history = self._dialogue.history
-        if not history and not is_taking_over and (greeting := self._greeting):
+        if not history and (greeting := self._greeting):
             await self.session.say(greeting)
-        elif is_taking_over and history and history[-1].role != "assistant":
-            await self.session.generate_reply()
+        elif history and is_taking_over:
+            self._dialogue.close_open_calls()
+            if self._dialogue.history[-1].role != "assistant":
+                await self.session.generate_reply()
 
     def greet_again(self, _: rtc.RpcInvocationData) -> str:
         """For a visitor whose browser played nothing until they allowed it."""

@@ -22,7 +22,7 @@ _NUMBER = (
 )
 _DANGLING = _any_of(
     r"the|a|an|and|or|but|because|if|my|your|our|their|of|to|than|um+|uh+|er+|i|i d|i m|i ll|we"
-    r"|(?:hello|hi) please|any|some|another|every|whether|also|and then|(?:there|it|that|what|where) s"
+    r"|any|some|another|every|whether|also|and then|(?:there|it|that|what|where) s"
     r"|(?:i|i d|i would|we|we d|we would)(?: also| just)? (?:like|want|need)"
     r"|(?:i|we) (?:was|were) (?:thinking|wondering)|tell me|give me|let me|let me (?:see|think)"
     r"|(?:can|could|would|will|do|did) (?:you|i|we)(?: please| just| maybe)?"
@@ -30,7 +30,7 @@ _DANGLING = _any_of(
     r"|(?:know|tell me|ask|wonder) (?:what|when|where|who|how|which)"
     r"|(?:how much|how long|what time|what|when|where|why|how) (?:do|does|did|can|will)"
     r"(?: (?:the|your|my) \w+)?"
-    r"|和|跟|或者|还是|还有|但是|可是|因为|所以|而且|关于|除了"
+    r"|(?:hello|hi) please|和|跟|或者|还是|还有|但是|可是|因为|所以|而且|关于|除了"
     r"|然后|如果|就是|那个|这个|一个|一张|把|给|从|在|那个什么"
     r"|我想|我要|想要|帮我|请问|问一下|想知道|想问|想订|想买|我叫|我觉得|呃|额"
     r"|能不能|可不可以|要不要"

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+from pathlib import Path
 
 import httpx
 import pytest
@@ -13,9 +14,10 @@ from agent import phrases, topics
 from agent.caller import call
 from agent.orders import Order
 from tests.support.audio import clip
+from tests.support.desk import DESK
 from tests.support.processes import eventually
 from tests.support.redis import redis_server
-from tests.support.stand_in import answers, fails, hangs, says
+from tests.support.stand_in import answers, calling, fails, says
 
 
 def jobs_of(worker):
@@ -42,7 +44,8 @@ async def taken_over(caller, kill):
 async def test_two_workers_and_redis_are_killed_in_turn(
     start, web, worker, lab, configure, monkeypatch, tmp_path
 ):
-    configure(model={"max-attempts": 1})
+    Path("desk.py").write_text(DESK)
+    configure(model={"max-attempts": 1}, tools="desk:book")
     lab.script("big", fails(503))
     lab.script("small", says("Paris."))
     with redis_server(tmp_path) as redis:
@@ -65,12 +68,14 @@ async def test_two_workers_and_redis_are_killed_in_turn(
             assert "failed on lab:big" not in other.log
 
             redis.kill()
-            lab.script("small", hangs, says("As I was about to say."))
-            await caller.room.local_participant.send_text("And Italy?", topic="lk.chat")
-            await caller.until(lambda: "And Italy?" in lab.asked("small")[-1].texts, "a request")
+            booking = calling("book", seats=2)
+            lab.script("small", booking, booking, says("As I was about to say."))
+            await caller.room.local_participant.send_text("Book it.", topic="lk.chat")
+            await caller.until(Path("bookings").exists, "the tool")
             await asyncio.sleep(0.3)
             await taken_over(caller, lambda: [job.kill() for job in jobs_of(other)])
             await caller.until(lambda: "about to say" in caller.exchange.reply, "the answer")
+            assert Path("bookings").read_text() == "2\n"
             room = caller.room.name
     record = await asyncio.to_thread(eventually, lambda: ended(f"{url}/api/calls/{room}"))
     assert record["ending"] == "the visitor hung up"

@@ -1,6 +1,5 @@
 """Tools run once, whatever the visitor does meanwhile; and pictures last for one turn."""
 
-import json
 import sqlite3
 from contextlib import closing
 from datetime import date, timedelta
@@ -11,24 +10,11 @@ import yaml
 from agent import phrases
 from agent.caller import call
 from tests.support.audio import clip, silence
+from tests.support.desk import DESK
 from tests.support.pictures import PNG, describes_pictures
-from tests.support.stand_in import delta, fails, hangs, hears, says, streams
+from tests.support.stand_in import calling, fails, hangs, hears, says
 
 MUSEUM = Path(__file__).parents[2] / "examples" / "museum"
-DESK = """
-import asyncio, pathlib
-
-async def book(seats: int):
-    with pathlib.Path("bookings").open("a") as file:
-        file.write(f"{seats}\\n")
-    await asyncio.sleep(5)
-    return f"booked for {seats}"
-"""
-
-
-def calling(name, /, **arguments):
-    function = {"name": name, "arguments": json.dumps(arguments)}
-    return streams(delta("tool_calls", tool_calls=[{"id": "c1", "function": function}]))
 
 
 def clerk(call_for):

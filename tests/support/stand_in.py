@@ -126,6 +126,11 @@ def says(text, *, after=0, gap=0, finish="stop"):
     return streams(delta(role="assistant"), after, *words(text, gap), ending)
 
 
+def calling(name, /, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return streams(delta("tool_calls", tool_calls=[{"id": "c1", "function": function}]))
+
+
 def claude_events(*blocks, stop="end_turn"):
     """In Anthropic's format. Each block is text, or a whole content block to be streamed."""
     usage = {"input_tokens": 10, "cache_read_input_tokens": 3, "cache_creation_input_tokens": 2}
