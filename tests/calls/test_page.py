@@ -94,7 +94,7 @@ async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, 
     await expect(page.locator("h1")).to_have_text("<i>Ada</i></script>")
 
     await page.evaluate(WATCH_MOUTH)
-    await press(page, "Start talking")
+    await page.get_by_role("button", name="Start talking").dblclick()
     await expect(status).to_have_text("Listening")
     assert await page.evaluate("widest") == 0
     await expect(page.locator("li.visitor").last).to_contain_text("capital of France?")

@@ -27,7 +27,9 @@ export class Line {
     private readonly inspected: Listener["inspected"],
   ) {
     callButton.disabled = false;
-    callButton.onclick = () => (this.call ? this.hangUp() : this.dial());
+    // The second half of a double click, or a key held down, would undo the first.
+    callButton.onclick = ({ detail }) => detail > 1 || (this.call ? this.hangUp() : this.dial());
+    callButton.onkeydown = ({ key, repeat }) => !(repeat && key === "Enter");
     soundButton.onclick = () => void this.turnSoundOn();
     const noteLeaving = () => this.call && remember(LEFT_AT, Date.now());
     for (const leaving of ["beforeunload", "pagehide"]) addEventListener(leaving, noteLeaving);
