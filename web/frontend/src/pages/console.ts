@@ -10,7 +10,7 @@ import {
 } from "../console/calls";
 import { plots, type Trend } from "../console/plots";
 import { words } from "../console/words";
-import { byId, make, secretForm } from "../shared/dom";
+import { byId, fragment, make, secretForm } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
 import { get, request, useCredential, type Problem } from "../shared/http";
 import { translatePage } from "../shared/language";
@@ -49,8 +49,8 @@ async function showCalls(): Promise<void> {
   type Page = { live: CallRow[]; calls: CallRow[]; next: number | null };
   const { live, calls, next } = await get<Page>(`/api/calls${pageEnd ? `?before=${pageEnd}` : ""}`);
   const rows = [...live, ...calls.filter((call) => !call.live)];
-  draw(byId("calls"), [rows, chosen()], () =>
-    rows.length ? rows.map((row) => callLine(row, row.id === chosen())) : [words.noCalls],
+  draw(byId("calls"), [rows, fragment()], () =>
+    rows.length ? rows.map((row) => callLine(row, row.id === fragment())) : [words.noCalls],
   );
   const more = byId("older");
   more.hidden = !next && !pageEnd;
@@ -62,16 +62,12 @@ async function showCalls(): Promise<void> {
 }
 
 async function showChosen(): Promise<void> {
-  const call = chosen() && (await get<Call>(pathOf(chosen())).catch(() => undefined));
+  const call = fragment() && (await get<Call>(pathOf(fragment())).catch(() => undefined));
   const invitation = () => make("p", { className: "kind" }, words.chooseCall);
   draw(heading, call ? [call.id, call.ending] : "", () => [
     call ? callHeading(call, act) : invitation(),
   ]);
   draw(turns, call || "", () => (call ? [callTurns(call)] : []));
-}
-
-function chosen(): string {
-  return decodeURIComponent(location.hash.slice(1));
 }
 
 /** Does something, if given anything, and then shows how things stand. */

@@ -7,7 +7,7 @@ import { Line } from "../run/line";
 import { explain } from "../run/notices";
 import { settings } from "../run/settings";
 import { words } from "../run/words";
-import { byId } from "../shared/dom";
+import { byId, fragment } from "../shared/dom";
 import { Problem, useCredential } from "../shared/http";
 import { language, translatePage } from "../shared/language";
 
@@ -18,11 +18,13 @@ Object.assign(byId("language"), {
 });
 
 // After the #, a key reaches no server's log.
-const key = /^#key=(.+)/.exec(location.hash)?.[1];
+const key = /^key=(.+)/.exec(fragment())?.[1];
 if (key) {
-  useCredential(decodeURIComponent(key));
+  useCredential(key);
   history.replaceState(null, "", location.pathname + location.search);
 }
+// A browser loads nothing when only that part of the address is edited.
+addEventListener("hashchange", () => location.reload());
 
 const face = new Face(byId("face"), settings.face, (trouble, detail) =>
   explain("face", new Problem(trouble, detail)),

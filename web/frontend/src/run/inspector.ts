@@ -33,7 +33,7 @@ const DRILLS = {
 const MOST_TURNS = 50;
 
 const panel = byId("inspector");
-const toggle = byId<HTMLButtonElement>("inspect");
+const toggle = byId<HTMLButtonElement>("inspecting");
 
 export class Inspector {
   private readonly drills = make("fieldset", { disabled: true });

@@ -20,6 +20,15 @@ export function button(text: string, onclick: () => void, className = ""): HTMLB
   return make("button", { type: "button", onclick, className }, text);
 }
 
+/** What follows the address's #. A stray % stands for itself. */
+export function fragment(): string {
+  try {
+    return decodeURIComponent(location.hash.slice(1));
+  } catch {
+    return location.hash.slice(1);
+  }
+}
+
 /** A field for a key or a token. */
 export function secretForm(label: string, action: string, use: (secret: string) => void) {
   const input = make("input", { type: "password", placeholder: label, ariaLabel: label });
