@@ -169,6 +169,10 @@ async def test_each_failure_explains_itself(page, web, worker, lab, configure, m
     await expect(page.get_by_role("button", name="Inspector")).to_have_count(0)
 
     await press(page, "Start talking")
+    await page.get_by_placeholder("Access key").fill("a typo")
+    await page.keyboard.press("Enter")
+    await expect(notices).to_contain_text("That key was not accepted")
+    await expect(page.get_by_placeholder("Access key")).to_be_focused()
     await page.get_by_placeholder("Access key").fill("the shop's key")
     await page.keyboard.press("Enter")
     await expect(notices).to_contain_text("only to HTTPS pages and localhost")

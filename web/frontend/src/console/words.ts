@@ -34,6 +34,7 @@ export const words = translated({
   sure: ["Delete this call and its conversation for good?", "永久删除这通电话及其对话？"],
   needsToken: ["The console needs the operator's token.", "控制台需要运维令牌。"],
   token: ["Operator token", "运维令牌"],
+  wrongToken: ["That is not the operator's token.", "运维令牌不正确。"],
   unlock: ["Unlock", "解锁"],
   unreachable: ["The server cannot be reached.", "无法连接服务器。"],
 });

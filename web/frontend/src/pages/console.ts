@@ -10,9 +10,9 @@ import {
 } from "../console/calls";
 import { plots, type Trend } from "../console/plots";
 import { words } from "../console/words";
-import { byId, fragment, make, secretForm } from "../shared/dom";
+import { byId, fragment, make, rejectSecret, secretForm } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
-import { get, request, useCredential, type Problem } from "../shared/http";
+import { get, hasCredential, request, useCredential, type Problem } from "../shared/http";
 import { translatePage } from "../shared/language";
 
 const REFRESH_MS = 2000;
@@ -85,8 +85,11 @@ function explain({ code, message }: Problem): void {
   problem.replaceChildren(
     make("p", {}, isLocked ? words.needsToken : message || words.unreachable),
   );
-  if (isLocked) problem.append(secretForm(words.token, words.unlock, unlock));
   problem.hidden = false;
+  if (!isLocked) return;
+  const form = problem.appendChild(secretForm(words.token, words.unlock, unlock));
+  form.querySelector("input")!.focus();
+  if (hasCredential()) rejectSecret(form, words.wrongToken);
 }
 
 async function download(): Promise<void> {

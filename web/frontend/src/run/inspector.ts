@@ -1,8 +1,8 @@
 /** The engineer's panel: drills, health and each turn's timeline. The worker decides who gets it. */
 
-import { button, byId, make, secretForm } from "../shared/dom";
+import { button, byId, make, rejectSecret, secretForm } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
-import { get, useCredential } from "../shared/http";
+import { get, hasCredential, useOperatorToken, type Problem } from "../shared/http";
 import { translated } from "../shared/language";
 import { recall, remember } from "../shared/memory";
 import { stageNames, timeline, type Step, type Turn } from "../shared/timeline";
@@ -23,6 +23,7 @@ const words = translated({
   token: ["Operator token", "运维令牌"],
   unlock: ["Unlock", "解锁"],
   wrongToken: ["That is not the operator's token.", "运维令牌不正确。"],
+  unreachable: ["The server cannot be reached.", "无法连接服务器。"],
 });
 
 const DRILLS = {
@@ -111,17 +112,23 @@ export class Inspector {
 
   private askForToken(): void {
     const form = secretForm(words.token, words.unlock, async (token) => {
-      useCredential(token);
       try {
-        await get("/api/health");
-      } catch {
-        this.remark.textContent = words.wrongToken;
-        return;
+        await useOperatorToken(token);
+      } catch (error) {
+        const isWrong = (error as Problem).code === "unauthorized";
+        return rejectSecret(form, isWrong ? words.wrongToken : words.unreachable);
       }
       form.remove();
+      toggle.focus();
       this.show({ health: [] });
       this.line().redial();
     });
     panel.prepend(form);
+    if (!hasCredential()) return;
+    // The token outlasts a reload, but the request for the page does not carry it.
+    get("/api/health").then(
+      () => form.remove(),
+      () => {},
+    );
   }
 }

@@ -1,7 +1,7 @@
 /** Says what went wrong in the visitor's words, and what they can do about it. */
 
-import { button, byId, make, secretForm } from "../shared/dom";
-import { Problem, useCredential } from "../shared/http";
+import { button, byId, make, rejectSecret, secretForm } from "../shared/dom";
+import { hasCredential, Problem, useCredential } from "../shared/http";
 import { translated } from "../shared/language";
 import { settings } from "./settings";
 
@@ -13,6 +13,7 @@ const words = translated({
   retry: ["Try again", "重试"],
   dismiss: ["Dismiss", "关闭"],
   key: ["Access key", "访问密钥"],
+  wrongKey: ["That key was not accepted.", "密钥不正确。"],
   unlock: ["Continue", "继续"],
   unknown: ["That did not work.", "操作失败。"],
 });
@@ -97,13 +98,12 @@ export function explain(subject: Subject, error: unknown, retry?: () => void): v
     retry?.();
   };
   const isDetailed = !explanation || settings.inspects || subject === "face";
+  const form = code === "key_required" && secretForm(words.key, words.unlock, unlock);
   const notice = make(
     "div",
     { className: `notice ${subject}`, role: "alert" },
     make("p", {}, explanation ?? words.unknown, isDetailed && make("small", {}, message)),
-    code === "key_required"
-      ? secretForm(words.key, words.unlock, unlock)
-      : retry && button(words.retry, retry),
+    form || (retry && button(words.retry, retry)),
     Object.assign(
       button("×", () => dismiss(subject), "round quiet"),
       { ariaLabel: words.dismiss },
@@ -112,4 +112,7 @@ export function explain(subject: Subject, error: unknown, retry?: () => void): v
   dismiss(subject);
   shown.set(subject, notice);
   byId("notices").append(notice);
+  if (!form) return;
+  form.querySelector("input")!.focus();
+  if (hasCredential()) rejectSecret(form, words.wrongKey);
 }

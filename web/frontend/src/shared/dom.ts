@@ -38,3 +38,10 @@ export function secretForm(label: string, action: string, use: (secret: string) 
   };
   return make("form", { className: "secret", onsubmit }, input, make("button", {}, action));
 }
+
+/** Says why beside the field, and leaves it ready for another try. */
+export function rejectSecret(form: HTMLFormElement, why: string): void {
+  form.querySelector("small")?.remove();
+  form.append(make("small", { role: "alert" }, why));
+  form.querySelector("input")!.select();
+}

@@ -20,6 +20,20 @@ export function useCredential(secret: string): void {
   remember("credential", credential);
 }
 
+export function hasCredential(): boolean {
+  return Boolean(credential);
+}
+
+/** Keeps the token only if it is the operator's, so that a typo does not cost the access key. */
+export async function useOperatorToken(token: string): Promise<void> {
+  const earlier = credential ?? "";
+  useCredential(token);
+  await get("/api/health").catch((error) => {
+    useCredential(earlier);
+    throw error;
+  });
+}
+
 export async function request(method: string, path: string, body?: object): Promise<Response> {
   const headers = new Headers({ "Accept-Language": language, "Content-Type": "application/json" });
   if (credential) headers.set("Authorization", `Bearer ${credential}`);
