@@ -31,6 +31,7 @@ export interface Answer extends Label {
 
 const SESSION = `${settings.project}.session`;
 let session = recall<string>(SESSION);
+let typedTurn: Promise<unknown> = Promise.resolve();
 
 function resume(next: string | undefined): void {
   remember(SESSION, (session = next));
@@ -48,12 +49,17 @@ async function post(route: string, body: object): Promise<Response> {
 }
 
 export async function connect(): Promise<{ url: string; token: string }> {
+  await typedTurn.catch(() => {}); // or the call would begin without it, in a session of its own
   const admission = await (await post("connect", {})).json();
   resume(admission.session);
   return admission;
 }
 
-export async function say(
+export function say(...turn: Parameters<typeof streamAnswer>): Promise<Answer> {
+  return (typedTurn = streamAnswer(...turn));
+}
+
+async function streamAnswer(
   text: string,
   image: string | undefined,
   onText: (text: string) => void,
