@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import Any
 
 from livekit import rtc
-from livekit.agents import AgentSession
+from livekit.agents import AgentSession, utils
+from livekit.agents.voice.avatar import AvatarSession
 
 from ..config.imports import imported
 from ..config.settled import Face
@@ -13,6 +15,7 @@ from ..config.settled import Face
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 15
+_dismissals: set[asyncio.Task[None]] = set()
 
 
 async def start_avatar(
@@ -20,6 +23,7 @@ async def start_avatar(
 ) -> bool:
     """Before the session starts. If it fails, the agent speaks for itself."""
     assert face.plugin
+    avatar = None
     try:
         async with asyncio.timeout(_START_SECONDS):
             avatar = imported(face.plugin)(**face.options)
@@ -28,6 +32,9 @@ async def start_avatar(
     except Exception as error:  # a plugin checks its own key and options
         log.error("showing the portrait, since the avatar plugin failed: %r", error)
         session.output.audio = None
+        if avatar:
+            _dismissals.add(task := asyncio.create_task(_dismiss(avatar, room)))
+            task.add_done_callback(_dismissals.discard)
         return False
 
     @room.on("participant_disconnected")
@@ -36,3 +43,12 @@ async def start_avatar(
             on_loss()
 
     return True
+
+
+async def _dismiss(avatar: AvatarSession[Any], room: rtc.Room) -> None:
+    """One that comes late gets no audio, and would cover the portrait with a still face."""
+    try:
+        await utils.wait_for_participant(room, identity=avatar.avatar_identity)
+        await avatar.aclose()
+    except Exception as error:  # the call ended first, or the plugin failed again
+        log.debug("could not dismiss the avatar: %r", error)
