@@ -29,7 +29,10 @@ let isLocked = false;
 function draw(place: HTMLElement, source: unknown, children: () => (Node | string)[]): void {
   if (drawnFrom.get(place) === JSON.stringify(source)) return;
   drawnFrom.set(place, JSON.stringify(source));
+  const focused = place.querySelector<HTMLAnchorElement>("a:focus")?.href;
   place.replaceChildren(...children());
+  const links = [...place.querySelectorAll("a")];
+  links.find(({ href }) => href === focused)?.focus({ preventScroll: true });
 }
 
 async function refresh(): Promise<void> {
@@ -105,6 +108,9 @@ hours.onchange = () => {
   trendAt = -Infinity;
   act();
 };
-addEventListener("hashchange", () => act());
+addEventListener("hashchange", () => {
+  // On a phone, the chosen call is below the list.
+  act(showChosen().then(() => byId("call").scrollIntoView({ block: "nearest" })));
+});
 setInterval(() => document.hidden || isLocked || act(), REFRESH_MS);
 act();

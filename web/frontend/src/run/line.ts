@@ -1,7 +1,7 @@
 /** The visitor's line to the agent. It outlasts any one room: a blip or a reload takes another. */
 
 import type { Face } from "../face/index";
-import { byId } from "../shared/dom";
+import { byId, passFocus } from "../shared/dom";
 import { Problem } from "../shared/http";
 import { recall, remember } from "../shared/memory";
 import { Call, type Listener, type State } from "./call";
@@ -100,6 +100,7 @@ export class Line {
   }
 
   private showSoundBlocked(blocked: boolean): void {
+    if (!blocked) passFocus(soundButton, byId("captions"));
     soundButton.hidden = !blocked;
     this.face.mute(blocked);
   }

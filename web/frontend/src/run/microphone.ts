@@ -7,7 +7,7 @@ import {
   type LocalAudioTrack,
   type Room,
 } from "livekit-client";
-import { byId, make } from "../shared/dom";
+import { byId, make, passFocus } from "../shared/dom";
 import { Problem } from "../shared/http";
 import { recall, remember } from "../shared/memory";
 import { dismiss, explain } from "./notices";
@@ -63,6 +63,7 @@ export class Microphone {
     this.stopMeter?.();
     this.track?.stop();
     this.track = this.room = this.wanted = this.stopMeter = undefined;
+    passFocus(panel, byId("call"));
     panel.hidden = true;
     remember("muted", false);
   }

@@ -1,6 +1,6 @@
 /** Says what went wrong in the visitor's words, and what they can do about it. */
 
-import { button, byId, make, rejectSecret, secretForm } from "../shared/dom";
+import { button, byId, make, passFocus, rejectSecret, secretForm } from "../shared/dom";
 import { hasCredential, Problem, useCredential } from "../shared/http";
 import { translated } from "../shared/language";
 import { settings } from "./settings";
@@ -87,6 +87,7 @@ const explanations: Record<string, string | undefined> = translated({
 const shown = new Map<Subject, HTMLElement>();
 
 export function dismiss(subject: Subject): void {
+  passFocus(shown.get(subject), byId("captions"));
   shown.get(subject)?.remove();
 }
 

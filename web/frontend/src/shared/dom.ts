@@ -20,6 +20,11 @@ export function button(text: string, onclick: () => void, className = ""): HTMLB
   return make("button", { type: "button", onclick, className }, text);
 }
 
+/** Call it before an element goes, or a keyboard would have to start again from the top. */
+export function passFocus(from: Element | undefined, to: HTMLElement): void {
+  if (from?.contains(document.activeElement)) to.focus();
+}
+
 /** What follows the address's #. A stray % stands for itself. */
 export function fragment(): string {
   try {
