@@ -20,6 +20,12 @@ const panel = byId("microphone");
 const muteButton = byId<HTMLButtonElement>("mute");
 const choice = byId<HTMLSelectElement>("device");
 
+/** By the page that frames this one. Only Chromium tells. */
+function isWithheld(): boolean {
+  const { featurePolicy } = document as { featurePolicy?: { allowsFeature(_: string): boolean } };
+  return featurePolicy?.allowsFeature("microphone") === false;
+}
+
 /** It stays open from room to room, so that a reconnection does not ask for it again. */
 export class Microphone {
   private track?: LocalAudioTrack;
@@ -40,6 +46,7 @@ export class Microphone {
     const wanted = (this.wanted = Symbol());
     dismiss("microphone");
     if (!isSecureContext) return explain("microphone", new Problem("insecure"));
+    if (isWithheld()) return explain("microphone", new Problem("not_delegated"));
     try {
       const track = await createLocalAudioTrack({ deviceId: recall<string>("microphone") });
       if (this.wanted !== wanted) return track.stop(); // they hung up before they allowed it

@@ -58,6 +58,10 @@ const explanations: Record<string, string | undefined> = translated({
     "The microphone was refused. Allow it in the address bar, or type instead.",
     "麦克风权限被拒绝。请在地址栏中允许，或改用文字输入。",
   ],
+  not_delegated: [
+    'The site around this page withholds the microphone (allow="microphone"). You can type instead.',
+    '嵌入此页面的网站未开放麦克风（allow="microphone"）。你可以改用文字输入。',
+  ],
   NotFoundError: [
     "No microphone was found. Connect one, or type instead.",
     "没有找到麦克风。请连接麦克风，或改用文字输入。",
