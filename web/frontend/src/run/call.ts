@@ -33,6 +33,7 @@ type AgentEvent = { type: "interrupted" | "no_avatar" } | { type: "tool"; runnin
 const AGENT_STATE = "lk.agent.state";
 const MEDIA_TIMEOUT_MS = 8000;
 const TAKEOVER_MS = 40_000; // for the server to replace an agent that has died
+const SETTLING_MS = 10_000;
 const ON_PURPOSE = [
   DisconnectReason.CLIENT_INITIATED,
   DisconnectReason.ROOM_DELETED,
@@ -48,6 +49,7 @@ export class Call {
   private hasLeft = false;
   private hasHadAgent = false;
   private isLookingUp = false;
+  private unsteadyAt = -Infinity;
   private givingUp?: number;
 
   constructor(
@@ -62,7 +64,9 @@ export class Call {
       .on(RoomEvent.ParticipantDisconnected, refresh)
       .on(RoomEvent.ConnectionStateChanged, refresh)
       .on(RoomEvent.AudioPlaybackStatusChanged, (playing) => listener.soundBlocked(!playing))
-      .on(RoomEvent.Disconnected, (reason) => this.end(!ON_PURPOSE.includes(reason!)));
+      .on(RoomEvent.Reconnecting, () => (this.unsteadyAt = performance.now()))
+      .on(RoomEvent.Reconnected, () => (this.unsteadyAt = performance.now()))
+      .on(RoomEvent.Disconnected, (reason) => this.end(this.isAccident(reason)));
     this.room.registerTextStreamHandler("lk.transcription", (reader, { identity }) => {
       const isVisitor = identity === this.room.localParticipant.identity;
       // A stream that a hang-up cuts short has shown all that it had.
@@ -130,6 +134,11 @@ export class Call {
       this.listener.state(this.hasHadAgent ? "reconnecting" : "connecting");
       this.givingUp = setTimeout(() => this.end(true), TAKEOVER_MS);
     }
+  }
+
+  /** LiveKit may leave the room in order to rejoin it, which the agent takes for a hang-up. */
+  private isAccident(reason: DisconnectReason | undefined): boolean {
+    return !ON_PURPOSE.includes(reason!) || performance.now() - this.unsteadyAt < SETTLING_MS;
   }
 
   private end(byAccident: boolean): void {
