@@ -25,6 +25,7 @@ export const pathOf = (id: string) => `/api/calls/${encodeURIComponent(id)}`;
 
 export function callLine(call: CallRow, isChosen: boolean): HTMLElement {
   const tag = (text: string, tone = "") => make("span", { className: `tag ${tone}` }, text);
+  const unit = call.turn_count === 1 ? words.turn : words.turns;
   const link = make(
     "a",
     { href: `#${encodeURIComponent(call.id)}`, ariaCurrent: String(isChosen) },
@@ -33,7 +34,7 @@ export function callLine(call: CallRow, isChosen: boolean): HTMLElement {
     call.live > 0 && tag(words.live, "good"),
     call.kind === "typed" && tag(words.typed),
     call.fallbacks > 0 && tag(`${call.fallbacks} ${words.onBackup}`, "warning"),
-    make("span", { className: "kind" }, `${call.turn_count} ${words.turns}`),
+    make("span", { className: "kind" }, `${call.turn_count} ${unit}`),
   );
   return make("li", {}, link);
 }

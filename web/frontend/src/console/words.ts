@@ -18,6 +18,7 @@ export const words = translated({
   ],
   live: ["live", "进行中"],
   typed: ["typed", "文字"],
+  turn: ["turn", "轮"],
   turns: ["turns", "轮"],
   onBackup: ["on a backup", "轮使用备用"],
   voiceToVoice: ["Voice to voice", "语音到语音延迟"],
