@@ -45,6 +45,8 @@ export class Call {
   private readonly visitorCaptions = new Map<string, Caption>();
   private speech?: Caption;
   private nextLabel?: Label;
+  /** One for each message since the agent's last sign of life. */
+  private resends: (() => void)[] = [];
   private isJoined = false;
   private hasLeft = false;
   private hasHadAgent = false;
@@ -59,7 +61,10 @@ export class Call {
     const refresh = () => this.refresh();
     this.room
       .on(RoomEvent.TrackSubscribed, (track) => this.play(track))
-      .on(RoomEvent.ParticipantAttributesChanged, refresh)
+      .on(RoomEvent.ParticipantAttributesChanged, (changed) => {
+        if (changed[AGENT_STATE]) this.resends = [];
+        refresh();
+      })
       .on(RoomEvent.ParticipantConnected, refresh)
       .on(RoomEvent.ParticipantDisconnected, refresh)
       .on(RoomEvent.ConnectionStateChanged, refresh)
@@ -104,10 +109,13 @@ export class Call {
     void this.room.disconnect();
   }
 
-  async send(text: string, picture?: File): Promise<void> {
+  /** A dead agent seems present for some seconds. `resend` is called if it turns out so. */
+  async send(text: string, picture: File | undefined, resend: () => void): Promise<void> {
     const visitor = this.room.localParticipant;
     if (picture) await visitor.sendFile(picture, { topic: "images" });
-    if (text) await visitor.sendText(text, { topic: "lk.chat" });
+    if (!text) return;
+    await visitor.sendText(text, { topic: "lk.chat" });
+    this.resends.push(resend);
   }
 
   async ask(method: string, payload: object = {}): Promise<string> {
@@ -133,6 +141,7 @@ export class Call {
       this.isLookingUp = false;
       this.listener.state(this.hasHadAgent ? "reconnecting" : "connecting");
       this.givingUp = setTimeout(() => this.end(true), TAKEOVER_MS);
+      if (!this.agent) for (const resend of this.resends.splice(0)) resend();
     }
   }
 

@@ -66,12 +66,16 @@ export class Composer {
     dismiss("message");
     input.value = "";
     this.hold(undefined);
+    await this.deliver(new Caption({ speaker: "visitor", text }, picture?.url), picture);
+  }
+
+  private async deliver(question: Caption, picture: Picture | undefined): Promise<void> {
+    const { text } = question.line;
     sendButton.disabled = true;
-    const question = new Caption({ speaker: "visitor", text }, picture?.url);
     try {
       await this.untilSettled();
       if (!this.line.call) return await this.sayAlone(text, picture);
-      await this.line.call.send(text, picture?.file);
+      await this.line.call.send(text, picture?.file, () => void this.deliver(question, picture));
       if (!text) question.update({ text: words.askAboutIt });
     } catch (error) {
       question.remove(); // it goes back into the box, so nothing is lost
