@@ -132,9 +132,12 @@ async def _converse(
         host.spawn(inspector.run())
     job.room.register_byte_stream_handler(topics.PICTURE, inbox.receive_picture)
 
-    # An avatar that leaves takes the voice with it, so make way for a new agent.
-    if project.face.plugin and not await start_avatar(
-        project.face, session, job.room, lambda: job.shutdown("the avatar left")
+    # An avatar that leaves takes the voice with it, so make way for an agent that does without.
+    if project.face.plugin and (
+        ticket.seconds_used
+        or not await start_avatar(
+            project.face, session, job.room, lambda: job.shutdown("the avatar left")
+        )
     ):
         announcer.send(topics.EVENT, type="no_avatar")
     await session.start(

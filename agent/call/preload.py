@@ -20,6 +20,7 @@ _IMPORTED_ON_FIRST_USE = (
     "agent.worker",
     "anyio._backends._asyncio",
     "livekit.agents.llm.async_toolset",
+    "openai.pagination",
     "openai.resources.audio",
     "openai.resources.chat",
 )
