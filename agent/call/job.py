@@ -48,9 +48,10 @@ from .session import is_replying, make_session
 
 log = logging.getLogger(__name__)
 
-# As the ears want it, so that nothing resamples or regroups it. Browsers control their own gain.
+# At the ears' own rate. Two windows a frame, since each frame costs more than what is in it.
+# Browsers control their own gain.
 _AUDIO_INPUT = room_io.AudioInputOptions(
-    sample_rate=HEARING_RATE, frame_size_ms=round(1000 * WINDOW_SECONDS), auto_gain_control=False
+    sample_rate=HEARING_RATE, frame_size_ms=round(2000 * WINDOW_SECONDS), auto_gain_control=False
 )
 
 
