@@ -3,9 +3,20 @@
 import asyncio
 import logging
 from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from model_layer import AllModelsFailedError, Gateway, Image, Message, Registry, Request, Settings
+from model_layer import (
+    AllModelsFailedError,
+    Gateway,
+    Image,
+    Message,
+    ModelError,
+    Registry,
+    Request,
+    Settings,
+)
 from model_layer.failover.health import Health
 
 from .config import Project
@@ -26,7 +37,7 @@ _DESCRIBE = "Say in one short line what this picture shows, with any words in it
 
 class Mind:
     def __init__(self, project: Project, registry: Registry, health: Health | None = None) -> None:
-        self.project = project
+        self.project, self._registry = project, registry
         self.gateway = Gateway(project.policy, registry, health=health)
         self._toolbox = Toolbox([load_tool(tool) for tool in project.tools], project.mcp)
         self._knowledge: asyncio.Task[Knowledge] | None = None
@@ -47,6 +58,14 @@ class Mind:
             passages = knowledge.passages(history, room)
             tools += filter(None, [knowledge.search_tool(passages, room)])
         return build_request(self.project, history, tools, passages), passages
+
+    async def prime(self, history: Sequence[Message]) -> None:
+        """Have the primary read the prompt so far into its cache. Only for one that is free."""
+        request, _ = await self.request([*history, Message.user("Hi")])
+        request = replace(request, settings=Settings(max_output_tokens=1))
+        with suppress(ModelError):
+            async for _event in self._registry.resolve(self.project.policy.primary).stream(request):
+                pass
 
     async def describe(self, image: Image) -> str:
         request = Request([Message.user(_DESCRIBE, image)], settings=Settings(max_output_tokens=80))

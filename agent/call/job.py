@@ -155,6 +155,8 @@ async def _converse(
     # LiveKit would hold up a shutdown for as long as this function waits.
     host.spawn(host.welcome(announcer, phrasebook, silence))
     host.spawn(mind.gateway.warm())
+    if config.hosts_local_models and project.policy.primary.startswith("local:"):
+        host.spawn(mind.prime(history))
 
 
 def _follow(

@@ -30,6 +30,7 @@ from .journal import Journal
 log = logging.getLogger(__name__)
 
 _ITEMS_KEPT = 20
+_HESITATION_SECONDS = 0.6  # before a head start on words that break off, which is often wasted
 
 
 class Persona(Agent):
@@ -127,7 +128,8 @@ class Persona(Agent):
 
         async def ask() -> llm.LLMStream:
             if unconfirmed and completeness(unconfirmed[0].text) == "unfinished":
-                await confirmed.wait()  # more is so likely to come that a head start is waste
+                await asyncio.sleep(_HESITATION_SECONDS)
+                await self._floor.all_written()  # and more words would cancel this
             await self._dialogue.tools_finished()
             pending = () if confirmed.is_set() else unconfirmed
             request, self._passages = await self._dialogue.request(pending, gate)

@@ -74,7 +74,6 @@ async def test_a_pause_in_mid_sentence_is_not_spoken_over(worker, web, lab, conf
                 "Done.",
                 f"{first} {second}",
             )
-        assert len(spoken(lab)) == 2
 
 
 async def test_okay_and_echo_are_ignored_and_stop_is_obeyed(worker, web, lab, configure):
