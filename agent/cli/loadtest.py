@@ -51,7 +51,7 @@ def loadtest(
         float | None, _number("Seconds until all have dialled; by default a quarter of it.", 0)
     ] = None,
     think: Annotated[float, _number("Mean seconds before each question.", 0, 600)] = 1,
-    turns: Annotated[int, _number("The most for each caller.", 1, 10_000)] = 100,
+    turns: Annotated[int | None, _number("The most for each caller.", 1, _MOST_TURNS)] = None,
     interrupting: Annotated[float, _number("The share who cut into answers.", 0, 1)] = 0,
     patience: Annotated[float, _number("Seconds until a turn is unanswered.", 1, 120)] = 15,
     max_p50: Annotated[float | None, _threshold("Seconds of wait at p50.")] = None,
@@ -77,7 +77,7 @@ def loadtest(
         duration=duration,
         ramp=duration / 4 if ramp is None else ramp,
         think=think,
-        turns=turns,
+        turns=turns or _MOST_TURNS // callers,
         interrupting=interrupting,
         patience=patience,
         text=text,
@@ -92,13 +92,16 @@ def loadtest(
         refused=max_refused,
         fallback=max_fallback,
     )
-    bearer = setting("NEVERMUTE_OPERATOR_TOKEN") or key.strip()
+    bearer = key.strip() or setting("NEVERMUTE_OPERATOR_TOKEN")
     for is_wrong, problem in (
         (bool(url) == stand_ins, "give either a deployment's URL or --stand-ins"),
         (bool(at) and not stand_ins, "--at needs --stand-ins"),
         (text and interrupting > 0, "callers who type cannot interrupt"),
         (plan.ramp >= duration, "--ramp must be shorter than --duration"),
-        (callers * turns > _MOST_TURNS, f"--callers × --turns must be at most {_MOST_TURNS:,}"),
+        (
+            callers * plan.turns > _MOST_TURNS,
+            f"--callers × --turns must be at most {_MOST_TURNS:,}",
+        ),
         (not (bearer.isascii() and bearer.isprintable()), "a key or token must be plain ASCII"),
         (not out.parent.is_dir(), f"cannot write {out}: there is no folder {out.parent}"),
         (out.is_dir(), f"--out is a folder; add a name, such as {out / 'loadtest'}"),

@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 
 from ..caller import Caller
+from ..clips import seconds_of
 from ..errors import RefusedError, SetupError
+from ..logs import redact
 from . import spoken
 from .lag import watch_own_lag
 from .script import Clip, built_in
@@ -48,7 +50,8 @@ async def run_crowd(plan: Plan, clips: Sequence[Clip], visit: Visit, results: Re
     watching = asyncio.create_task(watch_own_lag(results))
     try:
         with suppress(TimeoutError):
-            limit = plan.duration + plan.patience + _LAST_ANSWER_SECONDS
+            longest = max(seconds_of(clip.samples) for clip in clips)
+            limit = plan.duration + longest + plan.patience + _LAST_ANSWER_SECONDS
             async with asyncio.timeout(limit), asyncio.TaskGroup() as callers:
                 for caller in range(plan.callers):
                     callers.create_task(arrive(caller))
@@ -79,7 +82,7 @@ def talking(dial: Dial, plan: Plan, results: Results) -> Visit:
                 call.join = time.monotonic() - dialled
                 await converse(caller, call, questions)
         except Exception as error:  # LiveKit has no one type, and one call must not end the test
-            call.problem = str(error) or type(error).__name__
+            call.problem = redact(str(error)) or type(error).__name__
             if isinstance(error, RefusedError) and error.code in REFUSALS:
                 call.outcome, call.problem = "refused", error.code
             else:

@@ -68,8 +68,8 @@ class Results(BaseModel):
     calls: list[Call] = []
     turns: list[Turn] = []
     moments: list[Moment] = []
-    records: list[TurnRecord] = Field([], exclude=True)
-    """The deployment's own account of the spoken turns, which only an operator may read."""
+    records: dict[str, list[TurnRecord]] = Field({}, exclude=True)
+    """The deployment's account of each room's spoken turns, which only an operator may read."""
     attempts: list[Step] = Field([], exclude=True)
     """The model requests of the typed turns."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import time
 from collections.abc import Iterable
 
@@ -31,8 +32,13 @@ async def ask(caller: Caller, clip: Clip, patience: float = 15, stop: Clip | Non
             if not caller.is_idle:
                 interruption = caller.play(stop.samples)
                 await caller.within(patience, lambda: _has_replied(caller.exchange))
-        await caller.within(_LONGEST_ANSWER, lambda: caller.is_idle and _is_quiet(caller.exchange))
+        await caller.within(
+            _LONGEST_ANSWER,
+            lambda: _silence(caller.exchange) > (GAP_SECONDS if caller.is_idle else patience),
+        )
     turn = judge(clip.name, exchange)
+    if turn.outcome == "answered" and not caller.is_idle and _silence(caller.exchange) > patience:
+        turn.outcome, turn.wait, turn.problem = "unanswered", None, "the answer stalled"
     turn.stop = seconds_to_silence(interruption) if interruption else None
     return turn
 
@@ -98,8 +104,8 @@ def _has_apologised(exchange: Exchange) -> bool:
     return any(_letters(apology) in said for apology in _APOLOGIES)
 
 
-def _is_quiet(exchange: Exchange) -> bool:
-    return not exchange.sounds or time.monotonic() - exchange.sounds[-1].end > GAP_SECONDS
+def _silence(exchange: Exchange) -> float:
+    return time.monotonic() - exchange.sounds[-1].end if exchange.sounds else math.inf
 
 
 def _letters(text: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """The figures of a load test. One that could not be measured is None, never zero."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 from typing import Self
@@ -36,6 +37,9 @@ class Summary(BaseModel):
     calls: Counter[str]
     turns: Counter[str]
     problems: Counter[str]
+    most_at_once: int | None
+    unread_calls: int
+    """Those whose records are missing from the stages, requests and cost."""
     join: Spread
     wait: Spread
     stages: dict[str, float]
@@ -57,7 +61,8 @@ class Summary(BaseModel):
 def summarise(results: Results) -> Summary:
     calls, turns, moments = results.calls, results.turns, results.moments
     answered = [turn for turn in turns if turn.outcome == "answered"]
-    steps = [*results.attempts, *(step for record in results.records for step in record.steps)]
+    records = itertools.chain(*results.records.values())
+    steps = [*results.attempts, *(step for record in records for step in record.steps)]
     requests: dict[Stage, Requests] = {}
     for step in steps:
         if step.outcome != "skipped":
@@ -69,9 +74,11 @@ def summarise(results: Results) -> Summary:
         calls=Counter(call.outcome for call in calls),
         turns=Counter(turn.outcome for turn in turns),
         problems=Counter(filter(None, problems)),
+        most_at_once=max((moment.live for moment in moments), default=None),
+        unread_calls=sum(call.room not in (None, *results.records) for call in calls),
         join=Spread.of(call.join for call in calls),
         wait=Spread.of(results.waits),
-        stages=mean_stages(results.records, results.waits),
+        stages=mean_stages(results.records.values(), results.waits),
         stop=Spread.of(turn.stop for turn in turns),
         gaps=Spread.of(gap for turn in turns for gap in turn.gaps),
         fillers=sum(turn.filler for turn in turns),

@@ -12,10 +12,12 @@ from model_layer.network import client_for
 
 from ..caller import Caller, call
 from ..errors import SetupError
+from ..logs import redact
 from ..storage.shapes import TurnRecord
 from .spoken import FRAME_MS
 
-_RECORDS_SECONDS = 10
+_RECORDS_SECONDS = 20
+_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Target:
     url: str
     project: str
     bearer: str = field(default="", repr=False)
-    """The operator's token, or else the project's key."""
+    """The project's key, or the operator's token."""
 
     @property
     def say_path(self) -> str:
@@ -55,16 +57,24 @@ class Target:
                 return
             case {"error": {"message": str(message)}}:
                 raise SetupError(message)
-        raise SetupError(f"no nevermute server answers at {self.url}; try --stand-ins")
+        raise SetupError(f"no nevermute server answers at {redact(self.url)}; try --stand-ins")
 
-    async def records(self, rooms: Sequence[str]) -> list[TurnRecord]:
-        """Of the spoken turns, as far as we may read them and they come in time."""
-        turns: list[TurnRecord] = []
-        with suppress(httpx.HTTPError, ValueError, TimeoutError):
+    async def records(self, rooms: Sequence[str]) -> dict[str, list[TurnRecord]]:
+        """Each room's spoken turns, as far as we may read them and they come in time."""
+        found: dict[str, list[TurnRecord]] = {}
+        unread = iter(rooms)
+
+        async def read(http: httpx.AsyncClient) -> None:
+            for room in unread:
+                with suppress(httpx.HTTPError, ValueError):
+                    match (await http.get(f"api/calls/{room}")).json():
+                        case {"turns": list(turns)}:
+                            records = map(TurnRecord.model_validate, turns)
+                            found[room] = [each for each in records if each.source == "speech"]
+                        case {"error": {"code": "unauthorized"}}:
+                            return
+
+        with suppress(TimeoutError):
             async with asyncio.timeout(_RECORDS_SECONDS), self.client() as http:
-                for room in rooms:
-                    response = await http.get(f"api/calls/{room}")
-                    if response.status_code in (401, 403):
-                        break
-                    turns += map(TurnRecord.model_validate, response.json().get("turns", ()))
-        return [turn for turn in turns if turn.source == "speech"]
+                await asyncio.gather(*(read(http) for _ in range(_READERS)))
+        return found

@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 from httpx_sse import aconnect_sse
 
+from ..logs import redact
 from ..storage.shapes import Step
 from .crowd import REFUSALS, Visit
 from .script import Clip
@@ -29,8 +30,10 @@ def typing(target: Target, plan: Plan, results: Results) -> Visit:
                     answer = await _say(http, target.say_path, body, turn, plan.patience)
                 except TimeoutError:
                     turn.problem = "no answer in time"
-                except (httpx.HTTPError, ValueError, KeyError) as error:
-                    turn.problem = str(error) or type(error).__name__
+                except httpx.HTTPError as error:
+                    turn.problem = redact(str(error)) or type(error).__name__
+                except (ValueError, KeyError, TypeError):
+                    turn.problem = "the reply was not nevermute's; a proxy may have failed"
                 else:
                     session = answer.get("session", session)
                     results.attempts += map(_step_of, answer.get("attempts", ()))

@@ -60,6 +60,13 @@ def caveats(summary: Summary, plan: Plan) -> Iterator[str]:
             "Stages, extra requests and cost are missing: they come from the calls' records, "
             "which could not be read. Set NEVERMUTE_OPERATOR_TOKEN to the deployment's."
         )
+    elif summary.requests and summary.unread_calls:
+        yield (
+            f"Stages, extra requests and cost leave out {summary.unread_calls} of the calls, "
+            "whose records could not be read."
+        )
+    if summary.most_at_once and summary.most_at_once < plan.callers:
+        yield f"At most {summary.most_at_once} of the {plan.callers} callers were in at once."
     if summary.problems["rate_limited"]:
         yield "The rate limit refused some requests. See NEVERMUTE_RATE_LIMIT."
     if 0 < summary.wait.count < 100:

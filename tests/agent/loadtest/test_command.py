@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from aiohttp.web import json_response
 from typer.testing import CliRunner
 
 from agent.cli import app
@@ -35,6 +36,7 @@ def test_a_deployment_with_a_key_and_a_rate_limit(configure, lab):
     port, env = free_port(), os.environ | {"DOOR": "open-sesame", "NEVERMUTE_RATE_LIMIT": "4"}
     with running(python("web", "--port", port), Path("web.log"), env=env) as web:
         web.wait_for("serving http")
+        Path(".env").write_text("NEVERMUTE_OPERATOR_TOKEN=that-of-another-deployment\n")
         done = run(*TYPING, "--turns", 3, f"http://127.0.0.1:{port}", "--key", "open-sesame")
     assert done.returncode == 0, done.stderr
     assert set(report()["summary"]["turns"]) == {"answered", "refused"}
@@ -42,6 +44,22 @@ def test_a_deployment_with_a_key_and_a_rate_limit(configure, lab):
     assert "&lt;script&gt;big" in page
     assert "<script" not in page
     assert "open-sesame" not in page + json.dumps(report())
+
+
+@pytest.mark.parametrize("mode", [["--text"], []])
+def test_a_failing_proxy_gives_a_report_without_the_urls_password(lab, mode):
+    def answers(body, status):
+        async def behave(*_):
+            return json_response(body, status=status)
+
+        return behave
+
+    lab.script(None, answers({"error": {"code": "empty_text"}}, 400), answers({"error": "?"}, 502))
+    url = lab.url.replace("//", "//guest:open-sesame@")
+    done = run("loadtest", url, *mode, "--callers", 1, "--turns", 1, "--think", 0)
+    assert done.returncode == 1
+    assert report()["summary"]["problems"]
+    assert "open-sesame" not in done.stdout + done.stderr + json.dumps(report())
 
 
 @pytest.mark.parametrize(

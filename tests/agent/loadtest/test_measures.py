@@ -1,10 +1,11 @@
 import pytest
 
 from agent import phrases
-from agent.caller import Exchange, Sound, StreamClock
+from agent.caller import Caller, Exchange, Sound, StreamClock
 from agent.loadtest.crowd import is_among
+from agent.loadtest.script import built_in
 from agent.loadtest.shapes import Call, Moment, Plan, Results, Turn
-from agent.loadtest.spoken import judge, seconds_to_silence
+from agent.loadtest.spoken import ask, judge, seconds_to_silence
 from agent.loadtest.stages import mean_stages
 from agent.loadtest.summary import summarise
 from agent.loadtest.verdict import Thresholds, caveats, failures, generator_is_the_limit
@@ -48,6 +49,15 @@ def test_captions_without_sound_are_no_answer():
     assert judge("a", exchange([], (11, "Paris."))).outcome == "unanswered"
 
 
+@pytest.mark.parametrize(("is_idle", "outcome"), [(True, "answered"), (False, "unanswered")])
+async def test_an_answer_that_stalls_is_no_answer(monkeypatch, is_idle, outcome):
+    monkeypatch.setattr(Caller, "is_idle", is_idle)
+    monkeypatch.setattr(Caller, "play", lambda caller, _: caller.exchange)
+    caller = Caller("session")
+    caller.exchange = exchange([(11, 12)], (11, "The capital is"))
+    assert (await ask(caller, built_in("en_capital"), patience=1)).outcome == outcome
+
+
 def test_speaking_into_the_question_is_noted_and_not_timed():
     turn = judge("a", exchange([(9, 9.5), (11, 12)], (9, "Sure"), (11, "Paris.")))
     assert (turn.talked_over, turn.wait) == (True, 1)
@@ -71,7 +81,9 @@ def test_stages_add_up_to_the_wait_and_leave_out_waste():
     steps = [step("stt", -2, 2.3), step("model", 0.3, 0.1, True), step("model", 0.3, 0.2)]
     steps.append(step("tts", 0.55, 0.15))
     record = TurnRecord(id="a", at=0, source="speech", first_audio=0.9, steps=steps)
-    assert list(mean_stages([record], [1]).values()) == pytest.approx([0.3, 0.2, 0.2, 0.2, 0.1])
+    record.interrupted, stop = True, TurnRecord(id="b", at=1, source="speech", first_audio=5)
+    stages = mean_stages([[record, stop]], [1])
+    assert list(stages.values()) == pytest.approx([0.3, 0.2, 0.2, 0.2, 0.1])
 
 
 def test_a_refusal_is_not_a_dropped_call():
@@ -88,6 +100,18 @@ def test_it_says_what_a_visitor_cannot_see():
     summary = summarise(Results(turns=[ANSWERED]))
     assert summary.cost is None
     assert "NEVERMUTE_OPERATOR_TOKEN" in " ".join(caveats(summary, Plan(callers=1, duration=1)))
+
+
+def test_it_says_when_its_figures_are_of_fewer_callers_than_were_asked_for():
+    step = Step(stage="model", name="a", outcome="ok", started=0, duration=1)
+    results = Results(
+        calls=[Call(caller=0, room="a"), Call(caller=1, room="b")],
+        moments=[Moment(at=1, live=1, lag=0, own_cpu=0, machine_cpu=0)],
+        records={"a": [TurnRecord(id="a", at=0, source="speech", steps=[step])]},
+    )
+    said = " ".join(caveats(summarise(results), Plan(callers=2, duration=1)))
+    assert "leave out 1 of the calls" in said
+    assert "At most 1 of the 2 callers" in said
 
 
 @pytest.mark.parametrize(("lag", "is_the_limit"), [(0.01, False), (0.4, True)])
