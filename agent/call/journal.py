@@ -20,6 +20,7 @@ class Journal:
         self._answering: Timeline | None = None
         self._over: list[Timeline] = []  # but for a tool that still runs
         self._recognitions: list[Step] = []
+        self._last_heard: Step | None = None
 
     @property
     def latest(self) -> Timeline:
@@ -30,7 +31,13 @@ class Journal:
         return self._answering
 
     def note_recognition(self, run: Run) -> None:
-        self._recognitions.append(step_of_run("stt", run))
+        self._recognitions.append(step := step_of_run("stt", run))
+        self._last_heard = self._last_heard if step.wasted else step
+
+    def note_wrong_guess(self) -> None:
+        """The visitor went on after their words had been written down."""
+        if self._last_heard:
+            self._last_heard.wasted = True
 
     def note_utterance(self, ended_at: float | None) -> None:
         """Perhaps twice: as a guess, and for good. None if it was not meant for the agent."""
@@ -54,7 +61,7 @@ class Journal:
 
     def note_synthesis(self, run: Run) -> None:
         is_early = self._asking and run.started >= self._asking.asked_at
-        if turn := self._asking if is_early else self._answering:
+        if turn := self._asking if is_early else self._answering or self._asking:
             turn.add(step_of_run("tts", run))
 
     def note_audible(self) -> None:

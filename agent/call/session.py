@@ -47,6 +47,7 @@ def make_session(
             turns=turns,
             floor=floor,
             on_utterance=journal.note_utterance,
+            on_wrong_guess=journal.note_wrong_guess,
             on_unheard=lambda: _ask_again(session, persona),
         ),
         llm=model,

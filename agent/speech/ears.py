@@ -52,6 +52,7 @@ class Ears(stt.STT[Any]):
         turns: TurnDetector,
         floor: Floor,
         on_utterance: Callable[[float | None], None],
+        on_wrong_guess: Callable[[], None],
         on_unheard: Callable[[], object],
     ) -> None:
         capabilities = stt.STTCapabilities(
@@ -61,6 +62,7 @@ class Ears(stt.STT[Any]):
         self.project, self.chain = project, chain
         self.likelihood, self.relay, self.turns, self.floor = likelihood, relay, turns, floor
         self.on_utterance, self.on_unheard = on_utterance, on_unheard
+        self.on_wrong_guess = on_wrong_guess
 
     def stream(
         self, *, conn_options: APIConnectOptions = DEFAULT_API_CONNECT_OPTIONS, **_: Any
@@ -99,6 +101,8 @@ class _Listening(stt.RecognizeStream):
         if change == "began":
             self._begin(b"".join(self._lead_in))
         elif hearing := self._current:
+            if change == "went on" and hearing.guess is not None:
+                self._stt.on_wrong_guess()
             hearing.add(window, self._activity.quiet)
             if change == "ended":
                 self._stt.turns.listen(hearing.samples, self._activity.quiet)

@@ -48,6 +48,19 @@ async def test_a_false_start_is_wasted_and_a_filler_is_not_the_first_audio():
     assert (turn.model, turn.fallback, turn.first_audio) == ("lab:small", True, pytest.approx(3.5))
 
 
+async def test_all_that_was_begun_on_a_wrong_guess_is_wasted():
+    journal = Journal("lab:big", (kept := []).append)
+    await hear(journal)
+    journal.note_wrong_guess()
+    late_clause = await speech_run(0.1)
+    await hear(journal)
+    journal.note_synthesis(late_clause)
+    journal.note_question("A room for next week.")
+    journal.close()
+    steps = sorted((step.stage, step.wasted) for step in kept[0].steps)
+    assert steps == [("stt", False), ("stt", True), ("tts", True)]
+
+
 async def test_an_interrupted_turn_keeps_its_own_steps_and_its_tool():
     journal = Journal("lab:big", (kept := []).append)
     journal.note_typing()
