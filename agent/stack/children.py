@@ -55,8 +55,9 @@ class Child:
         env: Mapping[str, str] | None = None,
         pass_fds: Sequence[int] = (),
         log_file: Path | None = None,
+        stop_signal: signal.Signals = signal.SIGTERM,
     ) -> None:
-        self.name = name
+        self.name, self._stop_signal = name, stop_signal
         self._command, self._env = command, env or {}
         self._pass_fds, self._log_file = pass_fds, log_file
         self.start()
@@ -71,7 +72,7 @@ class Child:
         die_with_parent = None
         if sys.platform == "linux":  # covers a parent that is killed outright
             prctl = ctypes.CDLL(None).prctl
-            die_with_parent = functools.partial(prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+            die_with_parent = functools.partial(prctl, _PR_SET_PDEATHSIG, self._stop_signal)
         try:
             with self._log_file.open("wb") if self._log_file else contextlib.nullcontext() as log:
                 self._process = subprocess.Popen(
@@ -88,7 +89,7 @@ class Child:
             raise SetupError(f"cannot start {self.name}: {error}") from None
 
     def stop(self) -> None:
-        self._process.terminate()
+        self._process.send_signal(self._stop_signal)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_GRACE_SECONDS)
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,7 +45,13 @@ def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
     env = {"LIVEKIT_CONFIG": json.dumps(settings), "LIVEKIT_KEYS": keys}
     with (
         TemporaryDirectory() as folder,
-        Child("the LiveKit server", [str(program)], env=env, log_file=Path(folder, "log")) as child,
+        Child(
+            "the LiveKit server",
+            [str(program)],
+            env=env,
+            log_file=Path(folder, "log"),
+            stop_signal=signal.SIGKILL,  # after SIGTERM it waits for every visitor to leave
+        ) as child,
     ):
         child.wait_until_healthy(f"http://{LOOPBACK}:{port}")
         yield livekit, child

@@ -28,7 +28,7 @@ async def test_a_signal_in_mid_call_stops_every_child(up, configure, number):
         stack.process.send_signal(number)
         status = stack.process.wait(30)
         assert len(children) >= 4
-        assert eventually(lambda: not alive(children), 30)
+        assert eventually(lambda: not alive(children), 30), [c.cmdline() for c in alive(children)]
     assert status == (-number if number == signal.SIGKILL else 0)
     assert "Traceback" not in stack.log
 
