@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from agent.align.prompts import read_prompts
 from agent.config import load_config
 from model_layer.vendors import BUILT_IN
 from tests.support.stand_in import says
 
 ROOT = Path(__file__).parents[2]
+ALIGN = ROOT / "docs" / "doctor-and-align.md"
+PAGES = sorted({ROOT / "README.md", *ROOT.glob("docs/*.md")} - {ALIGN})
 
 
 def blocks(language, *pages):
@@ -30,8 +33,14 @@ async def test_the_library_examples_run(lab, monkeypatch, capsys):
     assert capsys.readouterr().out == "Hi. Booked.\nParis\n"
 
 
+def test_the_prompts_example_loads():
+    (example,) = blocks("yaml", ALIGN)
+    Path("prompts.yaml").write_text(example, "utf-8")
+    assert len(read_prompts(Path("prompts.yaml"))) == 2
+
+
 @pytest.mark.parametrize(
-    "example", blocks("yaml", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    "example", [each for each in blocks("yaml", *PAGES) if not each.startswith("# livekit.yaml")]
 )
 def test_the_config_examples_load(example, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples" / "museum")
