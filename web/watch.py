@@ -21,7 +21,7 @@ _ECHO_SECONDS = 2.0
 _SETTLING_SECONDS = 3.0  # before the same call is looked at again
 _STARTING_SECONDS = 5.0  # an agent in the room answers no echo until it has loaded its tools
 _BOTH_GONE = "the agent and the visitor were both gone"
-_DISPATCHES = 5  # of 6 s each, which outlasts a worker's restart
+_DISPATCHES = 10  # of 6 s each, which outlasts a worker's restart on a busy machine
 
 
 async def watch_calls(store: LocalStore, livekit: LiveKit) -> None:
