@@ -20,7 +20,7 @@ setup: .venv/.developing $(PAGE)
 
 test: check $(PAGE)
 	@$(BIN)/nevermute download --all || echo "The tests that need it will be skipped."
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 check: .venv/.developing
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 import os
 import re
+import socket
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
@@ -7,6 +9,7 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
+from agent.stack.livekit_server import USUAL_MEDIA_PORT, USUAL_PORT
 from tests.support.stand_in import StandIn
 
 settings.register_profile(
@@ -21,6 +24,14 @@ settings.load_profile("seeded")
 _THE_USERS_OWN = re.compile(
     r"_API_KEY$|_PROXY$|^LIVEKIT_|^REDIS_URL$|^NEVERMUTE_(?!CACHE_DIR)", re.IGNORECASE
 )
+
+
+def pytest_configure(config):
+    """Takes LiveKit's usual ports, or two tests that start at once would both find them free."""
+    for port, kind in ((USUAL_PORT, socket.SOCK_STREAM), (USUAL_MEDIA_PORT, socket.SOCK_DGRAM)):
+        config.add_cleanup((holder := socket.socket(type=kind)).close)
+        with suppress(OSError):
+            holder.bind(("", port))
 
 
 @pytest.fixture(autouse=True)

@@ -181,6 +181,7 @@ async def test_each_failure_explains_itself(page, web, worker, lab, configure, m
     await expect(page.locator("li.agent p")).to_have_text("Typed.")
 
     worker()
+    await page.add_init_script(REFUSE_MICROPHONE)  # or its question would race the greeting
     await page.evaluate("sessionStorage.clear()")
     await page.goto(f"{url}/run/1#key=the%20shop's%20key")
     await press(page, "Start talking")
