@@ -64,9 +64,14 @@ class Chain(Generic[Service]):
         call: Callable[[Link[Service]], AsyncGenerator[Item, None]],
         *,
         extra_seconds: float = 0,
+        local_seconds: float = 0,
     ) -> AsyncGenerator[Item, None]:
-        """The items of whichever of `links` gets there, or `RaceLostError`."""
-        by_spec, policy = {link.spec: link for link in links}, _policy(links, extra_seconds)
+        """The items of whichever of `links` gets there, or `RaceLostError`.
+
+        A local model is not hedged within `local_seconds`, which so much work may well take it.
+        """
+        by_spec = {link.spec: link for link in links}
+        policy = _policy(links, extra_seconds, local_seconds)
         race = Race[Item](
             policy,
             [Entrant(spec, self.health[spec], link.limits) for spec, link in by_spec.items()],
@@ -127,15 +132,16 @@ class Chain(Generic[Service]):
         return moments[0] - started
 
 
-def _policy(links: Sequence[Link[Service]], extra_seconds: float) -> Policy:
+def _policy(links: Sequence[Link[Service]], extra_seconds: float, local_seconds: float) -> Policy:
     """The next link is the retry."""
     first, *backups = (link.spec for link in links)
     has_local = any(link.spec.startswith("local:") for link in links)
+    patience = max(_HEDGE_SECONDS, local_seconds if first.startswith("local:") else 0)
     return Policy(
         primary=first,
         fallback=backups,
         timeout=(_LOCAL_SECONDS if has_local else _HOSTED_SECONDS) + extra_seconds,
         max_attempts=1,
-        hedge_after=_HEDGE_SECONDS if backups else "off",
+        hedge_after=patience if backups else "off",
         deadline=_LONGEST_STREAM,
     )

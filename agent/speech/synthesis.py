@@ -17,6 +17,9 @@ BYTES_A_SECOND = 2 * SAMPLE_RATE
 
 # Slower than any voice, so that a backup repeats a word sooner than it drops one.
 _LEAD_SECONDS, _SECONDS_A_LETTER, _SECONDS_A_CHARACTER = 0.4, 0.12, 0.35
+# Half the time to say it. A local voice gives nothing until it has made a whole sentence, and a
+# second one on the same cores would only slow it.
+_LOCAL_SECONDS_A_BYTE = 0.03
 _AUDIBLE = 100  # of 32,767
 _ONSET_SAMPLES = SAMPLE_RATE // 100
 
@@ -43,7 +46,11 @@ async def synthesize(
             async for samples in audio:
                 yield link, words, samples
 
-    race = chain.race(links, lambda link: speak(link, _after(unspoken, seconds)))
+    race = chain.race(
+        links,
+        lambda link: speak(link, _after(unspoken, seconds)),
+        local_seconds=len(text.encode()) * _LOCAL_SECONDS_A_BYTE,
+    )
     async with aclosing(race):
         async for link, words, samples in race:
             if link is not speaker:

@@ -117,6 +117,18 @@ async def test_the_backup_voice_speaks_what_is_missing_at_the_right_pitch(broken
     assert pitch(audio[-SAMPLE_RATE:]) == pytest.approx(440, abs=5)
 
 
+@pytest.mark.parametrize(
+    ("spec", "text", "seconds"),
+    [("local:m", "Of course,", 1), ("local:m", "word " * 20, 3), ("hosted:m", "word " * 20, 1)],
+)
+async def test_a_local_voice_is_given_longer_for_a_long_clause(spec, text, seconds):
+    links = [Link(spec, FakeSpeaker(), fault=Fault("hang")), Link("local:backup", FakeSpeaker())]
+    started = now()
+    async with aclosing(Chain(links, lambda link: audio_of(link, "OK"))) as chain:
+        assert [link.spec async for link, _ in synthesize(chain, links, text)] == ["local:backup"]
+    assert now() - started == pytest.approx(seconds + 0.15)
+
+
 async def test_interruptions_make_no_voice_ill():
     async with chain_of(FakeSpeaker(), backup := FakeSpeaker()) as chain:
         for _ in range(5):
