@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from .voice_contenders import OURS, STOCK, TUNED
 from .voice_load import CAPACITY, CPU
 from .voice_table import Figure, Figures
-from .voice_turns import HUNG, MEAN_WAIT
+from .voice_turns import HUNG_WAIT, MEAN_WAIT
 
 _HEADLINES = {
     MEAN_WAIT: ("Voice to voice", "less"),
-    HUNG: ("Added by a hung model", "less"),
+    HUNG_WAIT: ("The same, with a hung model", "less"),
     CPU: ("Worker CPU for a call", "less"),
     CAPACITY: ("Calls held at once", "more"),
 }
@@ -28,7 +28,7 @@ text { fill: var(--ink); font: 13px system-ui, sans-serif }
 .quiet { fill: var(--quiet); font-size: 12px; font-weight: 400 }
 .card { fill: var(--card) } .ours { fill: var(--ours) } .peer { fill: var(--peer) }
 """
-_FOOTNOTE = "Real calls on the same machine, LiveKit server, clips and stand-in services."
+_FOOTNOTE = "Real calls. Within a panel: the same machine, LiveKit server, clips and stand-ins."
 
 
 def plot(scores: dict[str, Figures]) -> str:

@@ -18,6 +18,7 @@ from .voice_table import Figure, Figures
 MEAN_WAIT = Figure("Voice to voice, mean over the clips", "s", "≤ 0.45 ×")
 BEST_WAIT = Figure("Voice to voice, where stock is at its best (en_intro)", "s", "≤ 0.7 ×")
 HUNG = Figure("Added by a hung primary", "s", "≤ 0.5 s")
+HUNG_WAIT = Figure("Voice to voice, with a hung primary", "s")
 STOP = Figure("From the start of “stop” or “停” to silence", "s", "≤ 1 ×")
 
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
@@ -55,15 +56,17 @@ async def latency(contender: Contender) -> Figures:
 
 
 async def hung(contender: Contender) -> Figures:
-    return {HUNG: await _added_by_hanging(contender, "model")}
+    """A slow agent can hide a hang within its usual wait, so the whole wait is given too."""
+    usual, outage = await _waits_around_a_hang(contender, "model")
+    return {HUNG: outage - usual, HUNG_WAIT: outage}
 
 
 async def hung_speech(contender: Contender) -> Figures:
-    return {
-        Figure(f"Added by a hung {name}", "s"): await _added_by_hanging(contender, service)
-        for service, name in _SERVICES.items()
-        if service != "model"
-    }
+    figures: Figures = {}
+    for service in ("stt", "tts"):
+        usual, outage = await _waits_around_a_hang(contender, service)
+        figures[Figure(f"Added by a hung {_SERVICES[service]}", "s")] = outage - usual
+    return figures
 
 
 async def stop(contender: Contender) -> Figures:
@@ -109,17 +112,17 @@ async def long_call(contender: Contender) -> Figures:
     return figures
 
 
-async def _added_by_hanging(contender: Contender, service: Service) -> float:
-    """To the first turn of an outage, which is the worst: later ones may avoid the primary."""
-    added = []
+async def _waits_around_a_hang(contender: Contender, service: Service) -> tuple[float, float]:
+    """Before an outage, and in its first turn, the worst: later ones may avoid the primary."""
+    usual, outage = [], []
     for code in [*_LANGUAGES] * contender.repeats:
         clip = built_in(f"{code}_intro")
         async with contender.warm_call() as caller:
-            usual = await wait_for_answer(caller, clip)
+            usual.append(await wait_for_answer(caller, clip))
             await contender.lab.make("hang", service)
-            added.append(await wait_for_answer(caller, clip) - usual)
+            outage.append(await wait_for_answer(caller, clip))
             await contender.lab.make("heal", service)
-    return fmean(added)
+    return fmean(usual), fmean(outage)
 
 
 def _needed(clip: Clip, spoken_last_first: list[str]) -> Counter[Service]:

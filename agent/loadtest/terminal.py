@@ -30,7 +30,7 @@ async def show_progress(plan: Plan, results: Results) -> None:
 
 def print_report(report: Report) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(f"{report.plan.callers} callers for {report.seconds:.0f} s", style="bold")
+    console.print(f"{report.plan.callers} calling for {report.seconds:.0f} s", style="bold")
     console.print(f"Against {report.target}\n")
     times = _table("Seconds", "p50", "p95", "p99", "max", "count")
     for name, spread in report.spreads().items():
