@@ -20,6 +20,7 @@ from .config.environment import count_setting
 from .errors import SetupError
 from .rooms import AGENT_NAME, LiveKit
 from .stack.edits import edits
+from .stack.last_good import hide_keys, save
 from .stack.local_host import Need
 
 log = logging.getLogger(__name__)
@@ -65,8 +66,7 @@ class _Handout:
     path: Path
 
     def offer(self, config: Config) -> None:
-        (draft := self.path.with_suffix(".new")).write_bytes(pickle.dumps(config))
-        draft.replace(self.path)
+        save(config, self.path)
 
     def take(self) -> Config:
         with suppress(SetupError):
@@ -76,8 +76,7 @@ class _Handout:
         except FileNotFoundError:  # many systems sweep old temporary files away
             config = load_config()
         logs.hide_environment()
-        for endpoint in config.endpoints.values():
-            logs.hide(endpoint.key)
+        hide_keys(config)
         return config
 
     async def follow_edits(self, first: Config) -> None:

@@ -33,14 +33,23 @@ def starting_config(need: Need) -> Config:
 def keep(config: Config) -> None:
     if path := setting(KEEPSAKE):
         with suppress(OSError):  # on a full disk, the older one stays
-            (draft := Path(f"{path}.new")).write_bytes(pickle.dumps(config))
-            draft.replace(path)
+            save(config, Path(path))
+
+
+def save(config: Config, path: Path) -> None:
+    """For another process of ours, which never sees half of it."""
+    (draft := path.with_name(f"{path.name}.new")).write_bytes(pickle.dumps(config))
+    draft.replace(path)
+
+
+def hide_keys(config: Config) -> None:
+    for endpoint in config.endpoints.values():
+        logs.hide(endpoint.key)
 
 
 def _recall() -> Config | None:
     if not (path := Path(setting(KEEPSAKE))).is_file():
         return None
     config: Config = pickle.loads(path.read_bytes())
-    for endpoint in config.endpoints.values():
-        logs.hide(endpoint.key)
+    hide_keys(config)
     return config
