@@ -3,14 +3,13 @@ import os
 from pathlib import Path
 
 import pytest
-from aiohttp.web import json_response
 from typer.testing import CliRunner
 
 from agent.cli import app
 from agent.errors import SetupError
 from agent.stack.ports import free_port
 from tests.support.processes import python, run, running
-from tests.support.stand_in import says
+from tests.support.stand_in import answers, says
 
 TYPING = ("loadtest", "--text", "--callers", 2, "--ramp", 0, "--think", 0)
 
@@ -48,12 +47,6 @@ def test_a_deployment_with_a_key_and_a_rate_limit(configure, lab):
 
 @pytest.mark.parametrize("mode", [["--text"], []])
 def test_a_failing_proxy_gives_a_report_without_the_urls_password(lab, mode):
-    def answers(body, status):
-        async def behave(*_):
-            return json_response(body, status=status)
-
-        return behave
-
     lab.script(None, answers({"error": {"code": "empty_text"}}, 400), answers({"error": "?"}, 502))
     url = lab.url.replace("//", "//guest:open-sesame@")
     done = run("loadtest", url, *mode, "--callers", 1, "--turns", 1, "--think", 0)
