@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+from onnxruntime import RunOptions
 
 from agent.local.audio import SPEECH_RATE, Samples
 from agent.local.engines import english, mandarin
@@ -31,14 +32,16 @@ class Kokoro(Voice):
     def _phonemize(self, sentence: str, language: Language) -> str:
         return "".join(symbol for symbol in _PHONEMIZERS[language](sentence) if symbol in self._ids)
 
-    def _synthesize(self, phonemes: str, voice: str, language: Language) -> Samples:
+    def _synthesize(
+        self, phonemes: str, voice: str, language: Language, run: RunOptions
+    ) -> Samples:
         ids = [self._ids[symbol] for symbol in phonemes]
         inputs = {
             "input_ids": np.array([[_PADDING, *ids, _PADDING]], np.int64),
             "style": self._styles[self._choose(voice, language)][len(ids) - 1],
             "speed": np.ones(1, np.float32),
         }
-        return _trim(self._session.run(None, inputs)[0].ravel())
+        return _trim(self._session.run(None, inputs, run)[0].ravel())
 
     def _choose(self, voice: str, language: Language) -> str:
         """Only the voices whose names start with z were trained on Chinese."""

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from onnxruntime import RunOptions
 from piper.config import PiperConfig
 from piper.voice import PiperVoice
 
@@ -24,7 +25,10 @@ class Piper(Voice):
     def _phonemize(self, sentence: str, language: Language) -> str:
         return english.phonemize(sentence)
 
-    def _synthesize(self, phonemes: str, voice: str, language: Language) -> Samples:
+    def _synthesize(
+        self, phonemes: str, voice: str, language: Language, run: RunOptions
+    ) -> Samples:
+        """Always runs to the end: Piper takes no `run`, and a clause is over in a moment."""
         known = [phoneme for phoneme in phonemes if phoneme in self._piper.config.phoneme_id_map]
         samples = self._piper.phoneme_ids_to_audio(self._piper.phonemes_to_ids(known))
         assert not isinstance(samples, tuple)  # It is one only when alignments are asked for.

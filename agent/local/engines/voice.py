@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from onnxruntime import RunOptions
 
 from agent.local import audio
 from agent.local.audio import Samples
@@ -33,26 +34,32 @@ class Voice(ABC):
     def __init__(self, greeting: str) -> None:
         """`greeting` is spoken to nobody, because the first run is slow."""
         self._lane = Lane()
-        list(self._sentences(greeting, "default"))
+        list(self._sentences(greeting, "default", RunOptions()))
 
     async def speak(self, text: str, voice: str) -> AsyncIterator[bytes]:
         """Yields at least once: a client takes a reply with no audio for a failure."""
-        sentences = self._sentences(text, voice)
-        samples: Samples | None = await self._lane.run(lambda: next(sentences, _MOMENT_OF_SILENCE))
-        while samples is not None:
-            yield audio.to_pcm(samples)
-            samples = await self._lane.run(lambda: next(sentences, None))
+        sentences = self._sentences(text, voice, run := RunOptions())
+        try:
+            samples: Samples | None
+            samples = await self._lane.run(lambda: next(sentences, _MOMENT_OF_SILENCE))
+            while samples is not None:
+                yield audio.to_pcm(samples)
+                samples = await self._lane.run(lambda: next(sentences, None))
+        finally:
+            run.terminate = True  # The next request does not wait for a sentence that nobody wants.
 
-    def _sentences(self, text: str, voice: str) -> Iterator[Samples]:
+    def _sentences(self, text: str, voice: str, run: RunOptions) -> Iterator[Samples]:
         language = language_of(text) or "en"
         for sentence in _SENTENCE_END.split(text):
             if any(map(str.isalnum, sentence)):
                 printable = "".join(c if c.isprintable() else " " for c in sentence)
                 for phonemes in textwrap.wrap(self._phonemize(printable, language), _MOST_PHONEMES):
-                    yield self._synthesize(phonemes, voice, language)
+                    yield self._synthesize(phonemes, voice, language, run)
 
     @abstractmethod
     def _phonemize(self, sentence: str, language: Language) -> str: ...
 
     @abstractmethod
-    def _synthesize(self, phonemes: str, voice: str, language: Language) -> Samples: ...
+    def _synthesize(
+        self, phonemes: str, voice: str, language: Language, run: RunOptions
+    ) -> Samples: ...

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 
 CLIPS = Path(__file__).parents[3] / "agent" / "loadtest" / "clips"
@@ -100,6 +101,17 @@ def test_nothing_to_say_is_a_moment_of_silence(host, model, text):
     with wave.open(io.BytesIO(speak(host, model, text, response_format="wav").content)) as file:
         assert file.getframerate() == 24000
         assert set(file.readframes(-1)) == {0}
+
+
+def test_hanging_up_stops_kokoro_in_mid_sentence(host):
+    def work_done():
+        speak(host, "kokoro", "Hi.").raise_for_status()  # It waits for any sentence before it.
+        return psutil.Process(host.process.pid).cpu_times().user
+
+    before, after_one_word = work_done(), work_done()
+    with pytest.raises(httpx.ReadTimeout):
+        host.client.post(SPEECH, json={"model": "kokoro", "input": "and so on " * 45}, timeout=0.2)
+    assert work_done() - after_one_word < 5 * (after_one_word - before)
 
 
 def test_chat_streams(host, chat_model):
