@@ -56,7 +56,7 @@ class Host:
         with suppress(RuntimeError):  # the session is closing already
             await self._persona.open(is_taking_over=bool(ticket.seconds_used))
             await self._show({topics.READY_ATTRIBUTE: "true"})
-            await phrasebook.prepare(self._persona.language)
+            self.spawn(phrasebook.prepare(self._persona.language))
             if self._project.check_in_after:
                 await silence.until_abandoned(self._project.check_in_after)
                 await asyncio.sleep(_LAST_WORD_SECONDS)

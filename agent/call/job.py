@@ -90,7 +90,8 @@ async def _converse(
     registry = await own(aclosing(Registry(config.endpoints, limits=fleet.limits)))
     mind = await own(aclosing(Mind(project, registry, fleet.health)))
     services = await own(aclosing(Services(project, config.endpoints, fleet)))
-    floor, phrasebook = Floor(), Phrasebook(project, services.voices)
+    floor = Floor()
+    phrasebook = Phrasebook(project, services.voices, floor.is_lull)
     announcer = Announcer(job.room, ticket.visitor)
     mind.wake()
 

@@ -37,6 +37,10 @@ class Link(Generic[Service]):
     fault: Fault | None = None
     limits: Limits | None = None
 
+    @property
+    def is_local(self) -> bool:
+        return self.spec.startswith("local:")
+
 
 @dataclass
 class Chain(Generic[Service]):
@@ -135,8 +139,8 @@ class Chain(Generic[Service]):
 def _policy(links: Sequence[Link[Service]], extra_seconds: float, local_seconds: float) -> Policy:
     """The next link is the retry."""
     first, *backups = (link.spec for link in links)
-    has_local = any(link.spec.startswith("local:") for link in links)
-    patience = max(_HEDGE_SECONDS, local_seconds if first.startswith("local:") else 0)
+    has_local = any(link.is_local for link in links)
+    patience = max(_HEDGE_SECONDS, local_seconds if links[0].is_local else 0)
     return Policy(
         primary=first,
         fallback=backups,

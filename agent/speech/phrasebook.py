@@ -4,8 +4,11 @@ import asyncio
 import itertools
 import logging
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+from livekit.agents import utils
 
 from model_layer import ModelError
 from model_layer.language import Language
@@ -14,18 +17,22 @@ from model_layer.ledger import digest
 from ..config import Project
 from ..paths import data_dir
 from ..phrases import PREPARED
-from .chain import Chain
+from .chain import Chain, Link
 from .interfaces import Speaker
 from .synthesis import audio_of, voices_for
 
 log = logging.getLogger(__name__)
 
 _SECONDS_A_PHRASE = 20
+_LOOK_AGAIN_SECONDS = 0.05
 
 
 class Phrasebook:
-    def __init__(self, project: Project, voices: Chain[Speaker]) -> None:
+    def __init__(
+        self, project: Project, voices: Chain[Speaker], is_lull: Callable[[], bool]
+    ) -> None:
         self._voices = voices
+        self._is_lull = is_lull
         self._folder = data_dir() / "phrases" / digest(repr(project.tts))
         self._languages: list[Language] = [project.language] if project.language else ["en", "zh"]
         self._audio: dict[str, bytes] = {}
@@ -40,7 +47,7 @@ class Phrasebook:
     async def prepare(self, first: Language) -> None:
         """Record whatever no earlier call has."""
         languages = sorted(self._languages, key=lambda language: language != first)
-        for phrase, language in itertools.product(PREPARED, languages):
+        for language, phrase in itertools.product(languages, PREPARED):
             await self._record(phrase[language], language)
 
     async def _record(self, text: str, language: Language) -> None:
@@ -51,8 +58,7 @@ class Phrasebook:
             if self._voices.health[link.spec].illness:
                 continue
             try:
-                async with asyncio.timeout(_SECONDS_A_PHRASE):
-                    audio = b"".join([samples async for samples in audio_of(link, text)])
+                audio = await (self._in_a_lull if link.is_local else _whole)(link, text)
             except (ModelError, TimeoutError) as error:
                 log.debug("%s did not record a stock phrase: %r", link.spec, error)
                 continue
@@ -63,5 +69,24 @@ class Phrasebook:
                 draft.replace(path)
             return
 
+    async def _in_a_lull(self, link: Link[Speaker], text: str) -> bytes:
+        """A local voice would hold up the answer, so it gives way to a turn and starts again."""
+        while True:
+            if self._is_lull():
+                recording = asyncio.create_task(_whole(link, text))
+                try:
+                    while self._is_lull():
+                        await asyncio.wait([recording], timeout=_LOOK_AGAIN_SECONDS)
+                        if recording.done():
+                            return recording.result()
+                finally:
+                    await utils.aio.cancel_and_wait(recording)
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
     def _path(self, spec: str, text: str) -> Path:
         return self._folder / f"{digest(spec + text)}.pcm"
+
+
+async def _whole(link: Link[Speaker], text: str) -> bytes:
+    async with asyncio.timeout(_SECONDS_A_PHRASE):
+        return b"".join([samples async for samples in audio_of(link, text)])

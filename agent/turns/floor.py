@@ -58,6 +58,15 @@ class Floor:
     def visitor_is_speaking(self) -> bool:
         return self._unwritten > 0
 
+    @property
+    def is_settled(self) -> bool:
+        """A correction such as "no, three" would have come by now."""
+        return self._all_written.is_set() and passed(self._settles_at)
+
+    def is_lull(self) -> bool:
+        """No turn is being heard or answered."""
+        return self.is_settled and not self.agent_is_replying()
+
     def note_new_speech(self) -> None:
         self.note_audible(self._audible_since is not None)
         self._unplayed = 0
@@ -115,8 +124,7 @@ class Floor:
             await asyncio.sleep(_HANDING_OVER_SECONDS)
 
     async def settled(self) -> None:
-        """Wait until a correction such as "no, three" would have come by now."""
-        while not (self._all_written.is_set() and passed(self._settles_at)):
+        while not self.is_settled:
             await self._all_written.wait()
             await asyncio.sleep(self._settles_at - now())
 
