@@ -10,7 +10,7 @@ from pathlib import Path
 
 from livekit.agents import utils
 
-from model_layer import ModelError
+from model_layer import ModelError, TransientError
 from model_layer.language import Language
 from model_layer.ledger import digest
 
@@ -71,7 +71,7 @@ class Phrasebook:
 
     async def _in_a_lull(self, link: Link[Speaker], text: str) -> bytes:
         """A local voice would hold up the answer, so it gives way to a turn and starts again."""
-        while True:
+        while not (illness := self._voices.health[link.spec].illness):
             if self._is_lull():
                 recording = asyncio.create_task(_whole(link, text))
                 try:
@@ -82,6 +82,7 @@ class Phrasebook:
                 finally:
                     await utils.aio.cancel_and_wait(recording)
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        raise TransientError(illness)
 
     def _path(self, spec: str, text: str) -> Path:
         return self._folder / f"{digest(spec + text)}.pcm"

@@ -13,6 +13,7 @@ from agent.speech.phrasebook import Phrasebook
 from agent.speech.synthesis import SAMPLE_RATE
 from agent.turns.floor import PATIENCE_SECONDS, Floor
 from model_layer import TransientError
+from model_layer.failover.health import Health
 from tests.support.fakes import now
 
 pytestmark = pytest.mark.looptime
@@ -37,10 +38,10 @@ class SlowSpeaker(Speaker):
         yield rtc.AudioFrame(AUDIO, SAMPLE_RATE, 1, len(AUDIO) // 2)
 
 
-def phrasebook(floor, **speakers):
+def phrasebook(floor, health=None, **speakers):
     links = [Link(f"{provider}:voice", speaker) for provider, speaker in speakers.items()]
     project = SimpleNamespace(tts=list(speakers), language=None)
-    return Phrasebook(project, Chain(links, probe=None), floor.is_lull)
+    return Phrasebook(project, Chain(links, probe=None, health=health or Health()), floor.is_lull)
 
 
 async def take_turn(floor):
@@ -88,3 +89,11 @@ async def test_a_backup_records_what_a_broken_local_voice_cannot():
     book = phrasebook(Floor(), local=SlowSpeaker(TransientError("reset")), hosted=SlowSpeaker())
     await book.prepare("en")
     assert book.audio(NOT_HEARD["zh"]) == AUDIO
+
+
+async def test_a_backup_takes_over_once_a_turn_has_found_the_local_voice_ill():
+    floor, health = Floor(), Health(strikes=1)
+    book = phrasebook(floor, health, local=SlowSpeaker(), hosted=(backup := SlowSpeaker()))
+    asyncio.get_running_loop().call_later(3, health["local:voice"].strike, "it hung")
+    await asyncio.gather(book.prepare("en"), take_turn(floor))
+    assert backup.work[0] == (APOLOGY["en"], (3, 7))
