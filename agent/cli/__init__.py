@@ -2,6 +2,7 @@
 
 import typer
 
+from ..stack.ending import exit_before_teardown
 from ..stack.startup import command
 from . import align, converse, doctor, drill, loadtest, serve
 
@@ -28,5 +29,5 @@ app.command("local")(serve.host_local_models)
 
 
 def main() -> None:
-    with command():
+    with exit_before_teardown(), command():
         app(prog_name="nevermute")

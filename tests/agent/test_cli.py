@@ -118,3 +118,19 @@ def test_drill_takes_the_speech_chains_too(lab, configure, chain):
         "break    answered by lab:two",
     ):
         assert line in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "last_words"),
+    [
+        ("returned", 0, []),
+        ("stopped", 0, []),
+        ("failed", 3, []),
+        ("refused", 1, ["error: no room"]),
+        ("crashed", 1, ["KeyError: 'a bug'"]),
+    ],
+)
+def test_a_command_ends_cleanly_while_livekit_is_delivering_an_event(ending, status, last_words):
+    result = run("linger", ending, module="tests.support.lingering")
+    assert (result.returncode, result.stdout) == (status, "done\ntidied\n")
+    assert result.stderr.splitlines()[-1:] == last_words
