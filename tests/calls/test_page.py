@@ -1,5 +1,6 @@
 """The run page in headless Chromium, on a real LiveKit server, with a clip as its microphone."""
 
+import asyncio
 import os
 import shutil
 
@@ -78,6 +79,17 @@ async def press(page, name):
     await page.get_by_role("button", name=name, exact=True).first.click()
 
 
+async def reload_slowly(page):
+    """As over a real network, where the old page lives to see its room close."""
+
+    async def delay(route):
+        await asyncio.sleep(1)
+        await route.continue_()
+
+    await page.route(page.url, delay, times=1)
+    await page.reload()
+
+
 async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, configure):
     lab.script("big", says("<b>Hello</b> there."), fails(503))
     lab.script("small", says("The capital of France is <i>Paris</i>."))
@@ -104,7 +116,7 @@ async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, 
     assert await page.evaluate("widest") > 0.2
 
     await press(page, "Mute the microphone")
-    await page.reload()
+    await reload_slowly(page)
     await expect(status).to_have_text("Listening")
     await expect(replies).to_have_count(2)
     await expect(page.locator("#mute")).to_have_attribute("aria-pressed", "true")
@@ -121,6 +133,9 @@ async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, 
     )
     await press(page, "Hang up")
     await expect(page.locator("audio")).to_have_count(0)
+    await press(page, "Start talking")
+    await expect(page.locator("#mute")).to_be_visible()
+    await expect(page.locator("#mute")).to_have_attribute("aria-pressed", "false")
 
 
 async def test_a_drill_in_mid_sentence_causes_a_handover_that_the_timeline_shows(

@@ -28,7 +28,7 @@ export class Line {
   ) {
     callButton.disabled = false;
     // The second half of a double click, or a key held down, would undo the first.
-    callButton.onclick = ({ detail }) => detail > 1 || (this.call ? this.hangUp() : this.dial());
+    callButton.onclick = ({ detail }) => detail > 1 || (this.call ? this.hangUp() : this.start());
     callButton.onkeydown = ({ key, repeat }) => !(repeat && key === "Enter");
     soundButton.onclick = () => void this.turnSoundOn();
     const noteLeaving = () => this.call && remember(LEFT_AT, Date.now());
@@ -60,6 +60,11 @@ export class Line {
       : words.start;
     const moods = { lookingUp: "thinking", connecting: "idle", reconnecting: "idle" } as const;
     this.face.mood = moods[state as keyof typeof moods] ?? state;
+  }
+
+  private start(): void {
+    this.microphone.forgetMute();
+    this.dial();
   }
 
   private async join(triesUntil: number): Promise<void> {

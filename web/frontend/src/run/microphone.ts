@@ -72,13 +72,17 @@ export class Microphone {
     this.track = this.room = this.wanted = this.stopMeter = undefined;
     passFocus(panel, byId("call"));
     panel.hidden = true;
+  }
+
+  /** Not part of closing, since a page that is being reloaded sees its call end too. */
+  forgetMute(): void {
     remember("muted", false);
   }
 
   private async setMuted(muted: boolean): Promise<void> {
+    remember("muted", muted); // a reload must not open it behind their back
     await (muted ? this.track?.mute() : this.track?.unmute());
     muteButton.ariaPressed = String(muted);
-    remember("muted", muted); // a reload must not open it behind their back
   }
 
   private async listDevices(): Promise<void> {
