@@ -52,13 +52,17 @@ class Phrasebook:
 
     async def _record(self, text: str, language: Language) -> None:
         """In the first voice that can. A backup's recording gives way once the primary is back."""
-        for link in voices_for(self._voices.links, text, language):
+        links = voices_for(self._voices.links, text, language)
+        for link in links:
             if (path := self._path(link.spec, text)).exists():
                 return
             if self._voices.health[link.spec].illness:
                 continue
             try:
-                audio = await (self._in_a_lull if link.is_local else _whole)(link, text)
+                if link.is_local:
+                    audio = await self._in_a_lull(link, text, has_backup=link is not links[-1])
+                else:
+                    audio = await _whole(link, text)
             except (ModelError, TimeoutError) as error:
                 log.debug("%s did not record a stock phrase: %r", link.spec, error)
                 continue
@@ -69,9 +73,11 @@ class Phrasebook:
                 draft.replace(path)
             return
 
-    async def _in_a_lull(self, link: Link[Speaker], text: str) -> bytes:
+    async def _in_a_lull(self, link: Link[Speaker], text: str, *, has_backup: bool) -> bytes:
         """A local voice would hold up the answer, so it gives way to a turn and starts again."""
-        while not (illness := self._voices.health[link.spec].illness):
+        while True:
+            if has_backup and (illness := self._voices.health[link.spec].illness):
+                raise TransientError(illness)
             if self._is_lull():
                 recording = asyncio.create_task(_whole(link, text))
                 try:
@@ -82,7 +88,6 @@ class Phrasebook:
                 finally:
                     await utils.aio.cancel_and_wait(recording)
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
-        raise TransientError(illness)
 
     def _path(self, spec: str, text: str) -> Path:
         return self._folder / f"{digest(spec + text)}.pcm"

@@ -97,3 +97,12 @@ async def test_a_backup_takes_over_once_a_turn_has_found_the_local_voice_ill():
     asyncio.get_running_loop().call_later(3, health["local:voice"].strike, "it hung")
     await asyncio.gather(book.prepare("en"), take_turn(floor))
     assert backup.work[0] == (APOLOGY["en"], (3, 7))
+
+
+async def test_a_local_voice_with_no_backup_is_waited_for_through_a_short_illness():
+    floor, health = Floor(), Health(strikes=1)
+    book = phrasebook(floor, health, local=SlowSpeaker())
+    asyncio.get_running_loop().call_later(3, health["local:voice"].strike, "a reset")
+    asyncio.get_running_loop().call_later(5, health["local:voice"].succeed)
+    await asyncio.gather(book.prepare("en"), take_turn(floor))
+    assert book.audio(APOLOGY["en"]) == book.audio(NOT_HEARD["zh"]) == AUDIO
