@@ -80,7 +80,7 @@ async def press(page, name):
 
 
 async def reload_slowly(page):
-    """As over a real network, where the old page lives to see its room close."""
+    """As over a real network, where the old page lives on for a while."""
 
     async def delay(route):
         await asyncio.sleep(1)
@@ -96,7 +96,7 @@ async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, 
     lab.script("ears", hears("What is the capital of France?"))
     lab.script("voice", hums(0.05))
     configure(name="<i>Ada</i></script>", model={"max-attempts": 1})
-    await page.goto(up().url)
+    await page.goto((stack := up()).url)
     await page.get_by_role("link", name="<i>Ada</i></script>").click()
     replies, status = page.locator("li.agent"), page.locator("#status")
 
@@ -116,8 +116,12 @@ async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, 
     assert await page.evaluate("widest") > 0.2
 
     await press(page, "Mute the microphone")
+    await page.evaluate("dispatchEvent(new Event('beforeunload'))")  # a reload that is cancelled
+    await asyncio.sleep(0.5)
+    await expect(status).to_have_text("Listening")
     await reload_slowly(page)
     await expect(status).to_have_text("Listening")
+    await asyncio.to_thread(stack.wait_for, "the visitor hung up", 30)
     await expect(replies).to_have_count(2)
     await expect(page.locator("#mute")).to_have_attribute("aria-pressed", "true")
     lab.script("big", describes_pictures)

@@ -41,7 +41,8 @@ const ON_PURPOSE = [
 ];
 
 export class Call {
-  readonly room = new Room({ stopLocalTrackOnUnpublish: false });
+  // LiveKit would leave as soon as a navigation begins, though it may be slow or come to nothing.
+  readonly room = new Room({ stopLocalTrackOnUnpublish: false, disconnectOnPageLeave: false });
   private readonly visitorCaptions = new Map<string, Caption>();
   private speech?: Caption;
   private nextLabel?: Label;

@@ -31,8 +31,10 @@ export class Line {
     callButton.onclick = ({ detail }) => detail > 1 || (this.call ? this.hangUp() : this.start());
     callButton.onkeydown = ({ key, repeat }) => !(repeat && key === "Enter");
     soundButton.onclick = () => void this.turnSoundOn();
-    const noteLeaving = () => this.call && remember(LEFT_AT, Date.now());
-    for (const leaving of ["beforeunload", "pagehide"]) addEventListener(leaving, noteLeaving);
+    addEventListener("pagehide", () => {
+      if (this.call) remember(LEFT_AT, Date.now());
+      this.hangUp();
+    });
     this.show("idle");
     const leftAt = recall<number>(LEFT_AT) ?? 0;
     remember(LEFT_AT, 0);

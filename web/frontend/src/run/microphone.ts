@@ -11,8 +11,10 @@ import { byId, make, passFocus } from "../shared/dom";
 import { Problem } from "../shared/http";
 import { recall, remember } from "../shared/memory";
 import { dismiss, explain } from "./notices";
+import { settings } from "./settings";
 import { words } from "./words";
 
+const MUTED = `${settings.project}.muted`;
 const METER_MS = 80;
 const METER_GAIN = 6;
 
@@ -52,7 +54,7 @@ export class Microphone {
       if (this.wanted !== wanted) return track.stop(); // they hung up before they allowed it
       this.track?.stop();
       this.track = track.on(TrackEvent.Restarted, () => this.startMeter());
-      await this.setMuted(recall<boolean>("muted") ?? false);
+      await this.setMuted(recall<boolean>(MUTED) ?? false);
       this.startMeter();
       panel.hidden = false;
       await Promise.all([this.listDevices(), this.publishTo(this.room)]);
@@ -74,15 +76,15 @@ export class Microphone {
     panel.hidden = true;
   }
 
-  /** Not part of closing, since a page that is being reloaded sees its call end too. */
+  /** Not part of closing, since a page that is being reloaded hangs up too. */
   forgetMute(): void {
-    remember("muted", false);
+    remember(MUTED, false);
   }
 
   private async setMuted(muted: boolean): Promise<void> {
-    remember("muted", muted); // a reload must not open it behind their back
     await (muted ? this.track?.mute() : this.track?.unmute());
     muteButton.ariaPressed = String(muted);
+    remember(MUTED, muted); // a reload must not open it behind their back
   }
 
   private async listDevices(): Promise<void> {
