@@ -18,6 +18,7 @@ from model_layer.network import client_for
 from . import topics
 from .clips import SAMPLE_RATE, audible_span, seconds_of
 from .config.environment import setting
+from .ending import has_joined_a_room
 from .errors import RefusedError, SetupError
 from .rooms import bypass_proxy_if_exempt
 
@@ -146,6 +147,7 @@ class Caller:
         for topic, read in (("lk.transcription", self._caption), (topics.MODEL, self._label)):
             self._subscribe(topic, read)
         bypass_proxy_if_exempt(url)
+        has_joined_a_room.set()
         try:
             await self.room.connect(url, token)
         except rtc.ConnectError as error:

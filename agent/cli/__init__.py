@@ -2,7 +2,7 @@
 
 import typer
 
-from ..stack.ending import exit_before_teardown
+from ..ending import exit_before_teardown
 from ..stack.startup import command
 from . import align, converse, doctor, drill, loadtest, serve
 

@@ -4,6 +4,7 @@ import asyncio
 
 from livekit import rtc
 
+from ..ending import has_joined_a_room
 from ..rooms import bypass_proxy_if_exempt
 from ..topics import READY_ATTRIBUTE
 from .findings import AilmentError, Finding, examine
@@ -24,6 +25,7 @@ async def check_visit(admission: Admission, seconds: float) -> Finding:
 
 async def _visit(admission: Admission, seconds: float) -> str:
     bypass_proxy_if_exempt(admission.url)
+    has_joined_a_room.set()
     room = rtc.Room()
     try:
         await room.connect(admission.url, admission.token, rtc.RoomOptions(connect_timeout=seconds))

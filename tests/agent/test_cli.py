@@ -1,13 +1,15 @@
 """The commands, as processes."""
 
+import os
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from agent.stack.ports import free_port
 from tests.support.audio import CLIPS
-from tests.support.processes import run
+from tests.support.processes import python, run
 from tests.support.stand_in import fails, hears, hums, says
 
 
@@ -134,3 +136,13 @@ def test_a_command_ends_cleanly_while_livekit_is_delivering_an_event(ending, sta
     result = run("linger", ending, module="tests.support.lingering")
     assert (result.returncode, result.stdout) == (status, "done\ntidied\n")
     assert result.stderr.splitlines()[-1:] == last_words
+
+
+def test_such_a_command_fails_without_aborting_if_its_output_cannot_be_written(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as unread:
+        command = python("tests.support.lingering", "linger", "returned")
+        result = subprocess.run(command, stdout=unread, stderr=subprocess.PIPE, timeout=120)
+    assert (result.returncode, result.stderr) == (120, b"")

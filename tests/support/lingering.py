@@ -8,6 +8,7 @@ import time
 import typer
 
 from agent.cli import app, main
+from agent.ending import has_joined_a_room
 from agent.errors import SetupError
 from agent.stack.children import Stopped
 
@@ -46,6 +47,7 @@ async def hold_a_native_thread():
 def linger(ending: str):
     atexit.register(print, "tidied")
     threading.slow_to_tear_down = SlowToTearDown()
+    has_joined_a_room.set()
     asyncio.run(hold_a_native_thread())
     print("done")
     if ending in ENDINGS:
