@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import socket
@@ -32,6 +33,11 @@ def pytest_configure(config):
         config.add_cleanup((holder := socket.socket(type=kind)).close)
         with suppress(OSError):
             holder.bind(("", port))
+
+
+def pytest_collection_finish():
+    """Sweeping all that the tests import would pause one for longer than some of their timeouts."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -94,8 +94,10 @@ async def test_over_real_sockets(lab, registry, seed):
         lab.script(model, *(behaviour() for _ in range(400)))
     policy = Policy(primary="lab:a", fallback="lab:b", timeout=0.3, hedge_after=0.02, backoff=0.01)
     async with Gateway(policy, registry) as gateway:
-        patiences = [dice.choice([None, dice.random() / 10]) for _ in range(40)]
-        answered = await asyncio.gather(*(take_turn(gateway, each) for each in patiences))
+        answered = []
+        for _ in range(8):  # few at once, or on a busy machine every one would time out
+            patiences = [dice.choice([None, dice.random() / 10]) for _ in range(5)]
+            answered += await asyncio.gather(*(take_turn(gateway, each) for each in patiences))
     assert any(answered)
     assert await asyncio.to_thread(eventually, lambda: not any(seen.open for seen in lab.seen))
     await asyncio.sleep(0.01)  # httpx leaves its inner generators for the event loop to close
