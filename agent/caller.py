@@ -18,9 +18,8 @@ from model_layer.network import client_for
 from . import topics
 from .clips import SAMPLE_RATE, audible_span, seconds_of
 from .config.environment import setting
-from .ending import has_joined_a_room
 from .errors import RefusedError, SetupError
-from .rooms import bypass_proxy_if_exempt
+from .joining import join_room
 
 _FRAME_MS = 50  # half the CPU of 10 ms frames
 _NATIVE_FRAME_SECONDS = 0.01  # WebRTC hands over each of these as it begins to play
@@ -146,10 +145,8 @@ class Caller:
         self.room.on("track_subscribed", lambda track, *_: self._spawn(self._record(track)))
         for topic, read in (("lk.transcription", self._caption), (topics.MODEL, self._label)):
             self._subscribe(topic, read)
-        bypass_proxy_if_exempt(url)
-        has_joined_a_room.set()
         try:
-            await self.room.connect(url, token)
+            await join_room(self.room, url, token)
         except rtc.ConnectError as error:
             raise SetupError(f"cannot join the room at {url}: {error}") from None
         track = rtc.LocalAudioTrack.create_audio_track("microphone", self._microphone)

@@ -4,8 +4,7 @@ import asyncio
 
 from livekit import rtc
 
-from ..ending import has_joined_a_room
-from ..rooms import bypass_proxy_if_exempt
+from ..joining import join_room
 from ..topics import READY_ATTRIBUTE
 from .findings import AilmentError, Finding, examine
 from .site import Admission
@@ -24,11 +23,9 @@ async def check_visit(admission: Admission, seconds: float) -> Finding:
 
 
 async def _visit(admission: Admission, seconds: float) -> str:
-    bypass_proxy_if_exempt(admission.url)
-    has_joined_a_room.set()
     room = rtc.Room()
     try:
-        await room.connect(admission.url, admission.token, rtc.RoomOptions(connect_timeout=seconds))
+        await join_room(room, admission.url, admission.token, seconds)
     except rtc.ConnectError as error:
         raise AilmentError(f"cannot join at {admission.url}: {error}", _OPEN_THE_PORTS) from None
     try:
