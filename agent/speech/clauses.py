@@ -8,6 +8,8 @@ from model_layer.language import HAN, words_of
 # starts the voice early, and longer ones after it sound more natural.
 _SHORTEST_CLAUSE = (2, 6, 12)
 _LONGEST_PIECE = 200  # characters
+_LONGEST_FIRST_PIECE = 60  # bytes of UTF-8, which is about 12 words or 20 Chinese characters
+_SHORTEST_BREATH = 9  # bytes
 _NEW_SENTENCE = " A"  # what a pause is taken to be followed by
 
 _CLOSERS = r"""["'”’」』）)*_`]*"""
@@ -35,6 +37,24 @@ _LIST_NUMBER = re.compile(r"[\s#*_-]*\d{1,2}")
 _OPEN_ADDRESS = re.compile(r"(?:https?:|www\.)[!-~]*$|\b[ei]\.$")
 _OPEN_LINK = re.compile(r"\[[^\]\n]*$|\]\([^)\s]*$")
 _LAST_BREAK = re.compile(rf".*(?:\s|[{HAN}](?=[{HAN}]))", re.DOTALL)
+# Where a speaker could breathe with no comma: before a conjunction, or before a preposition that
+# begins a phrase. What follows the preposition tells "in the hall" from "check in at nine".
+_BREATH = re.compile(
+    rf"""
+      (?<=[\w*_)]) (?=\ (?:
+          (?:and|but|or|so|because|if|unless|although|when|while|where|which|who|until)\s
+        | (?:at|in|on|from|for|with|without|by|near|after|before|during|between|that)\ (?:[\d$A-Z]
+            | (?:the|an?|y?our|my|its|their|this|each|every|any|all|you|we|it
+                |one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|noon)\s)))
+    | (?<=[{HAN}]) (?<![不还都也就只]) (?=但是|不过|而且|并且|因为|所以|然后|如果|或者|以及|还有
+        |可以|需要|位于|每天|都是|就是|(?<![天日周一二三四五六])(?:早上|上午|中午|下午|晚上))
+    | (?<=的时候) | (?<=以后|之后|以前|之前|的话) (?=[^的])
+    """,
+    re.VERBOSE,
+)
+_BETWEEN_WORDS = re.compile(
+    rf"(?<=[a-z]{{4}})(?= [a-z]+\s)|(?<=[^目]的)(?![确话时])(?=[{HAN}])"  # not after "a" or "the"
+)
 
 
 class ClauseSplitter:
@@ -67,6 +87,15 @@ class ClauseSplitter:
         ]
         return [self._take(cuts[-1])] if cuts else []
 
+    def hurry(self, *, anywhere: bool = False) -> list[str]:
+        """The voice is waiting: give up the text to the last comma, or else to a breath."""
+        text = self._pending
+        marks = [mark.end() for mark in _MARK.finditer(text) if _ends_piece(text, mark)]
+        cuts = (
+            marks or _places(_BREATH, text) or (_places(_BETWEEN_WORDS, text) if anywhere else [])
+        )
+        return [self._take(cuts[-1])] if cuts else []
+
     def flush(self) -> list[str]:
         return [self._take(len(self._pending))] if self._pending else []
 
@@ -76,6 +105,14 @@ class ClauseSplitter:
         return piece
 
     def _first_cut(self) -> int:
+        """A voice takes longer over a long piece, so a long first one is cut at a breath."""
+        cut = self._first_mark()
+        head = self._pending[: cut or None]
+        if self._count or len(head.encode(errors="replace")) <= _LONGEST_FIRST_PIECE:
+            return cut
+        return next(iter(_places(_BREATH, head)), cut)
+
+    def _first_mark(self) -> int:
         text = self._pending
         shortest = _SHORTEST_CLAUSE[min(self._count, len(_SHORTEST_CLAUSE) - 1)]
         for mark in _MARK.finditer(text):
@@ -88,6 +125,16 @@ class ClauseSplitter:
             return 0
         last = _LAST_BREAK.match(text, 0, _LONGEST_PIECE)
         return last.end() if last else _LONGEST_PIECE
+
+
+def _places(pattern: re.Pattern[str], text: str) -> list[int]:
+    """Where the pattern matches, but not in a link or in the first few words."""
+    heads = (text[: place.start()] for place in pattern.finditer(text))
+    return [
+        len(head)
+        for head in heads
+        if len(head.encode(errors="replace")) >= _SHORTEST_BREATH and not _OPEN_LINK.search(head)
+    ]
 
 
 def _may_end_text(text: str, mark: re.Match[str]) -> bool:

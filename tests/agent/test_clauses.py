@@ -30,6 +30,36 @@ def test_text_is_cut_where_a_voice_can_pause(pieces, chunked):
     assert split(chunked(pieces.replace("|", ""))) == pieces.split("|")
 
 
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        ("Yes, the museum opens at nine in", ["Yes,"]),
+        ("The museum opens at nine in", ["The museum opens"]),
+        ("You can check in at 3 ", ["You can check in"]),
+        ("We have tea but no", ["We have tea"]),
+        ("博物馆每天早", ["博物馆"]),
+        *(
+            (text, [])
+            for text in ("We open an", "It costs 1,0", "See [the map and the", "我们不可以带")
+        ),
+    ],
+)
+def test_a_waiting_voice_gets_the_words_up_to_a_breath(text, spoken):
+    splitter = ClauseSplitter()
+    assert splitter.push(text) + splitter.hurry() == spoken
+
+
+def test_after_a_long_wait_any_whole_word_will_do():
+    (splitter := ClauseSplitter()).push("Our gift shop sells a very la")
+    assert splitter.hurry() + splitter.hurry(anywhere=True) == ["Our gift shop sells"]
+
+
+@pytest.mark.parametrize("chunked", [list, lambda text: [text]])
+def test_a_long_first_piece_is_cut_at_a_breath(chunked):
+    rest = " at nine in the morning and closes at five in the afternoon."
+    assert split(chunked(f"The museum opens{rest}")) == ["The museum opens", rest]
+
+
 def test_a_chinese_clause_is_given_up_with_its_comma():
     assert ClauseSplitter().push("欢迎来到博物馆，") == ["欢迎来到博物馆，"]
 
@@ -49,10 +79,18 @@ def test_a_pause_flushes_only_what_is_finished(text, spoken):
     assert splitter.push(text) + splitter.pause() == spoken
 
 
-@given(st.lists(st.text("aB 3.?,\n你，。”[", max_size=400) | st.none()))
+@given(
+    st.lists(st.text("aB 3.?,\n你，。”[", max_size=400) | st.sampled_from([None, " and ", "但是"]))
+)
 def test_nothing_is_lost_and_no_piece_is_too_long(chunks):
     splitter = ClauseSplitter()
-    pieces = [p for c in chunks for p in (splitter.pause() if c is None else splitter.push(c))]
+    pieces = [
+        p
+        for c in chunks
+        for p in (
+            splitter.pause() + splitter.hurry(anywhere=True) if c is None else splitter.push(c)
+        )
+    ]
     assert "".join(pieces + splitter.flush()) == "".join(filter(None, chunks))
     assert all(0 < len(piece) <= 200 for piece in pieces)
 
