@@ -1,6 +1,7 @@
 """A visitor without a browser: joins a real room, speaks or types, and listens."""
 
 import asyncio
+import functools
 import json
 import time
 from collections import deque
@@ -66,12 +67,23 @@ class StreamClock:
         return min(self._origins) + self._position
 
 
+class Surroundings:
+    """What the microphone picks up beside the caller. This one is silent, like a headset."""
+
+    def play(self, samples: bytes) -> None:
+        """Takes the agent's sound as it arrives."""
+
+    def mix_into(self, samples: bytes) -> bytes:
+        return samples
+
+
 class Caller:
     def __init__(self, session: str, frame_ms: int = _FRAME_MS) -> None:
         """Longer frames cost less CPU, and do not change the times in an exchange."""
         self.session = session
         self.room = rtc.Room()
         self.exchange = Exchange()
+        self.surroundings = Surroundings()
         self._frame_ms, self._queue_ms = frame_ms, 2 * frame_ms
         self._microphone = rtc.AudioSource(SAMPLE_RATE, 1, queue_size_ms=self._queue_ms)
         self._unplayed = bytearray()
@@ -106,8 +118,11 @@ class Caller:
         await writer.aclose()
 
     def play(self, clip: bytes) -> Exchange:
+        """If the project is push-to-talk, the button is held down for as long as the clip."""
         self.exchange, self._clip_seconds = Exchange(), seconds_of(clip)
         self._unplayed += clip
+        if clip and self._attribute(topics.PUSH_TO_TALK_ATTRIBUTE):
+            self._spawn(self._hold_button())
         return self.exchange
 
     async def answer(self) -> Exchange:
@@ -164,6 +179,19 @@ class Caller:
         await self.room.disconnect()
         await self._microphone.aclose()
 
+    async def _hold_button(self) -> None:
+        assert self.agent
+        press = functools.partial(
+            self.room.local_participant.perform_rpc,
+            destination_identity=self.agent.identity,
+            method=topics.TALK_METHOD,
+        )
+        with suppress(rtc.RpcError):  # the agent has gone, which the missing answer will show
+            await press(payload=json.dumps({"down": True}))
+            await self.within(seconds_of(self._unplayed) + 1, lambda: not self._unplayed)
+            await asyncio.sleep(self._queue_ms / 1000)
+            await press(payload=json.dumps({"down": False}))
+
     async def _keep_talking(self) -> None:
         """A microphone sends silence between clips; the agent needs it to hear that one ended."""
         size, clock = 2 * SAMPLE_RATE * self._frame_ms // 1000, StreamClock()
@@ -171,7 +199,8 @@ class Caller:
             speech = self._unplayed[:size]
             del self._unplayed[:size]
             ending = self.exchange if speech and not self._unplayed else None
-            frame = rtc.AudioFrame(speech.ljust(size, b"\0"), SAMPLE_RATE, 1, size // 2)
+            samples = self.surroundings.mix_into(bytes(speech.ljust(size, b"\0")))
+            frame = rtc.AudioFrame(samples, SAMPLE_RATE, 1, size // 2)
             capture = asyncio.ensure_future(self._microphone.capture_frame(frame))
             try:
                 await asyncio.shield(capture)
@@ -191,6 +220,7 @@ class Caller:
                 samples, seconds = event.frame.data.tobytes(), event.frame.duration
                 end = clock.advance(seconds, time.monotonic()) + _NATIVE_FRAME_SECONDS
                 self.exchange.audio += samples
+                self.surroundings.play(samples)
                 if span := audible_span(samples):
                     self._note(Sound(*(end - seconds + place / SAMPLE_RATE for place in span)))
         finally:
@@ -208,7 +238,9 @@ class Caller:
         if speaker == self.room.local_participant.identity:
             if (reader.info.attributes or {}).get("lk.transcription_final") == "true":
                 text = await reader.read_all()
-                exchange.heard = f"{exchange.heard} {text}".strip()
+                # A turn that the visitor went on with comes again, whole.
+                earlier = "" if text.startswith(exchange.heard) else exchange.heard
+                exchange.heard = f"{earlier} {text}".strip()
             return
         self._open_captions += 1
         try:

@@ -26,10 +26,20 @@ def read_clip(path: Path) -> bytes:
 
 
 def decode_clip(file: BinaryIO) -> bytes:
-    resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
     with av.open(file, "r") as container:
-        frames = [*container.decode(audio=0), None]
-    return b"".join(out.to_ndarray().tobytes() for f in frames for out in resampler.resample(f))
+        return _converted([*container.decode(audio=0)], SAMPLE_RATE)
+
+
+def resampled(samples: bytes, rate: int) -> bytes:
+    frame = av.AudioFrame.from_ndarray(np.frombuffer(samples, np.int16)[None], "s16", "mono")
+    frame.sample_rate = SAMPLE_RATE
+    return _converted([frame], rate)
+
+
+def _converted(frames: list[av.AudioFrame], rate: int) -> bytes:
+    resampler = av.AudioResampler("s16", "mono", rate)
+    converted = (out for frame in [*frames, None] for out in resampler.resample(frame))
+    return b"".join(frame.to_ndarray().tobytes() for frame in converted)
 
 
 def write_clip(path: Path, samples: bytes) -> None:

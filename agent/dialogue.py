@@ -38,6 +38,13 @@ class Dialogue:
         kept = [with_notes(message, self._notes) for message in messages]
         self._stored = self._store.append(self._mind.project.id, self.session, kept)
 
+    def take_back_question(self) -> None:
+        """Remove the visitor's last words, unless something has followed them."""
+        if self.history and self.history[-1].role == "user" and self.history[-1].text:
+            del self.history[-1]
+            project = self._mind.project.id
+            self._stored = self._store.append(project, self.session, [], replaces_last=True)
+
     def forget_pictures(self) -> None:
         if self._notes:
             self.history = [with_notes(message, self._notes) for message in self.history]

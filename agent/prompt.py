@@ -10,7 +10,7 @@ from model_layer.language import Language, language_of, main_language, words_of
 from .config import Project
 from .knowledge import Passage
 from .pictures import NOTE
-from .turns.wording import is_acknowledgement
+from .text.acknowledgements import is_acknowledgement
 
 MAX_TEXT_CHARACTERS = 4000
 

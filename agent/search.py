@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from model_layer import Message
 from model_layer.language import HAN
 
-from .speech.transcripts import simplified
+from .text.script import simplified
 
 _RECENCY = (1.0, 0.4, 0.2)  # the weight of the last question, and of those before it
 _CHARACTER_WEIGHT = 0.3  # a lone character is weak evidence, but 狗 and 票 are whole words

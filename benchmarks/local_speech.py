@@ -1,39 +1,59 @@
 """Times the local recognisers and voices in each language, and counts the recognisers' errors.
 
-Run `python -m benchmarks.local_speech`, with nothing else running. It downloads what it lacks.
+Run `python -m benchmarks.local_speech [FOLDER]`, with nothing else running. It downloads what it
+lacks. FOLDER adds recordings of people, as for `benchmarks.people`.
 """
 
+import argparse
 import difflib
-import json
 import statistics
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import opencc
+from livekit import rtc
 
 from agent import local
+from agent.clips import SAMPLE_RATE
+from agent.loadtest.script import CLIPS, load
 from agent.stack.local_host import local_host
+from agent.text.script import simplified
 from model_layer.language import words_of
 
-_CLIPS = Path(__file__).parents[1] / "agent" / "loadtest" / "clips"
+from .people.dataset import Dataset, Recording, unlabelled
+
 _RECOGNISERS = ("whisper-base", "whisper-small")
 _CLAUSES = (("piper", "Of course,"), ("kokoro", "Of course,"), ("kokoro", "欢迎来到博物馆，"))
+_SPELT = {"8": "eight", "12": "twelve", "16": "sixteen", "20": "twenty", "oz": "ounce"}
 
 
-def recognition(host: httpx.Client, model: str, language: str) -> str:
-    transcripts = json.loads((_CLIPS / "transcripts.json").read_text("utf-8"))
-    seconds, wrong, total = [], 0, 0
-    for path in sorted(_CLIPS.glob(f"{language}_*.wav")):
-        started = time.monotonic()
-        files = {"file": path.read_bytes()}
+@contextmanager
+def local_models(names: Sequence[str]) -> Iterator[httpx.Client]:
+    assert all(map(local.obtain, names))
+    with local_host(names) as (health, child):
+        child.wait_until_healthy(health)
+        url = health.replace("healthz", "v1")
+        with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+            yield client
+
+
+def recognition(host: httpx.Client, model: str, label: str, clips: Sequence[Recording]) -> str:
+    seconds, wrong, total, slots = [], 0, 0, []
+    for clip in clips:
+        audio = rtc.AudioFrame(clip.samples, SAMPLE_RATE, 1, len(clip.samples) // 2)
+        started, files = time.monotonic(), {"file": audio.to_wav_bytes()}
         text = host.post("audio/transcriptions", data={"model": model}, files=files).json()["text"]
         seconds.append(time.monotonic() - started)
-        said, heard = words_of(transcripts[path.name]), words_of(opencc.OpenCC("t2s").convert(text))
+        said, heard = _words(clip.text), _words(text)
         edits = difflib.SequenceMatcher(None, said, heard).get_opcodes()
         wrong += sum(max(a2 - a1, b2 - b1) for kind, a1, a2, b1, b2 in edits if kind != "equal")
         total += len(said)
-    return f"| {model} | {language} | {statistics.median(seconds):.2f} s | {wrong} of {total} |"
+        slots += [" ".join(_words(slot)) in " ".join(heard) for slot in clip.slots]
+    errors = f"{wrong} of {total} words wrong ({wrong / total:.1%})"
+    missed = f", {slots.count(False)} of {len(slots)} labelled phrases missed" if slots else ""
+    return f"| {model} | {label} | {statistics.median(seconds):.2f} s | {errors}{missed} |"
 
 
 def synthesis(host: httpx.Client, model: str, clause: str) -> str:
@@ -46,14 +66,27 @@ def synthesis(host: httpx.Client, model: str, clause: str) -> str:
     return f"| {model} | {clause} | {statistics.median(seconds):.2f} s | |"
 
 
+def _words(text: str) -> list[str]:
+    """ "12 oz" for "twelve ounce" is no error."""
+    return [_SPELT.get(word, word) for word in words_of(simplified(text))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?")
+    sets = {
+        language: [unlabelled(load(path)) for path in sorted(CLIPS.glob(f"{language}_*.wav"))]
+        for language in ("en", "zh")
+    }
+    if folder := parser.parse_args().folder:
+        sets["people"] = Dataset(folder, "all").recordings()
+    with local_models([*_RECOGNISERS, "piper", "kokoro"]) as host:
+        for name in _RECOGNISERS:
+            for label, clips in sets.items():
+                print(recognition(host, name, label, clips))
+        for name, text in _CLAUSES:
+            print(synthesis(host, name, text))
+
+
 if __name__ == "__main__":
-    names = [*_RECOGNISERS, "piper", "kokoro"]
-    assert all(map(local.obtain, names))
-    with local_host(names) as (health, child):
-        child.wait_until_healthy(health)
-        url = health.replace("healthz", "v1")
-        with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-            for name in _RECOGNISERS:
-                print(recognition(client, name, "en"), recognition(client, name, "zh"), sep="\n")
-            for name, text in _CLAUSES:
-                print(synthesis(client, name, text))
+    main()

@@ -6,8 +6,6 @@ the workers, their turn detectors and the audio are real. docs/loadtest.md has t
 
 import argparse
 import asyncio
-import sys
-import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -16,7 +14,7 @@ from agent.loadtest.lab import Lab, open_lab
 from . import voice_load, voice_turns
 from .voice_contenders import CONTENDERS, OURS, TUNED, Contender, started
 from .voice_plot import plot
-from .voice_table import Figures, table
+from .voice_table import Figures, recorded, table
 
 ROWS: dict[str, Callable[[Contender], Awaitable[Figures]]] = {
     "latency": voice_turns.latency,
@@ -47,12 +45,8 @@ async def measure(name: str, lab: Lab, rows: list[str], repeats: int, figures: F
         async with contender.warm_call():
             pass  # no figure includes a worker's first call
         for row in rows:
-            began = time.monotonic()
             await contender.settle()
-            figures |= (found := await ROWS[row](contender))
-            print(f"{name}, {row} ({time.monotonic() - began:.0f} s)", file=sys.stderr)
-            for figure, value in found.items():
-                print(f"    {figure.label}: {figure.written(value)}", file=sys.stderr)
+            figures |= await recorded(f"{name}, {row}", ROWS[row](contender))
 
 
 async def compare(options: argparse.Namespace, scores: dict[str, Figures]) -> None:

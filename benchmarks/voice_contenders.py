@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from agent.caller import Caller, joined
+from agent.caller import Caller, Surroundings, joined
 from agent.loadtest.lab import PROJECT, Lab
 from agent.loadtest.script import built_in
 from agent.loadtest.spoken import FRAME_MS, ask
@@ -66,13 +66,15 @@ class Contender:
     _idle_processes: int = 0
 
     @asynccontextmanager
-    async def dial(self) -> AsyncIterator[Caller]:
+    async def dial(self, surroundings: Surroundings | None = None) -> AsyncIterator[Caller]:
         livekit = self.lab.livekit
         assert livekit
         ticket = Ticket(project=PROJECT, session=secrets.token_hex(16), visitor="visitor")
         room, token = await livekit.open_room(ticket)
+        caller = Caller(ticket.session, FRAME_MS)
+        caller.surroundings = surroundings or caller.surroundings
         try:
-            async with joined(Caller(ticket.session, FRAME_MS), livekit.url, token) as caller:
+            async with joined(caller, livekit.url, token):
                 yield caller
         finally:
             await livekit.close_room(room)  # or its job would linger into the next measurement

@@ -1,6 +1,9 @@
-"""The figures of `benchmarks.voice`, side by side in Markdown."""
+"""The figures of `benchmarks.voice` and `benchmarks.people`, side by side in Markdown."""
 
 import math
+import sys
+import time
+from collections.abc import Awaitable
 from typing import NamedTuple
 
 from .voice_contenders import OURS
@@ -23,6 +26,15 @@ class Figure(NamedTuple):
 
 
 Figures = dict[Figure, float]
+
+
+async def recorded(row: str, measuring: Awaitable[Figures]) -> Figures:
+    """Prints a row's figures as soon as they are known, since a whole run takes long."""
+    began, figures = time.monotonic(), await measuring
+    print(f"{row} ({time.monotonic() - began:.0f} s)", file=sys.stderr)
+    for figure, value in figures.items():
+        print(f"    {figure.label}: {figure.written(value)}", file=sys.stderr)
+    return figures
 
 
 def table(scores: dict[str, Figures]) -> str:

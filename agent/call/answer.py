@@ -30,7 +30,7 @@ class Answer:
         ask: Callable[[], Awaitable[llm.LLMStream]],
         confirmed: asyncio.Event,
         dialogue: Dialogue,
-        language: Language,
+        language: Callable[[], Language],
     ) -> None:
         self.writers = deque[str | None]()
         """Each model as it begins to write, and None for an apology, until they are announced."""
@@ -53,11 +53,14 @@ class Answer:
                 else:
                     yield self._noted(chunk)
             await reading
-        except APIError as error:
-            log.error("apologising, since %s", error.message)
+        except Exception as error:
+            if isinstance(error, APIError):
+                log.error("apologising, since %s", error.message)
+            else:
+                log.exception("apologising, since the answer failed")
             self.has_failed = True
             self.writers.append(None)
-            for each in self._aside(phrases.APOLOGY[self._language]):
+            for each in self._aside(phrases.APOLOGY[self._language()]):
                 yield each
         finally:
             await utils.aio.cancel_and_wait(reading)
@@ -77,7 +80,7 @@ class Answer:
                 self._silent_from = now()
             is_waiting = not self._length or self._dialogue.is_running_tools
             if is_waiting and passed(self._silent_from + _DEAD_AIR_SECONDS):
-                return phrases.FILLER[self._language]
+                return phrases.FILLER[self._language()]
             try:
                 async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
                     return await self._inbox.get()

@@ -12,11 +12,11 @@ from livekit.agents import CloseEvent, CloseReason, JobContext, utils
 from .. import phrases, topics
 from ..config import Project
 from ..config.environment import setting
+from ..listening.silence import SilenceWatch
 from ..orders import Order
 from ..rooms import JOIN_SECONDS
 from ..speech.phrasebook import Phrasebook
 from ..storage.call_log import CallLog
-from ..turns.silence import SilenceWatch
 from .announcer import Announcer
 from .persona import Persona
 
@@ -54,6 +54,8 @@ class Host:
         self.spawn(announcer.run())
         self.spawn(self._keep_time())
         with suppress(RuntimeError):  # the session is closing already
+            if self._project.turn_taking == "manual":
+                await self._show({topics.PUSH_TO_TALK_ATTRIBUTE: "true"})
             await self._persona.open(is_taking_over=bool(ticket.seconds_used))
             await self._show({topics.READY_ATTRIBUTE: "true"})
             self.spawn(phrasebook.prepare(self._persona.language))

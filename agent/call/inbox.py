@@ -1,4 +1,4 @@
-"""What a visitor sends into the room other than speech: typed text and pictures."""
+"""What a visitor sends other than speech: typed text, pictures and the talk button."""
 
 import asyncio
 import logging
@@ -7,12 +7,14 @@ from contextlib import suppress
 
 from livekit import rtc
 from livekit.agents import AgentSession, room_io
+from pydantic import BaseModel, ValidationError
 
 from model_layer import Image, Message
 
 from .. import phrases
 from ..dialogue import Dialogue
 from ..errors import RefusedError
+from ..listening.listener import Listener
 from ..pictures import MAX_PICTURE_BYTES, checked_picture, too_large
 from ..prompt import MAX_TEXT_CHARACTERS
 from .journal import Journal
@@ -24,13 +26,23 @@ _UPLOAD_SECONDS = 30
 _MOST_PICTURES = 4  # for one turn
 
 
+class _Button(BaseModel):
+    down: bool
+
+
 class Inbox:
     def __init__(
-        self, persona: Persona, dialogue: Dialogue, journal: Journal, on_arrival: Callable[[], None]
+        self,
+        persona: Persona,
+        dialogue: Dialogue,
+        journal: Journal,
+        listener: Listener,
+        on_arrival: Callable[[], None],
     ) -> None:
         self._persona = persona
         self._dialogue = dialogue
         self._journal = journal
+        self._listener = listener
         self._on_arrival = on_arrival
         self._uploads: set[asyncio.Task[None]] = set()
 
@@ -46,7 +58,15 @@ class Inbox:
             self._persona.remark(phrases.TOO_LONG)
         else:
             self._journal.note_typing()
+            self._listener.protect_reply()
             session.generate_reply(user_input=text)
+
+    def receive_button(self, call: rtc.RpcInvocationData) -> str:
+        try:
+            self._listener.note_button(is_down=_Button.model_validate_json(call.payload).down)
+        except ValidationError:
+            raise rtc.RpcError(400, 'expected {"down": true} or {"down": false}') from None
+        return ""
 
     def receive_picture(self, reader: rtc.ByteStreamReader, _sender: str) -> None:
         """It waits in the dialogue for whatever the visitor says or types next."""

@@ -24,19 +24,19 @@ from ..config.environment import setting
 from ..dialogue import Dialogue
 from ..errors import SetupError
 from ..fleet import Fleet
+from ..listening.listener import Listener
+from ..listening.silence import SilenceWatch
+from ..listening.voice_activity import load_silero
 from ..mind import Mind
 from ..rooms import bypass_proxy_if_exempt
-from ..speech.activity import WINDOW_SECONDS, load_silero
 from ..speech.interfaces import HEARING_RATE
 from ..speech.phrasebook import Phrasebook
 from ..speech.services import Services
+from ..speech.voice import Voice
 from ..storage.call_log import CallLog
 from ..storage.remote import RemoteStore
 from ..storage.store import LocalStore, NoStore, Store
 from ..ticket import Ticket
-from ..turns.detector import TurnDetector
-from ..turns.floor import Floor
-from ..turns.silence import SilenceWatch
 from .announcer import Announcer
 from .avatar import start_avatar
 from .host import Host
@@ -44,14 +44,15 @@ from .inbox import Inbox
 from .inspector import Inspector, refuse_drill
 from .journal import Journal
 from .persona import Persona
+from .playback import FRAME_MS, PausableOutput, follow_playback
 from .session import is_replying, make_session
+from .turn_taking import ListenerSTT, TurnTaking
 
 log = logging.getLogger(__name__)
 
-# At the ears' own rate. Two windows a frame, since each frame costs more than what is in it.
 # Browsers control their own gain.
 _AUDIO_INPUT = room_io.AudioInputOptions(
-    sample_rate=HEARING_RATE, frame_size_ms=round(2000 * WINDOW_SECONDS), auto_gain_control=False
+    sample_rate=HEARING_RATE, frame_size_ms=FRAME_MS, auto_gain_control=False
 )
 
 
@@ -90,35 +91,33 @@ async def _converse(
     registry = await own(aclosing(Registry(config.endpoints, limits=fleet.limits)))
     mind = await own(aclosing(Mind(project, registry, fleet.health)))
     services = await own(aclosing(Services(project, config.endpoints, fleet)))
-    floor = Floor()
-    phrasebook = Phrasebook(project, services.voices, floor.is_lull)
+    services.recognisers.report = journal.note_recognition
+    services.voices.report = journal.note_synthesis
+    listener = Listener(project, services.recognisers, job.proc.userdata["vad"])
+    resources.callback(listener.close)
+
+    def is_idle() -> bool:
+        return listener.is_idle and not is_replying(session)
+
+    phrasebook = Phrasebook(project, services.voices, is_idle)
     announcer = Announcer(job.room, ticket.visitor)
     mind.wake()
 
     history = await store.history(project.id, ticket.session) or []
     dialogue = Dialogue(mind, store, ticket.session, history)
-    persona = Persona(project, job.room, dialogue, floor, journal, ticket.language)
+    persona = Persona(project, job.room, dialogue, listener, journal, ticket.language)
     host = await own(aclosing(Host(job, project, persona, call_log)))
-    session = make_session(
-        project,
-        persona,
-        GatewayLLM(mind.gateway),
-        services=services,
-        phrasebook=phrasebook,
-        floor=floor,
-        journal=journal,
-        turns=await own(aclosing(TurnDetector(floor))),
-        likelihood=job.proc.userdata["vad"],
-    )
-    silence = SilenceWatch(
-        lambda: is_replying(session) or floor.visitor_is_speaking, persona.remark
-    )
-    inbox = Inbox(persona, dialogue, journal, silence.note_visitor)
-    _follow(session, persona, journal, announcer, silence)
+    (may_speak := asyncio.Event()).set()
+    voice = Voice(services.voices, phrasebook, may_speak, lambda: persona.language)
+    session = make_session(transcripts := ListenerSTT(listener), GatewayLLM(mind.gateway), voice)
+    silence = SilenceWatch(lambda: not is_idle(), persona.remark)
+    inbox = Inbox(persona, dialogue, journal, listener, silence.note_visitor)
+    _follow(session, persona, journal, announcer, listener, silence)
     session.on("close", host.on_session_closed)
 
     offer = job.room.local_participant.register_rpc_method
     offer(topics.GREET_METHOD, persona.greet_again)
+    offer(topics.TALK_METHOD, inbox.receive_button)
     offer(topics.DRILL_METHOD, refuse_drill)
     if ticket.operator:
         inspector = Inspector(
@@ -153,6 +152,11 @@ async def _converse(
         record=False,
         session_host=False,  # or any visitor could read the prompt and drive the session
     )
+    assert session.output.audio
+    session.output.audio = PausableOutput(session.output.audio, may_speak)
+    host.spawn(TurnTaking(session, transcripts, may_speak, persona, journal, announcer).run())
+    host.spawn(follow_playback(job.room, ticket.visitor, listener.note_playback))
+    host.spawn(listener.fill_gaps())
     # LiveKit would hold up a shutdown for as long as this function waits.
     host.spawn(host.welcome(announcer, phrasebook, silence))
     host.spawn(mind.gateway.warm())
@@ -165,6 +169,7 @@ def _follow(
     persona: Persona,
     journal: Journal,
     announcer: Announcer,
+    listener: Listener,
     silence: SilenceWatch,
 ) -> None:
     journal.watchers.append(announcer.watch_tools)
@@ -180,7 +185,10 @@ def _follow(
 
     @session.on("agent_state_changed")
     def on_state(event: AgentStateChangedEvent) -> None:
-        if event.new_state == "speaking":
+        is_audible = event.new_state == "speaking"
+        is_thinking = event.new_state == "thinking"
+        listener.note_agent(is_replying=is_audible or is_thinking, is_audible=is_audible)
+        if is_audible:
             journal.note_audible()
 
 

@@ -59,6 +59,11 @@ class Journal:
         turn.facts.heard, turn.facts.confirmed = text, now() - turn.origin
         turn.add()
 
+    def note_continuation(self) -> None:
+        """The visitor had not finished after all, so their turn is open again."""
+        if turn := self._answering:
+            self._asking, self._answering, turn.audible_at = turn, None, None
+
     def note_synthesis(self, run: Run) -> None:
         is_early = self._asking and run.started >= self._asking.asked_at
         if turn := self._asking if is_early else self._answering or self._asking:

@@ -9,6 +9,8 @@ from contextlib import aclosing
 
 from livekit import rtc
 from livekit.agents import Agent, FlushSentinel, ModelSettings, llm
+from livekit.agents.types import TimedString
+from livekit.agents.utils import is_given
 from livekit.agents.voice import SpeechHandle
 
 from bridge import GatewayLLM
@@ -20,17 +22,15 @@ from .. import phrases, topics
 from ..config import Project
 from ..dialogue import Dialogue
 from ..knowledge import Passage
+from ..listening.listener import Listener
 from ..prompt import reply_language
 from ..toolbox import RESERVED_NAMES
-from ..turns.floor import Floor
-from ..turns.wording import completeness
 from .answer import Answer, without_asides
 from .journal import Journal
 
 log = logging.getLogger(__name__)
 
 _ITEMS_KEPT = 20
-_HESITATION_SECONDS = 0.6  # before a head start on words that break off, which is often wasted
 
 
 class Persona(Agent):
@@ -39,13 +39,14 @@ class Persona(Agent):
         project: Project,
         room: rtc.Room,
         dialogue: Dialogue,
-        floor: Floor,
+        listener: Listener,
         journal: Journal,
         browser_language: Language | None,
     ) -> None:
         super().__init__(instructions="")  # they are the request builder's to give
-        self._project, self._room, self._dialogue, self._floor = project, room, dialogue, floor
-        self._journal = journal
+        self._project, self._room, self._dialogue = project, room, dialogue
+        self._listener, self._journal = listener, journal
+        self._is_taking_back = False
         # LiveKit may ask for a reply before it is sure that the visitor has finished.
         self._confirmations = defaultdict[str, asyncio.Event](asyncio.Event)
         self._answer: Answer | None = None
@@ -61,6 +62,7 @@ class Persona(Agent):
         """Greet a new visitor, or answer the question that a dead agent left."""
         history = self._dialogue.history
         if not history and (greeting := self._greeting):
+            self._listener.protect_reply()
             await self.session.say(greeting)
         elif history and is_taking_over:
             self._dialogue.close_open_calls()
@@ -83,8 +85,20 @@ class Persona(Agent):
         """Kept out of the history, since a model that finds apologies there learns to give them."""
         return self.session.say(phrase[self.language], add_to_chat_ctx=False)
 
+    async def take_back_turn(self) -> None:
+        """Stop the reply, and forget both it and its question, which was only half a sentence."""
+        self._is_taking_back = True
+        try:
+            await self.session.interrupt()
+        finally:
+            self._is_taking_back = False
+        self._dialogue.take_back_question()
+        self._journal.note_continuation()
+
     def remember(self, item: llm.ChatMessage) -> None:
         """For a turn that is confirmed, or a reply as far as it was heard."""
+        if item.role == "assistant" and self._is_taking_back:
+            return
         if item.role == "user":
             self._confirmations[item.id].set()
             self._journal.note_question(item.text_content or "")
@@ -115,29 +129,26 @@ class Persona(Agent):
         confirmed = self._confirmations[questions[0].id if questions else ""]
         if not questions:  # it was put to the agent before this one
             confirmed.set()
-        unconfirmed = () if confirmed.is_set() else to_messages(questions)
         timeline = self._journal.latest
-        history = [*self._dialogue.history, *unconfirmed]
-        self.language = reply_language(self._project, history) or self.language
 
         async def gate(calls: Message) -> Message:
             await confirmed.wait()
             if any(call.name not in RESERVED_NAMES for call in calls.all(ToolCall)):
-                await self._floor.settled()  # our own tools only read, so they need not wait
+                await self._listener.until_tools_may_run()  # our own only read, so need not wait
+            self._listener.keep_turn()
             return calls.without_text()  # its words are kept later, as far as they are heard
 
         async def ask() -> llm.LLMStream:
-            if unconfirmed and completeness(unconfirmed[0].text) == "unfinished":
-                await asyncio.sleep(_HESITATION_SECONDS)
-                await self._floor.all_written()  # and more words would cancel this
             await self._dialogue.tools_finished()
-            pending = () if confirmed.is_set() else unconfirmed
+            pending = () if confirmed.is_set() else to_messages(questions)
+            history = [*self._dialogue.history, *pending]
+            self.language = reply_language(self._project, history) or self.language
             request, self._passages = await self._dialogue.request(pending, gate)
             assert isinstance(self.session.llm, GatewayLLM)
             timeline.facts.passages = [passage.source for passage in self._passages]
             return self.session.llm.respond(request, trace=timeline.trace)
 
-        self._answer = answer = Answer(ask, confirmed, self._dialogue, self.language)
+        self._answer = answer = Answer(ask, confirmed, self._dialogue, lambda: self.language)
         async with aclosing(answer.chunks()) as chunks:
             async for chunk in chunks:
                 timeline.facts.failed = answer.has_failed
@@ -146,8 +157,10 @@ class Persona(Agent):
     async def transcription_node(
         self, text: AsyncIterable[str], model_settings: ModelSettings
     ) -> AsyncIterator[str]:
-        """Name the model here, since only a reply that is really spoken gets this far."""
+        """Only a reply that is really spoken gets here, so this is where its model is named."""
         async for piece in text:
+            if isinstance(piece, TimedString) and is_given(piece.end_time):
+                self._listener.note_agent_words(piece, piece.end_time - (piece.start_time or 0))
             while self._answer and self._answer.writers:
                 model = self._answer.writers.popleft()
                 fallback = model not in (None, self._project.policy.primary)

@@ -12,8 +12,8 @@ from model_layer.network import client_for
 from model_layer.registry import installed
 
 from ..config.environment import setting
-from ..speech.transcripts import simplified
-from ..turns.wording import completeness, is_acknowledgement
+from ..listening.end_of_turn import EndOfTurnModel
+from ..text.script import simplified
 from . import job  # noqa: F401
 
 _IMPORTED_ON_FIRST_USE = (
@@ -32,8 +32,9 @@ if setting("REDIS_URL"):
 client_for("http://localhost")
 installed()
 simplified("")
-completeness("Is it?")
-is_acknowledgement("")
+EndOfTurnModel.load()
+# We use neither LiveKit's voice detector nor its turn model, which would take 240 MB.
+os.environ.setdefault("LIVEKIT_AGENTS_PRELOAD_LOCAL_INFERENCE", "0")
 
 # LiveKit has no switch for its spectral guess at the pace of captions. It takes a third of a
 # call's Python time, at the worst moment, and goes unused since our voice times each clause.

@@ -110,6 +110,8 @@ def _project(
         else None,
         script=section.script or "simplified",
         vocabulary=section.vocabulary or (),
+        patience=section.patience or "normal",
+        turn_taking=section.turn_taking or "auto",
         check_in_after=defaults.CHECK_IN_SECONDS
         if section.check_in_after is None
         else section.check_in_after,

@@ -19,7 +19,7 @@ from pydantic_core import PydanticCustomError
 from model_layer.language import Language
 from model_layer.request import TOOL_CHOICES, Effort, Settings
 
-from .settled import AudioFormat, Look, Script
+from .settled import AudioFormat, Look, Patience, Script, TurnTaking
 from .values import (
     BaseUrl,
     HttpUrl,
@@ -211,6 +211,8 @@ class ProjectSection(Section):
     tts: Annotated[tuple[VoiceSection, ...], BeforeValidator(one_or_many)] | None = None
     script: Annotated[Script, BeforeValidator(fold)] | None = None
     vocabulary: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] | None = None
+    patience: Annotated[Patience, BeforeValidator(fold)] | None = None
+    turn_taking: Annotated[TurnTaking, BeforeValidator(fold)] | None = None
     check_in_after: SecondsOrOff | None = None
     max_call_length: SecondsOrOff | None = None
     tools: Annotated[tuple[ToolSection, ...], BeforeValidator(one_or_many)] | None = None

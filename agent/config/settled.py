@@ -14,6 +14,8 @@ from ..toolbox import McpServer
 AudioFormat = Literal["pcm", "wav", "mp3", "flac", "opus", "aac"]
 Look = Literal["mei", "leo", "amara"]
 Script = Literal["simplified", "traditional"]
+Patience = Literal["quick", "normal", "patient"]
+TurnTaking = Literal["auto", "manual"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,9 @@ class Project:
     knowledge: Path | None
     script: Script
     vocabulary: tuple[str, ...]
+    patience: Patience
+    turn_taking: TurnTaking
+    """`manual` is push-to-talk."""
     check_in_after: float
     """Seconds of silence, or 0 for never."""
     stt: tuple[SpeechModel, ...]

@@ -14,6 +14,8 @@ class Utterance:
     """The visitor's speech as it arrives, as 16-bit mono. Each reader gets it from the start."""
 
     def __init__(self) -> None:
+        self.partial_text = ""
+        """The words so far, which a streaming recogniser writes here for live captions."""
         self._samples = bytearray()
         self._ended = False
         self._changed = asyncio.Event()

@@ -21,6 +21,7 @@ _LONGEST_ERROR = 300
 _LAST_RESULT_SECONDS = 0.3
 _ALL_SENT = stt.SpeechEvent(stt.SpeechEventType.RECOGNITION_USAGE)  # starts that wait afresh
 _STILL_LISTENING = (stt.SpeechEventType.START_OF_SPEECH, stt.SpeechEventType.INTERIM_TRANSCRIPT)
+_WITH_WORDS = (stt.SpeechEventType.INTERIM_TRANSCRIPT, stt.SpeechEventType.FINAL_TRANSCRIPT)
 
 
 class PluginRecogniser(Recogniser):
@@ -31,7 +32,7 @@ class PluginRecogniser(Recogniser):
     async def transcribe(self, utterance: Utterance) -> str:
         with _classified():
             if self.streams:
-                return " ".join([text async for text in self._finals(utterance)])
+                return await self._streamed(utterance)
             audio = _frame(b"".join([chunk async for chunk in utterance.chunks()]))
             event = await self._plugin.recognize(audio, conn_options=ONE_TRY)
             return _text_of(event)
@@ -39,7 +40,15 @@ class PluginRecogniser(Recogniser):
     async def aclose(self) -> None:
         await self._plugin.aclose()
 
-    async def _finals(self, utterance: Utterance) -> AsyncIterator[str]:
+    async def _streamed(self, utterance: Utterance) -> str:
+        finals: list[str] = []
+        async for event in self._results(utterance):
+            utterance.partial_text = " ".join([*finals, _text_of(event)])
+            if event.type == stt.SpeechEventType.FINAL_TRANSCRIPT:
+                finals.append(_text_of(event))
+        return " ".join(finals)
+
+    async def _results(self, utterance: Utterance) -> AsyncIterator[stt.SpeechEvent]:
         events = asyncio.Queue[stt.SpeechEvent | None]()
 
         async def feed(stream: stt.RecognizeStream) -> None:
@@ -71,9 +80,10 @@ class PluginRecogniser(Recogniser):
                         return
                     if event.type == stt.SpeechEventType.FINAL_TRANSCRIPT:
                         settled = True
-                        yield _text_of(event)
                     elif event.type in _STILL_LISTENING:
                         settled = False
+                    if event.type in _WITH_WORDS:
+                        yield event
             finally:
                 await utils.aio.cancel_and_wait(feeding, reading)
 

@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator
 
-from livekit.agents import utils
-
 from model_layer.failover.race import RaceLostError
 
 from .chain import Chain, Link
@@ -22,7 +20,10 @@ class Recognition:
         self._head_starts: dict[Link[Recogniser], asyncio.Task[str]] = {}
         leader = next((x for x in chain.links if not chain.health[x.spec].reason_to_rest), None)
         if leader and leader.service.streams:
-            self._head_starts[leader] = asyncio.create_task(leader.service.transcribe(utterance))
+            task = asyncio.create_task(leader.service.transcribe(utterance))
+            # Nobody reads the failure of an utterance that is abandoned.
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())
+            self._head_starts[leader] = task
 
     @property
     def is_streaming(self) -> bool:
@@ -40,8 +41,12 @@ class Recognition:
             return None
         return texts[-1]
 
+    def cancel(self) -> None:
+        for task in self._head_starts.values():
+            task.cancel()
+
     async def aclose(self) -> None:
-        await utils.aio.cancel_and_wait(*self._head_starts.values())
+        self.cancel()
         await asyncio.gather(*self._head_starts.values(), return_exceptions=True)
 
     async def _hear(self, link: Link[Recogniser]) -> AsyncGenerator[str, None]:

@@ -9,11 +9,11 @@ from typing import Any
 from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, APIConnectOptions, tts, utils
 from livekit.agents.types import TimedString
 
-from model_layer.failover import now
+from model_layer.failover import now, passed
 from model_layer.failover.race import RaceLostError
 from model_layer.language import Language
 
-from ..turns.floor import Floor
+from .. import phrases
 from .chain import Chain
 from .clauses import ClauseSplitter
 from .interfaces import Speaker
@@ -26,6 +26,9 @@ log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.25  # a model this quiet has paused, so what it has finished is spoken
 _PAUSE_IN_NUMBER_SECONDS = 1.0  # "3." may yet become "3.14"
+# While the visitor waits, a piece is cut after so long: at a breath, or else between any words.
+_HURRY_SECONDS, _LONGEST_WAIT_SECONDS = 0.03, 0.6
+_LOW_SECONDS = 0.5  # of audio left to play, when the next piece is needed
 _AHEAD_SECONDS = 10  # more audio than this would be paid for and lost at an interruption
 _READING_SECONDS_A_BYTE = 0.05  # in UTF-8, which suits both languages
 _BREATH = bytes(BYTES_A_SECOND // 50)
@@ -38,7 +41,7 @@ class Voice(tts.TTS[Any]):
         self,
         chain: Chain[Speaker],
         phrasebook: Phrasebook,
-        floor: Floor,
+        may_speak: asyncio.Event,
         turn_language: Callable[[], Language],
     ) -> None:
         # Timing each clause is what lets LiveKit cut the history at the words that were heard.
@@ -46,7 +49,7 @@ class Voice(tts.TTS[Any]):
         super().__init__(capabilities=capabilities, sample_rate=SAMPLE_RATE, num_channels=1)
         self.chain = chain
         self.phrasebook = phrasebook
-        self.floor = floor
+        self.may_speak = may_speak
         self.turn_language = turn_language
 
     def stream(
@@ -74,27 +77,31 @@ class _Speaking(tts.SynthesizeStream):
         output_emitter.start_segment(segment_id=utils.shortuuid())
         self._links, self._speakable = list(self._tts.chain.links), Speakable()
         self._has_sounded = False
-        self._tts.floor.note_new_speech()
-        position, played_out_at = 0.0, now()
-        async for piece in self._pieces():
-            self._mark_started()
-            if position:  # a reply that may yet be thrown away gets one clause only
-                await self._tts.floor.yielded()
-            await asyncio.sleep(played_out_at - now() - _AHEAD_SECONDS)
-            start = position
-            async with aclosing(self._audio(piece)) as audio:
-                async for samples in audio:
-                    output_emitter.push(samples)
-                    position += len(samples) / BYTES_A_SECOND
-            output_emitter.push_timed_transcript(TimedString(piece, start, position))
-            output_emitter.push(_BREATH)  # a caption travels with the audio after it
-            output_emitter.flush()
-            position += len(_BREATH) / BYTES_A_SECOND
-            played_out_at = max(played_out_at, now()) + position - start
-            self._tts.floor.note_clause(piece, position - start)
+        self._position, self._played_out_at = 0.0, now()
+        try:
+            async for piece in self._pieces():
+                await self._speak(piece, output_emitter)
+        except Exception:
+            log.exception("apologising, since the reply could not be spoken")
+            await self._speak(phrases.APOLOGY[self._tts.turn_language()], output_emitter)
+
+    async def _speak(self, piece: str, output: tts.AudioEmitter) -> None:
+        self._mark_started()
+        if start := self._position:  # a reply that may yet be thrown away gets one piece only
+            await self._tts.may_speak.wait()
+        await asyncio.sleep(self._played_out_at - now() - _AHEAD_SECONDS)
+        async with aclosing(self._audio(piece)) as audio:
+            async for samples in audio:
+                output.push(samples)
+                self._position += len(samples) / BYTES_A_SECOND
+        output.push_timed_transcript(TimedString(piece, start, self._position))
+        output.push(_BREATH)  # a caption travels with the audio after it
+        output.flush()
+        self._position += len(_BREATH) / BYTES_A_SECOND
+        self._played_out_at = max(self._played_out_at, now()) + self._position - start
 
     async def _pieces(self) -> AsyncIterator[str]:
-        splitter, paused = ClauseSplitter(), True
+        splitter, paused, began = ClauseSplitter(), True, None
         while True:
             wait = _PAUSE_IN_NUMBER_SECONDS if splitter.may_be_inside_number else _PAUSE_SECONDS
             try:
@@ -111,7 +118,12 @@ class _Speaking(tts.SynthesizeStream):
                     pieces = [*splitter.flush(), text]
                 else:
                     pieces, paused = splitter.push(text), False
+            began = now() if began is None else began
+            is_needed = passed(self._played_out_at - _LOW_SECONDS)
+            if is_needed and not pieces and passed(began + _HURRY_SECONDS):
+                pieces = splitter.hurry(anywhere=passed(began + _LONGEST_WAIT_SECONDS))
             for piece in pieces:
+                began = None
                 yield piece
 
     async def _audio(self, piece: str) -> AsyncGenerator[bytes, None]:

@@ -47,10 +47,16 @@ class Conversations:
         return await self._database.run(self._read, project, session)
 
     def append(
-        self, project: str, session: str, messages: Sequence[Message], write_id: str | None = None
+        self,
+        project: str,
+        session: str,
+        messages: Sequence[Message],
+        write_id: str | None = None,
+        *,
+        replaces_last: bool = False,
     ) -> asyncio.Future[None]:
         """Begins the conversation if it is new. A repeat of the last write's id is ignored."""
-        return self._database.run(self._write, project, session, messages, write_id)
+        return self._database.run(self._write, project, session, messages, write_id, replaces_last)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
         """Replace a piece of text wherever the conversation holds it."""
@@ -91,6 +97,7 @@ class Conversations:
         session: str,
         messages: Sequence[Message],
         write_id: str | None,
+        replaces_last: bool,
     ) -> None:
         repeated = "SELECT 1 FROM conversations WHERE session = ? AND last_write = ?"
         if sql.execute(repeated, (session, write_id)).fetchall():
@@ -102,6 +109,9 @@ class Conversations:
             " SET touched = excluded.touched, last_write = excluded.last_write",
             (session, project, self._clock(), write_id),
         )
+        if replaces_last:
+            last = "SELECT max(id) FROM messages WHERE session = ?"
+            sql.execute(f"DELETE FROM messages WHERE id = ({last})", [session])
         sql.executemany(
             "INSERT INTO messages (session, body) VALUES (?, ?)",
             [(session, _MESSAGE.dump_json(message).decode()) for message in messages],

@@ -26,6 +26,7 @@ class Appended(BaseModel):
     project: str
     session: str
     messages: Sequence[Message] = ()
+    replaces_last: bool = False
     write_id: str = Field(default_factory=lambda: secrets.token_hex(8))
 
 
@@ -53,9 +54,17 @@ class RemoteStore(Store):
             return None
 
     def append(
-        self, project: str, session: str, messages: Sequence[Message]
+        self,
+        project: str,
+        session: str,
+        messages: Sequence[Message],
+        *,
+        replaces_last: bool = False,
     ) -> asyncio.Future[None]:
-        return self._queue("append", Appended(project=project, session=session, messages=messages))
+        body = Appended(
+            project=project, session=session, messages=messages, replaces_last=replaces_last
+        )
+        return self._queue("append", body)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
         return self._queue("reword", Reworded(session=session, old=old, new=new))

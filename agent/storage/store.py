@@ -24,8 +24,14 @@ class Store(ABC):
 
     @abstractmethod
     def append(
-        self, project: str, session: str, messages: Sequence[Message]
-    ) -> asyncio.Future[None]: ...
+        self,
+        project: str,
+        session: str,
+        messages: Sequence[Message],
+        *,
+        replaces_last: bool = False,
+    ) -> asyncio.Future[None]:
+        """With `replaces_last`, the conversation's last message is removed first."""
 
     @abstractmethod
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]: ...
@@ -60,9 +66,19 @@ class LocalStore(Store):
         return await self.conversations.history(project, session)
 
     def append(
-        self, project: str, session: str, messages: Sequence[Message], write_id: str | None = None
+        self,
+        project: str,
+        session: str,
+        messages: Sequence[Message],
+        write_id: str | None = None,
+        *,
+        replaces_last: bool = False,
     ) -> asyncio.Future[None]:
-        return self._harmless(self.conversations.append(project, session, messages, write_id))
+        return self._harmless(
+            self.conversations.append(
+                project, session, messages, write_id, replaces_last=replaces_last
+            )
+        )
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
         return self._harmless(self.conversations.reword(session, old, new))

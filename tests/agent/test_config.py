@@ -30,6 +30,15 @@ def load(text, encoding="utf-8"):
     return load_config()
 
 
+def test_patience_and_turn_taking_have_defaults_and_name_their_choices():
+    usual = load(FILE).project("1")
+    chosen = load(f"{FILE}    Patience: Patient\n    turn-taking: ' MANUAL '\n").project("1")
+    assert (usual.patience, usual.turn_taking) == ("normal", "auto")
+    assert (chosen.patience, chosen.turn_taking) == ("patient", "manual")
+    with pytest.raises(SetupError, match=r"patience.*'quick', 'normal' or 'patient'"):
+        load(f"{FILE}    patience: slow\n")
+
+
 def test_a_project_takes_what_it_leaves_out_from_the_shared_section():
     project = load(FILE).project("1")
     policy = project.policy

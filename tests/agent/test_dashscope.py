@@ -129,6 +129,14 @@ async def test_only_what_is_final_is_kept(server, ears):
     assert await use(ears) == "一。你好。"
 
 
+async def test_unfinished_words_are_shown_for_captions(server, ears):
+    server.script_tasks(MODEL, Fault("middle", result(text="你", sentence_end=False), stalls))
+    hearing = asyncio.create_task(ears.transcribe(speech := utterance()))
+    await until(lambda: speech.partial_text == "你")
+    assert not hearing.done()
+    hearing.cancel()
+
+
 async def test_audio_is_sent_before_the_utterance_ends(server, ears):
     speech = utterance(ended=False)
     hearing = asyncio.create_task(ears.transcribe(speech))

@@ -61,6 +61,22 @@ async def test_all_that_was_begun_on_a_wrong_guess_is_wasted():
     assert steps == [("stt", False), ("stt", True), ("tts", True)]
 
 
+async def test_a_turn_that_the_visitor_went_on_with_is_one_record():
+    journal = Journal("lab:big", (kept := []).append)
+    await hear(journal)
+    journal.note_question("Book a table")
+    await write(journal, 0.2)
+    journal.note_audible()
+    journal.note_continuation()
+    await hear(journal)
+    journal.note_question("Book a table for three.")
+    await write(journal, 0.2)
+    journal.note_reply("Done.", interrupted=False)
+    (turn,) = kept
+    assert (turn.heard, turn.interrupted) == ("Book a table for three.", False)
+    assert [step.wasted for step in turn.steps if step.stage == "model"] == [True, False]
+
+
 async def test_an_interrupted_turn_keeps_its_own_steps_and_its_tool():
     journal = Journal("lab:big", (kept := []).append)
     journal.note_typing()

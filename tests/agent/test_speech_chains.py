@@ -12,11 +12,12 @@ from agent.speech.chain import Chain, Link
 from agent.speech.interfaces import Recogniser, Speaker, Utterance
 from agent.speech.plugins import PluginRecogniser
 from agent.speech.recognition import Recognition
-from agent.speech.synthesis import SAMPLE_RATE, audio_of, synthesize, voices_for
+from agent.speech.synthesis import SAMPLE_RATE, audio_of, from_first_sound, synthesize, voices_for
 from model_layer import Fault, TransientError
 from tests.support import plugins
 from tests.support.audio import pitch
 from tests.support.fakes import FOREVER, now
+from tests.support.stand_in import tone
 
 pytestmark = pytest.mark.looptime
 
@@ -159,14 +160,22 @@ async def test_a_plugin_is_given_time_for_the_sentence_after_its_first():
             async for _ in self._input_ch:
                 pass
             await asyncio.sleep(0.2)
+            self.write("No", stt.SpeechEventType.INTERIM_TRANSCRIPT)
+            await asyncio.sleep(0.01)
+            captions.append(utterance.partial_text)
             self.write("No, three.")
             await asyncio.Event().wait()
 
-        def write(self, text):
-            final, heard = stt.SpeechEventType.FINAL_TRANSCRIPT, [stt.SpeechData("en", text)]
-            self._event_ch.send_nowait(stt.SpeechEvent(final, "", heard))
+        def write(self, text, kind=stt.SpeechEventType.FINAL_TRANSCRIPT):
+            self._event_ch.send_nowait(stt.SpeechEvent(kind, "", [stt.SpeechData("en", text)]))
 
-    plugin, utterance = plugins.STT(""), Utterance()
+    plugin, utterance, captions = plugins.STT(""), Utterance(), []
     plugin.stream = lambda conn_options: Listening(stt=plugin, conn_options=conn_options)
     asyncio.get_running_loop().call_later(0.85, utterance.end)
     assert await PluginRecogniser(plugin).transcribe(utterance) == "Book for two. No, three."
+    assert captions == ["Book for two. No"]
+
+
+def test_a_voices_leading_silence_is_dropped():
+    assert from_first_sound(bytes(20_000)) == b""
+    assert len(from_first_sound(bytes(20_000) + tone(0.1))) == pytest.approx(5280, abs=10)

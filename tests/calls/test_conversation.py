@@ -8,6 +8,7 @@ import pytest
 from agent import phrases
 from agent.caller import call
 from agent.clips import trim_silence
+from benchmarks.people.acoustics import Loudspeaker
 from tests.support.audio import audible_seconds, clip, first_sound, pitch, seconds_of, silence
 from tests.support.stand_in import (
     DONE,
@@ -76,12 +77,12 @@ async def test_a_pause_in_mid_sentence_is_not_spoken_over(worker, web, lab, conf
             )
 
 
-async def test_okay_and_echo_are_ignored_and_stop_is_obeyed(worker, web, lab, configure):
+async def test_okay_is_ignored_and_stop_is_obeyed(worker, web, lab, configure):
     configure(model={"timeout": "50s"})
     worker()
     lab.script("big", streams(*words(COUNT), HANG), says("Stopped."))
     lab.script("voice", hums(0.1))
-    lab.script("ears", hears("Okay.", "嗯，好的。", "number 2 number 3", "停"))
+    lab.script("ears", hears("Okay.", "嗯，好的。", "Uh huh.", "停"))
     async with call(web(), "1") as caller:
         await caller.room.local_participant.send_text("Count to twenty.", topic="lk.chat")
         await caller.until(lambda: audible_seconds(caller.exchange.audio) > 1.3, "the count")
@@ -99,6 +100,42 @@ async def test_okay_and_echo_are_ignored_and_stop_is_obeyed(worker, web, lab, co
     assert COUNT.startswith(remembered)
     assert "Number 3." in remembered
     assert "Number 15." not in remembered
+
+
+async def test_an_echo_is_ignored_and_a_correction_is_heard(worker, web, lab, configure):
+    configure()
+    worker()
+    voice = b"".join(clip(name) for name in ("en_booking", "zh_weather", "zh_booking", "en_intro"))
+    lab.script("voice", streams(voice, content_type="audio/pcm"))
+    lab.script("big", says("I can book two tickets."))
+    lab.script("ears", hears("Misheard."))
+    async with call(web(), "1") as caller:
+        caller.surroundings = Loudspeaker(decibels=-9, delay=0.3)
+        await caller.room.local_participant.send_text("Book for me.", topic="lk.chat")
+        await caller.until(lambda: audible_seconds(caller.exchange.audio) > 4, "the reply")
+        assert len(lab.asked("big")) == 1
+        lab.script("ears", hears("Don't book two tickets."))
+        caller.play(clip("en_stop"))
+        await caller.until(lambda: len(lab.asked("big")) > 1, "the correction")
+    assert lab.asked("big")[-1].texts[-1] == "Don't book two tickets."
+
+
+async def test_a_turn_that_goes_on_after_its_answer_began_is_one_turn(worker, web, lab, configure):
+    configure()
+    worker()
+    lab.script("big", streams(*words("Sure, "), HANG), says("It is booked."))
+    lab.script("ears", hears("Can you book a table?", "For three people."))
+    url = web()
+    async with call(url, "1") as caller:
+        caller.play(clip("en_capital"))
+        await caller.until(lambda: caller.exchange.sounds, "the answer to begin")
+        caller.play(clip("en_stop"))
+        await caller.until(lambda: "It is booked." in caller.exchange.reply, "the whole answer")
+        await caller.answer()
+    async with call(url, "1", caller.session) as again:  # which reads the stored conversation
+        await again.type("Thanks")
+    history = ["Can you book a table? For three people.", "It is booked.", "Thanks"]
+    assert lab.asked("big")[-1].texts[1:] == history
 
 
 async def test_five_interruptions_before_any_audio_make_nobody_ill(worker, web, lab, configure):

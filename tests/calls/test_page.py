@@ -7,6 +7,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from agent.caller import call
 from agent.clips import write_clip
 from tests.support.audio import clip, silence
 from tests.support.needs import need
@@ -88,6 +89,49 @@ async def reload_slowly(page):
 
     await page.route(page.url, delay, times=1)
     await page.reload()
+
+
+async def test_push_to_talk_by_the_button_and_the_space_bar(page, up, lab, configure):
+    lab.script("big", says("It is Paris."))
+    lab.script("ears", hears("What is the capital of France?", "Hi."))
+    lab.script("voice", hums())
+    configure(**{"turn-taking": "manual"})
+    await page.goto(f"{(stack := up()).url}/run/1")
+    await press(page, "Start talking")
+    await expect(page.locator("#status")).to_have_text("Listening")
+    talk = page.get_by_role("button", name="Hold to talk")
+
+    await page.keyboard.down("Space")  # while "Hang up" has the focus
+    await expect(talk).to_have_attribute("aria-pressed", "true")
+    await asyncio.sleep(8)  # the microphone's question comes after five
+    assert lab.asked("ears") == []
+    await page.keyboard.up("Space")
+    await expect(page.locator("li p")).to_have_text(
+        ["What is the capital of France?", "It is Paris."]
+    )
+
+    await talk.click(delay=500)
+    await expect(page.locator("li.visitor p").last).to_have_text("Hi.")
+    await page.get_by_role("textbox").press_sequentially("a b")
+    await expect(page.get_by_role("textbox")).to_have_value("a b")
+
+    async with call(stack.url, "1") as caller:  # as `nevermute talk` does
+        assert (await caller.say(clip("en_capital"))).reply == "It is Paris."
+
+
+async def test_a_caption_is_live_and_a_turn_that_goes_on_keeps_one(
+    page, up, lab, configure, tmp_path
+):
+    speech = [silence(7), clip("en_capital"), silence(1.1), clip("en_stop"), silence(3)]
+    write_clip(tmp_path / "microphone.wav", b"".join([*speech, clip("en_okay")]))
+    lab.script("big", streams(*words("Sure, "), HANG), says("Booked."))
+    lab.script("ears", hears("What time is it in London?", "And in Paris?", "I want a."))
+    lab.script("voice", hums())
+    configure()
+    await page.goto(f"{up().url}/run/1")
+    await press(page, "Start talking")
+    captions = ["What time is it in London? And in Paris?", "Booked.", "I want a."]
+    await expect(page.locator("li p")).to_have_text(captions)  # while that turn is still open
 
 
 async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, configure):

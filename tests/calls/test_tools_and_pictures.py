@@ -36,7 +36,7 @@ async def test_a_correction_and_an_interruption_give_one_booking(worker, web, la
     configure(tools="desk:book")
     worker()
     lab.script("big", clerk(lambda seen: calling("book", seats=2 + ("three" in str(seen.texts)))))
-    question = "Can you book for two people?"  # complete, so it is answered at once
+    question = "Can you book for two people?"  # it may be answered at once, but its tool waits
     lab.script("ears", hears(question, "No, three people.", "Is it done yet?"))
     async with call(web(), "1") as caller:
         caller.play(clip("en_capital") + silence(0.9) + clip("en_stop"))

@@ -158,6 +158,16 @@ async def test_a_write_cut_off_by_a_restart_is_sent_again_and_stored_once(serve,
     assert len(web.post("/api/store/history", json=first.body).json()) == 1
 
 
+def test_a_repeated_write_takes_back_one_message_only(serve):
+    web, fields = serve(), {"project": "1", "session": "s"}
+    said = remote.Appended(**fields, messages=[Message.user("One"), Message.user("Two")])
+    taken_back = remote.Appended(**fields, replaces_last=True)
+    for body in (said, taken_back, taken_back):
+        web.post("/api/store/append", content=body.model_dump_json()).raise_for_status()
+    assert len(history := web.post("/api/store/history", json=fields).json()) == 1
+    assert "One" in str(history)
+
+
 def test_a_late_turn_does_not_bring_a_deleted_call_back(serve):
     web, turn = serve(), TurnRecord(id="t", at=0, source="speech", heard=WORDS)
     said = remote.Appended(project="1", session=TICKET.session, messages=[Message.user(WORDS)])

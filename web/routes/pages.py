@@ -68,6 +68,7 @@ async def run(request: Request, project: NamedProject, context: Running) -> HTML
             "glb": f"/run/{project.id}/face.glb" if isinstance(glb, Path) else glb,
         },
         "inspects": context.access.may_inspect(request),
+        "pushToTalk": project.turn_taking == "manual",
         "mediaPorts": setting(MEDIA_PORTS) or "UDP 7882, 50000–60000; TCP 7881",
         "limits": {"text": MAX_TEXT_CHARACTERS},
     }

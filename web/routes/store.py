@@ -22,7 +22,9 @@ async def history(request: Request, context: Running) -> list[Message] | None:
 @router.post("/append")
 async def append(request: Request, context: Running) -> None:
     body = await read_body(request, Appended, _MAX_BODY_BYTES)
-    await context.store.append(body.project, body.session, body.messages, body.write_id)
+    await context.store.append(
+        body.project, body.session, body.messages, body.write_id, replaces_last=body.replaces_last
+    )
 
 
 @router.post("/reword")

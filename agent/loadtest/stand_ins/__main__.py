@@ -13,5 +13,5 @@ from .server import StandIns
 if __name__ == "__main__":
     port, *paths = sys.argv[1:]
     clips = [load(path) for path in audio_files([*map(Path, paths), CLIPS])]
-    app = StandIns(Recogniser(clips)).app()
+    app = StandIns(Recogniser(clips).transcribe).app()
     web.run_app(app, sock=listen(int(port)), handler_cancellation=True, shutdown_timeout=0.1)

@@ -19,7 +19,7 @@ _QUIET = 100  # RMS, of 32,767
 _PAUSE_FRAMES = 15  # stretches this far apart are placed one by one
 _SHORTEST_FRAMES = 4
 _LEAST_LIKENESS = 0.45
-_WORD = re.compile(r"(?:[\u3400-\u9fff]|[^\W\u3400-\u9fff]+(?:'\w+)?)\W*")
+WORD = re.compile(r"(?:[\u3400-\u9fff]|[^\W\u3400-\u9fff]+(?:'\w+)?)\W*")
 
 
 class Recogniser:
@@ -81,7 +81,7 @@ def _best_place(stretch: Floats, known: Floats) -> tuple[float, int]:
 
 def _middles(text: str, loud: NDArray[np.bool_]) -> list[int]:
     """The frame in the middle of each word, if words share the sound by their length."""
-    lengths = np.array([sum(map(str.isalnum, word)) + 1 for word in _WORD.findall(text)])
+    lengths = np.array([sum(map(str.isalnum, word)) + 1 for word in WORD.findall(text)])
     frames = np.flatnonzero(loud)
     shares = (lengths.cumsum() - lengths / 2) / lengths.sum()
     return [int(frames[int(share * len(frames))]) for share in shares]
@@ -89,7 +89,7 @@ def _middles(text: str, loud: NDArray[np.bool_]) -> list[int]:
 
 def _sentence(clip: Clip, numbers: list[int]) -> str:
     """Real recognisers close whatever they are sent with a full stop, finished or not."""
-    words = _WORD.findall(clip.text)
+    words = WORD.findall(clip.text)
     text = "".join(words[number] for number in numbers)
     if numbers[-1] < len(words) - 1:
         text = re.sub(r"\W*$", "", text) + ("。" if clip.language == "zh" else ".")

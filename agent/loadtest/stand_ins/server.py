@@ -5,6 +5,7 @@ import io
 import json
 import re
 import time
+from collections.abc import Callable
 
 import numpy as np
 from aiohttp import web
@@ -23,7 +24,6 @@ from . import (
     Service,
     Tally,
 )
-from .recogniser import Recogniser
 
 _SPEAKING_SECONDS_A_BYTE = 0.06  # in UTF-8, which gives a natural pace in both languages
 _ONE_SECOND_OF_TONE = (
@@ -35,9 +35,24 @@ _SHORT_REPLIES = {"en": "Very well.", "zh": "好的。"}
 _SPOKEN_KEPT = 50
 
 
+def usual_reply(question: str) -> str:
+    replies = _SHORT_REPLIES if _TOLD_TO_STOP.match(question) else REPLIES
+    return replies[main_language(question) or "en"]
+
+
+def tone_for(text: str, seconds_a_byte: float = _SPEAKING_SECONDS_A_BYTE) -> bytes:
+    seconds = seconds_a_byte * len(text.encode())
+    return (_ONE_SECOND_OF_TONE * (int(seconds) + 1))[: 2 * int(seconds * SAMPLE_RATE)]
+
+
 class StandIns:
-    def __init__(self, recogniser: Recogniser) -> None:
-        self._recogniser = recogniser
+    def __init__(
+        self,
+        transcribe: Callable[[bytes], str],
+        reply: Callable[[str], str] = usual_reply,
+        speak: Callable[[str], bytes] = tone_for,
+    ) -> None:
+        self._text_of, self._reply_to, self._audio_of = transcribe, reply, speak
         self._conditions: dict[str, Condition] = {}
         self._tally = Tally()
         self._slow_requests = 0
@@ -56,7 +71,7 @@ class StandIns:
         assert isinstance(upload, web.FileField)
         await self._admit(request, "stt")
         due = time.monotonic() + RECOGNITION_SECONDS
-        text = self._recogniser.transcribe(decode_clip(io.BytesIO(upload.file.read())))
+        text = self._text_of(decode_clip(io.BytesIO(upload.file.read())))
         await asyncio.sleep(due - time.monotonic())
         return web.json_response({"text": text})
 
@@ -65,7 +80,7 @@ class StandIns:
         await self._admit(request, "model")
         due = time.monotonic() + FIRST_TOKEN_SECONDS
         questions = [each["content"] for each in messages if each["role"] == "user"]
-        tokens = _TOKEN.findall(_reply_to(str(questions[-1]) if questions else ""))
+        tokens = _TOKEN.findall(self._reply_to(str(questions[-1]) if questions else ""))
         usage = {"prompt_tokens": len(str(messages)) // 4, "completion_tokens": len(tokens)}
         usage["total_tokens"] = sum(usage.values())
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -81,9 +96,7 @@ class StandIns:
         self._tally.last_spoken = [*self._tally.last_spoken, text][-_SPOKEN_KEPT:]
         await self._admit(request, "tts")
         await asyncio.sleep(SYNTHESIS_SECONDS)
-        seconds = _SPEAKING_SECONDS_A_BYTE * len(text.encode())
-        tone = (_ONE_SECOND_OF_TONE * (int(seconds) + 1))[: 2 * int(seconds * SAMPLE_RATE)]
-        return web.Response(body=tone, content_type="audio/pcm")
+        return web.Response(body=self._audio_of(text), content_type="audio/pcm")
 
     async def _admit(self, request: web.Request, service: Service) -> None:
         """Count the request, and do to it whatever the primary's condition says."""
@@ -108,11 +121,6 @@ class StandIns:
 
     async def _report(self, _: web.Request) -> web.Response:
         return web.json_response(self._tally.model_dump())
-
-
-def _reply_to(question: str) -> str:
-    replies = _SHORT_REPLIES if _TOLD_TO_STOP.match(question) else REPLIES
-    return replies[main_language(question) or "en"]
 
 
 def _event(delta: dict[str, str], finish: str | None = None, usage: object = None) -> bytes:

@@ -48,20 +48,22 @@ class DashScopeRecogniser(Recogniser):
         task = self._client.run(self._payload, utterance.chunks())
         async with contextlib.aclosing(task) as results:
             async for result in results:
-                heard = _joined(heard, _final_text(result))
+                text, is_final = _sentence(result)
+                utterance.partial_text = _joined(heard, text)
+                heard = utterance.partial_text if is_final else heard
         return heard
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
 
-def _final_text(result: object) -> str:
+def _sentence(result: object) -> tuple[str, bool]:
+    """Its text so far, and whether that is final."""
     match result:
         case {"output": {"sentence": {"heartbeat": True}}}:
-            return ""
+            return "", False
         case {"output": {"sentence": {"text": str(text), **rest}}}:
-            is_final = rest.get("sentence_end", rest.get("end_time") is not None)
-            return text.strip() if is_final else ""
+            return text.strip(), bool(rest.get("sentence_end", rest.get("end_time") is not None))
     raise TransientError("malformed frame: a result with no sentence")
 
 

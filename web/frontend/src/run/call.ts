@@ -28,7 +28,9 @@ export interface Listener {
   ended(byAccident: boolean): void;
 }
 
-type AgentEvent = { type: "interrupted" | "no_avatar" } | { type: "tool"; running: boolean };
+type AgentEvent =
+  | { type: "interrupted" | "continued" | "withdrawn" | "no_avatar" }
+  | { type: "tool"; running: boolean };
 
 const AGENT_STATE = "lk.agent.state";
 const MEDIA_TIMEOUT_MS = 8000;
@@ -43,7 +45,9 @@ const ON_PURPOSE = [
 export class Call {
   // LiveKit would leave as soon as a navigation begins, though it may be slow or come to nothing.
   readonly room = new Room({ stopLocalTrackOnUnpublish: false, disconnectOnPageLeave: false });
-  private readonly visitorCaptions = new Map<string, Caption>();
+  /** The visitor's words while they speak, and the last turn that they finished. */
+  private liveCaption?: Caption;
+  private lastTurn?: Caption;
   private speech?: Caption;
   private nextLabel?: Label;
   /** One for each message since the agent's last sign of life. */
@@ -119,6 +123,11 @@ export class Call {
     this.resends.push(resend);
   }
 
+  /** With no agent, there is nobody to tell. */
+  talk(isDown: boolean): void {
+    this.ask("talk", { down: isDown }).catch(() => {});
+  }
+
   async ask(method: string, payload: object = {}): Promise<string> {
     return this.room.localParticipant.performRpc({
       destinationIdentity: this.agent?.identity ?? "",
@@ -159,6 +168,8 @@ export class Call {
 
   private note(event: AgentEvent): void {
     if (event.type === "interrupted") Caption.latest("agent")?.update({ interrupted: true });
+    if (event.type === "continued") this.lastTurn?.removeWithReply();
+    if (event.type === "withdrawn") this.takeLiveCaption()?.remove();
     if (event.type === "no_avatar") explain("face", new Problem("no_avatar"));
     if (event.type === "tool") this.isLookingUp = event.running;
     this.refresh();
@@ -191,13 +202,19 @@ export class Call {
     });
   }
 
-  /** Each stream holds the whole utterance so far. */
+  /** Each stream holds the whole turn so far. */
   private async showVisitor(reader: TextStreamReader): Promise<void> {
-    const segment = reader.info.attributes?.["lk.segment_id"] ?? reader.info.id;
-    const caption =
-      this.visitorCaptions.get(segment) ?? new Caption({ speaker: "visitor", text: "" });
-    this.visitorCaptions.set(segment, caption);
+    const caption = (this.liveCaption ??= new Caption({ speaker: "visitor", text: "" }));
+    if (reader.info.attributes?.["lk.transcription_final"] === "true") {
+      this.lastTurn = this.takeLiveCaption();
+    }
     caption.update({ text: await reader.readAll() });
+  }
+
+  private takeLiveCaption(): Caption | undefined {
+    const caption = this.liveCaption;
+    this.liveCaption = undefined;
+    return caption;
   }
 
   /** One stream is one speech, a word at a time. */

@@ -64,6 +64,12 @@ export class Caption {
     scroll();
   }
 
+  removeWithReply(): void {
+    const next = captions[captions.indexOf(this) + 1];
+    if (captions.includes(this) && next?.line.speaker === "agent") next.remove();
+    this.remove();
+  }
+
   remove(): void {
     this.item.remove();
     if (captions.includes(this)) captions.splice(captions.indexOf(this), 1);

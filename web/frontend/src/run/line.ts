@@ -20,7 +20,7 @@ const soundButton = byId<HTMLButtonElement>("sound");
 
 export class Line {
   call?: Call;
-  private readonly microphone = new Microphone();
+  private readonly microphone = new Microphone((isDown) => this.call?.talk(isDown));
 
   constructor(
     private readonly face: Face,

@@ -12,6 +12,7 @@ import { Problem } from "../shared/http";
 import { recall, remember } from "../shared/memory";
 import { dismiss, explain } from "./notices";
 import { settings } from "./settings";
+import { TalkButton } from "./talk-button";
 import { words } from "./words";
 
 const MUTED = `${settings.project}.muted`;
@@ -34,8 +35,17 @@ export class Microphone {
   private room?: Room;
   private wanted?: symbol;
   private stopMeter?: () => void;
+  private readonly talkButton?: TalkButton;
 
-  constructor() {
+  /** `talking` follows the button, if the project is push-to-talk. */
+  constructor(talking: (isDown: boolean) => void) {
+    if (settings.pushToTalk) {
+      muteButton.hidden = true;
+      this.talkButton = new TalkButton((isDown) => {
+        this.followTalkButton();
+        talking(isDown);
+      });
+    }
     muteButton.onclick = () => void this.setMuted(!this.track?.isMuted);
     choice.onchange = () => {
       remember("microphone", choice.value);
@@ -53,8 +63,12 @@ export class Microphone {
       const track = await createLocalAudioTrack({ deviceId: recall<string>("microphone") });
       if (this.wanted !== wanted) return track.stop(); // they hung up before they allowed it
       this.track?.stop();
-      this.track = track.on(TrackEvent.Restarted, () => this.startMeter());
-      await this.setMuted(recall<boolean>(MUTED) ?? false);
+      this.track = track.on(TrackEvent.Restarted, () => {
+        this.followTalkButton();
+        this.startMeter();
+      });
+      await this.setMuted(!this.talkButton && (recall<boolean>(MUTED) ?? false));
+      this.followTalkButton();
       this.startMeter();
       panel.hidden = false;
       await Promise.all([this.listDevices(), this.publishTo(this.room)]);
@@ -69,6 +83,7 @@ export class Microphone {
   }
 
   close(): void {
+    this.talkButton?.set(false);
     this.stopMeter?.();
     this.track?.stop();
     this.track = this.room = this.wanted = this.stopMeter = undefined;
@@ -85,6 +100,11 @@ export class Microphone {
     await (muted ? this.track?.mute() : this.track?.unmute());
     muteButton.ariaPressed = String(muted);
     remember(MUTED, muted); // a reload must not open it behind their back
+  }
+
+  /** Only silence is sent while it is up. Muting would take too long to undo. */
+  private followTalkButton(): void {
+    if (this.track && this.talkButton) this.track.mediaStreamTrack.enabled = this.talkButton.isDown;
   }
 
   private async listDevices(): Promise<void> {

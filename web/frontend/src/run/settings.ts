@@ -7,6 +7,7 @@ interface Settings {
   project: string;
   face: FaceSettings;
   inspects: boolean;
+  pushToTalk: boolean;
   mediaPorts: string;
   limits: { text: number };
 }

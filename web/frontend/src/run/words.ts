@@ -7,6 +7,7 @@ export const words = translated({
   hangUp: ["Hang up", "挂断"],
   soundOn: ["Turn the sound on", "打开声音"],
   mute: ["Mute the microphone", "麦克风静音"],
+  talk: ["Hold to talk", "按住说话"],
   microphone: ["Microphone", "麦克风"],
   send: ["Send", "发送"],
   attach: ["Attach a picture", "添加图片"],

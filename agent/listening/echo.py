@@ -1,0 +1,165 @@
+"""Tells the agent's own voice from the visitor's, by comparing the microphone with the playback.
+
+It compares spectra and not waveforms, which codecs and jitter buffers do not preserve.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from ..speech.interfaces import HEARING_RATE
+from .intonation import Floats
+from .voice_activity import WINDOW_SAMPLES
+
+_HOP = WINDOW_SAMPLES // 2
+_FRAMES_A_SECOND = HEARING_RATE / _HOP
+_TAPER = np.hanning(WINDOW_SAMPLES).astype(np.float32)
+# In bins of 31 Hz. The low bands are narrow enough to show the pitch.
+_BAND_EDGES = np.array([*range(6, 48, 2), *np.geomspace(48, 160, 13).astype(int)])
+_BANDS = len(_BAND_EDGES) - 1
+
+_LONGEST_DELAY = round(1.4 * _FRAMES_A_SECOND)  # a second in the room, and the network both ways
+_LONGEST_COMPARISON = round(1.5 * _FRAMES_A_SECOND)
+_BEFORE_ONSET = 6  # frames that are compared as well
+_JITTER = 3  # frames
+_REVERBERATION = 0.7 ** np.arange(16)  # of a frame's power, in the frames after it
+_KEPT = _LONGEST_DELAY + _LONGEST_COMPARISON + 2 * len(_REVERBERATION)
+_LARGEST_SKEW = round(0.3 * _FRAMES_A_SECOND)
+_PROOF_SECONDS = 2.0  # of playback, in which an echo would show itself
+
+_SILENT_POWER = 1e-3
+_RANGE = 10**-3  # of the strongest band; weaker detail is lost in noise
+_ALIKE = 0.6
+_MARGIN = 4  # an echo may be this many times stronger than predicted
+_UNEXPLAINED_POWER, _UNEXPLAINED_FRAMES = 0.3, 0.1
+_MEMORY = 0.98  # of the gains, for each frame of echo
+
+
+class _Spectrogram:
+    """The power in each band, for the last few seconds of one stream."""
+
+    def __init__(self) -> None:
+        self.frames = np.zeros((_KEPT, _BANDS), np.float32)
+        self.count = 0
+        self._tail = np.zeros(_HOP, np.float32)
+
+    def add(self, window: NDArray[np.float32]) -> None:
+        samples, self._tail = np.concatenate([self._tail, window]), window[_HOP:]
+        pair = np.stack([samples[:WINDOW_SAMPLES], window]) * _TAPER
+        bands = np.add.reduceat(np.abs(np.fft.rfft(pair)) ** 2, _BAND_EDGES, axis=1)
+        self.frames[:-2], self.frames[-2:] = self.frames[2:], bands[:, :-1]
+        self.count += 2
+
+
+@dataclass
+class _Path:
+    """The way from the loudspeaker to the microphone."""
+
+    delay: int
+    heard: Floats
+    played: Floats
+    """Sums of power in each band. Their ratio is the path's gain."""
+
+    def explains(self, heard: Floats, played: Floats) -> NDArray[np.bool_]:
+        """For each frame, whether little is left once the predicted echo is taken away."""
+        typical = self.heard.sum() / self.played.sum()
+        weight = self.played.max() * _RANGE  # a band that was hardly played gets the typical gain
+        predicted = played * (self.heard + typical * weight) / (self.played + weight)
+        left = np.maximum(0, heard - _MARGIN * predicted).sum(axis=1)
+        faint = 0.02 * predicted.sum(axis=1).max()
+        return np.asarray(left <= _UNEXPLAINED_POWER * heard.sum(axis=1) + faint)
+
+
+class EchoDetector:
+    """Takes windows of both streams as they arrive. It does no work while the agent is silent."""
+
+    def __init__(self) -> None:
+        self._heard, self._played = _Spectrogram(), _Spectrogram()
+        self._skew = 0
+        """How many more frames have been played than heard."""
+        self._last_sound = -_KEPT
+        self._path: _Path | None = None
+        self._seconds_played = 0.0
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether an echo has been found in this call, and may be arriving now."""
+        return self._path is not None and self._has_just_played
+
+    @property
+    def is_plausible(self) -> bool:
+        """False once the agent has spoken for a while and no echo has been found."""
+        return self._path is not None or self._seconds_played < _PROOF_SECONDS
+
+    @property
+    def _has_just_played(self) -> bool:
+        return self._played.count - self._last_sound < _LONGEST_DELAY + len(_REVERBERATION)
+
+    def note_played(self, window: NDArray[np.float32]) -> None:
+        if has_sound := float(window @ window) > _SILENT_POWER:
+            self._last_sound = self._played.count
+            self._seconds_played += WINDOW_SAMPLES / HEARING_RATE
+        if has_sound or self._played.count - self._last_sound < _KEPT + 2:
+            self._played.add(window)
+        else:
+            self._played.count += 2
+
+    def hear(self, window: NDArray[np.float32]) -> bool:
+        """Whether this window holds no more than the echo that was found earlier."""
+        if abs(self._played.count - self._heard.count - self._skew) > _LARGEST_SKEW:
+            self._skew = self._played.count - self._heard.count  # one of the streams had a gap
+        if not self._has_just_played:
+            self._heard.count += 2
+            return False
+        self._heard.add(window)
+        if (path := self._path) is None:
+            return False
+        heard, played = self._heard.frames[-2:], self._arriving(path.delay, _LONGEST_DELAY // 4)
+        if not path.explains(self._heard.frames[-len(played) :], played)[-2:].all():
+            return False
+        if played[-2:].sum() > _SILENT_POWER:  # the gain falls as a browser's canceller learns
+            path.heard = _MEMORY * path.heard + heard.sum(axis=0)
+            path.played = _MEMORY * path.played + played[-2:].sum(axis=0)
+        return True
+
+    def find(self, seconds: float) -> bool:
+        """Whether the last `seconds` were only an echo. If so, `hear` knows it from now on."""
+        count = round(seconds * _FRAMES_A_SECOND) + _BEFORE_ONSET
+        if count > _LONGEST_COMPARISON or not self._has_just_played:
+            return False
+        heard = self._heard.frames[-count:]
+        candidates = sliding_window_view(self._aligned()[-count - _LONGEST_DELAY :], heard.shape)
+        likeness = (_pattern(candidates[::-1, 0]) * _pattern(heard)).sum(axis=(1, 2))
+        if likeness[delay := int(likeness.argmax())] < _ALIKE:
+            return False
+        played = self._arriving(delay, count)
+        path = _Path(delay, heard.sum(axis=0), played.sum(axis=0))
+        if 1 - path.explains(heard, played).mean() > _UNEXPLAINED_FRAMES:
+            return False
+        self._path = path
+        return True
+
+    def _aligned(self) -> Floats:
+        """The playback up to the moment of the last window that was heard."""
+        ahead = self._played.count - self._heard.count - self._skew
+        missing = np.zeros((max(0, -ahead), _BANDS), np.float32)
+        return np.concatenate([self._played.frames[: _KEPT - max(0, ahead)], missing])
+
+    def _arriving(self, delay: int, count: int) -> Floats:
+        """The most of the playback that could be arriving in each of the last `count` frames."""
+        spread = np.concatenate([_REVERBERATION[::-1], np.ones(2 * _JITTER)])
+        frames = self._aligned()
+        end = len(frames) - max(0, delay - _JITTER)
+        frames = frames[max(0, end - count - len(spread) + 1) : end]
+        return np.asarray((sliding_window_view(frames, len(spread), axis=0) * spread).max(axis=2))
+
+
+def _pattern(power: Floats) -> Floats:
+    """What is left of a spectrogram without its loudness and timbre, as a vector of length 1."""
+    both = (-2, -1)
+    levels = np.log(power + power.max(axis=both, keepdims=True) * _RANGE + _SILENT_POWER**2)
+    levels -= levels.mean(axis=-1, keepdims=True)
+    levels -= levels.mean(axis=-2, keepdims=True)
+    return np.asarray(levels / (np.linalg.norm(levels, axis=both, keepdims=True) + 1e-3))

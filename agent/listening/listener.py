@@ -1,0 +1,336 @@
+"""The state machine for turn-taking. Audio and playback go in, and typed events come out.
+
+It keeps time by the audio that it has heard, so a busy machine cannot make a pause look longer.
+"""
+
+import asyncio
+import logging
+import math
+import re
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..config import Project
+from ..speech.chain import Chain
+from ..speech.interfaces import Recogniser
+from . import events
+from .echo import EchoDetector
+from .end_of_turn import WAITS, EndOfTurnModel, Waiting
+from .transcription import Transcription
+from .turn import Reply, Segment, Turn
+from .voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS, Activity, Likelihood, VoiceDetector
+
+log = logging.getLogger(__name__)
+
+_WINDOW_BYTES = 2 * WINDOW_SAMPLES
+_LEAD_IN_WINDOWS = 16  # half a second, since speech is noticed only once it is under way
+_LEAD_IN_AFTER_ECHO = 7
+_UTTERANCE_GAP_SECONDS = 0.44
+_BARGE_IN_SECONDS = 0.15  # of voice pauses a reply; the words then stop it, or do not
+_ECHO_CHECK_SECONDS = 0.3  # the same, where it may be an echo
+_CONTINUATION_SECONDS = 1.0  # of a reply, in which the visitor may still be finishing their turn
+_NEARLY_DONE_SECONDS = 2.0
+_PREPARE_SHARE, _PREPARE_SECONDS = 0.4, 0.22  # of the wait, and at least, before a model is asked
+_HANDOVER_SECONDS = 0.3  # for the call to act on an event
+_UNSTARTED_SECONDS = 5.0  # a reply that has not begun by then never will
+_RELEASE_SECONDS = 0.15  # audio arrives later than the news that the button is up
+_NO_AUDIO_SECONDS = 0.5
+_ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its last two sentences
+
+
+class Listener:
+    def __init__(
+        self, project: Project, recognisers: Chain[Recogniser], likelihood: Likelihood
+    ) -> None:
+        self.events = asyncio.Queue[events.Event]()
+        self._project, self._recognisers = project, recognisers
+        self._is_manual = project.turn_taking == "manual"
+        self._voice, self._echo = VoiceDetector(likelihood), EchoDetector()
+        self._model, self._waiting = EndOfTurnModel.load(), Waiting(WAITS[project.patience])
+        self._unheard, self._unplayed = bytearray(), bytearray()
+        self._recent = deque[tuple[bytes, Activity]](maxlen=_LEAD_IN_WINDOWS)
+        self._clock = 0.0
+        self._last_speech_at = self._button_up_at = self._tools_at = self._skips_until = -math.inf
+        self._segments: list[Segment] = []
+        """The utterances that have not been answered."""
+        self._reply: Reply | None = None
+        self._agent_words = self._caption = self._prepared = ""
+        self._judged = (-math.inf, 0.0)
+        """The latest pause that the model has judged, and its odds."""
+        self._is_paused = self._is_failing = False
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no turn is being heard or answered."""
+        return not (self._segments or self._reply)
+
+    def hear(self, audio: bytes) -> None:
+        """Takes the microphone's 16-bit samples, in pieces of any length."""
+        for window in _windows(self._unheard, audio):
+            self._clock += WINDOW_SECONDS
+            self._step(window)
+
+    def note_playback(self, audio: bytes) -> None:
+        """Takes what the visitor is sent, at the same rate and as it is played."""
+        for window in _windows(self._unplayed, audio):
+            self._echo.note_played(_floats(window))
+
+    def note_agent(self, *, is_replying: bool, is_audible: bool) -> None:
+        if is_replying:
+            self._reply = self._reply or Reply(self._clock)
+            self._reply.has_started, self._reply.is_audible = True, is_audible
+        elif self._reply and self._reply.has_started:
+            self._reply = None
+
+    def note_agent_words(self, text: str, seconds: float) -> None:
+        """Takes each piece of a reply, with how long it lasts, before it is played."""
+        self._reply = self._reply or Reply(self._clock)
+        self._reply.written_seconds += seconds
+        self._agent_words = (self._agent_words + text)[-500:]
+
+    def protect_reply(self) -> None:
+        """For a greeting or an answer to typed text, which voices must not keep from being heard.
+
+        They wait until it has begun. If someone is talking already, they wait until it has ended.
+        """
+        is_noisy = self._clock - self._last_speech_at < 1
+        self._await_reply(Reply(self._clock, None, math.inf if is_noisy else WINDOW_SECONDS))
+        self._tools_at = self._clock
+        self._step()
+
+    def note_button(self, *, is_down: bool) -> None:
+        """For push-to-talk."""
+        if self._is_manual:
+            released = min(self._button_up_at, self._clock + _RELEASE_SECONDS)
+            self._button_up_at = math.inf if is_down else released
+            if is_down and self._reply:
+                self._interrupt()
+
+    def keep_turn(self) -> None:
+        """The last turn has had an effect, so later words are a new turn."""
+        if self._reply:
+            self._reply.question = None
+
+    async def until_tools_may_run(self) -> None:
+        """Wait until the visitor has been silent so long that no correction is coming."""
+        while self._clock < self._tools_at or self._active_segments():  # noqa: ASYNC110
+            await asyncio.sleep(WINDOW_SECONDS)
+
+    async def fill_gaps(self) -> None:
+        """Runs for the whole call. A microphone that sends nothing counts as silence."""
+        while True:
+            clock = self._clock
+            await asyncio.sleep(_NO_AUDIO_SECONDS)
+            if self._clock == clock:
+                self.hear(bytes(_WINDOW_BYTES * round(_NO_AUDIO_SECONDS / WINDOW_SECONDS)))
+
+    def close(self) -> None:
+        for segment in self._segments:
+            segment.transcription.cancel()
+
+    def _step(self, window: bytes | None = None) -> None:
+        """Runs for each window and each transcript. A fault in it costs one turn."""
+        try:
+            if window is not None:
+                self._follow_reply()
+                self._follow_voice(window)
+            self._drop_what_is_no_turn()
+            self._yield_to_visitor()
+            self._show_caption()
+            if self._segments and not self._reply:
+                self._judge_turn()
+            self._is_failing = False
+        except Exception:
+            if not self._is_failing:
+                log.exception("could not listen to a turn")
+            self._is_failing, self._skips_until = True, self._clock + _UTTERANCE_GAP_SECONDS
+            self._give_up()
+        if self._is_paused != any(segment.pauses_agent for segment in self._active_segments()):
+            self._is_paused = not self._is_paused
+            self._emit(events.Pause() if self._is_paused else events.Resume())
+
+    def _follow_reply(self) -> None:
+        if reply := self._reply:
+            if reply.is_audible and not self._is_paused:
+                reply.played_seconds += WINDOW_SECONDS
+            if not reply.has_started and self._clock - reply.created_at > _UNSTARTED_SECONDS:
+                self._reply = None
+
+    def _follow_voice(self, window: bytes) -> None:
+        activity = self._activity(_floats(window))
+        self._recent.append((window, activity))
+        if self._segments and not self._segments[-1].has_ended:
+            self._extend(self._segments[-1], window, activity)
+        elif self._clock < self._skips_until:  # the rest of an utterance that met a fault
+            if activity.is_visitor:
+                self._skips_until = self._clock + _UTTERANCE_GAP_SECONDS
+        elif len(self._recent) > 1 and activity.is_visitor and self._recent[-2][1].is_visitor:
+            self._segments.append(self._new_segment())
+
+    def _activity(self, samples: NDArray[np.float32]) -> Activity:
+        is_echo = not self._is_manual and self._echo.hear(samples)
+        activity = self._voice.hear(samples, is_echo=is_echo, is_replying=self._reply is not None)
+        if activity.is_speech:
+            self._last_speech_at = self._clock
+        if self._is_manual:
+            return activity._replace(is_visitor=self._clock < self._button_up_at)
+        return activity
+
+    def _new_segment(self) -> Segment:
+        reply = self._reply or Reply(self._clock)
+        lead_in = [*self._recent][-_LEAD_IN_AFTER_ECHO if self._echo.is_expected else 0 :]
+        audio = b"".join(window for window, _ in lead_in)
+        is_nearly_done = reply.written_seconds - reply.played_seconds < _NEARLY_DONE_SECONDS
+        was_asked = is_nearly_done and bool(_ENDS_BY_ASKING.search(self._agent_words))
+        return Segment(
+            self._project,
+            Transcription(self._recognisers, audio, on_result=self._step),
+            started_at=self._clock - 2 * WINDOW_SECONDS,
+            last_voice_at=self._clock,
+            levels=[activity.level for _, activity in lead_in if activity.is_speech],
+            cuts_in=self._reply is not None and not was_asked,
+            was_asked=was_asked,
+            continues=reply.question if reply.played_seconds <= _CONTINUATION_SECONDS else None,
+            is_deferred=reply.played_seconds < reply.protected_seconds,
+            pauses_agent=not reply.is_audible,
+        )
+
+    def _extend(self, segment: Segment, window: bytes, activity: Activity) -> None:
+        if activity.is_visitor and segment.transcription.is_done:
+            self._emit(events.WentOn())
+        segment.add(window, activity, self._clock)
+        length = segment.last_voice_at - segment.started_at
+        quiet = self._clock - segment.last_voice_at
+        if segment.started_at < self._turn_deadline() <= self._clock:
+            self._button_up_at = -math.inf  # the news of its release may have been lost
+            self._recent.clear()  # or the next utterance would repeat the last word
+            segment.end()
+        elif self._is_manual:
+            if quiet:
+                segment.end()
+        elif self._is_echo(length, quiet):
+            log.debug("ignoring the agent's own voice")
+            self._drop(segment)
+        elif quiet >= min(_UTTERANCE_GAP_SECONDS, self._waiting.waits.shortest):
+            segment.end()
+        elif length >= (_ECHO_CHECK_SECONDS if self._echo.is_plausible else _BARGE_IN_SECONDS):
+            segment.pauses_agent = True
+
+    def _is_echo(self, length: float, quiet: float) -> bool:
+        if length < _BARGE_IN_SECONDS:  # too short to compare, and shorter than any word
+            return self._echo.is_expected and quiet > WINDOW_SECONDS
+        return not quiet and self._echo.find(length)
+
+    def _turn_deadline(self) -> float:
+        """The turn is answered then, even if the sound goes on."""
+        return self._segments[0].started_at + self._waiting.waits.longest_turn
+
+    def _drop_what_is_no_turn(self) -> None:
+        for segment in [*self._segments]:
+            if segment.has_ended and segment.transcription.is_done:
+                if segment.transcription.text is None and segment in self._active_segments():
+                    self._give_up()
+                    return
+                if not segment.words:
+                    self._drop(segment)
+
+    def _yield_to_visitor(self) -> None:
+        """Stop the reply once there are words. If it had hardly begun, take its question back."""
+        spoken = [each for each in self._active_segments() if each.words]
+        if self._reply and any(segment.transcription.is_done for segment in spoken):
+            question = self._reply.question if self._reply.question is spoken[0].continues else None
+            self._segments[:0] = question.segments if question else ()
+            self._interrupt(continues_turn=question is not None)
+
+    def _judge_turn(self) -> None:
+        """Prepare a reply part of the way through the wait, and end the turn when it is over."""
+        deadline = self._turn_deadline()
+        segments = [segment for segment in self._segments if segment.started_at < deadline]
+        turn = Turn(tuple(segment for segment in segments if segment.words))
+        if not (turn.segments and all(segment.transcription.is_done for segment in segments)):
+            return
+        last, is_forced = turn.segments[-1], self._is_manual or self._clock >= deadline
+        quiet = self._clock - last.last_voice_at
+        wait = 0 if is_forced else self._waiting.before_answering(self._odds(turn), turn.pauses)
+        if quiet >= wait and segments[-1].has_ended:
+            self._finish(turn, is_overlong=self._clock >= deadline)
+        elif quiet >= max(_PREPARE_SECONDS, _PREPARE_SHARE * wait) and turn.text != self._prepared:
+            self._prepared = turn.text
+            self._emit(events.LikelyTurn(turn.text, last.last_voice_loop_time))
+
+    def _odds(self, turn: Turn) -> float:
+        first, last = turn.segments[0], turn.segments[-1]
+        if self._judged[0] != last.last_voice_at:
+            odds = self._model.odds(turn.text, last.transcription.audio, was_asked=first.was_asked)
+            self._judged = last.last_voice_at, odds
+        return self._judged[1]
+
+    def _finish(self, turn: Turn, *, is_overlong: bool) -> None:
+        last = turn.segments[-1]
+        if not (self._is_manual or is_overlong):
+            wait = self._waiting.before_tools(self._odds(turn), turn.pauses)
+            self._tools_at = max(self._tools_at, last.last_voice_at + wait)
+            self._waiting.note_turn(turn.pauses)
+        self._voice.learn([level for segment in turn.segments for level in segment.levels])
+        self._segments = [segment for segment in self._segments if segment not in turn.segments]
+        self._caption = ""
+        self._emit(events.FinishedTurn(turn.text, last.last_voice_loop_time))
+        if is_overlong:  # what goes on may be a television, which would never let the agent speak
+            self._await_reply(Reply(self._clock, protected_seconds=math.inf))
+        else:
+            self._await_reply(Reply(self._clock, question=turn))
+
+    def _await_reply(self, reply: Reply) -> None:
+        self._reply, self._agent_words, self._prepared = reply, "", ""
+        for segment in self._segments:
+            segment.is_deferred = True
+
+    def _interrupt(self, *, continues_turn: bool = False) -> None:
+        self._reply, self._prepared = None, ""
+        self._tools_at = self._clock + _HANDOVER_SECONDS
+        if continues_turn:
+            self._agent_words = ""
+        self._emit(events.Interruption(continues_turn))
+
+    def _drop(self, segment: Segment) -> None:
+        segment.transcription.cancel()
+        self._segments.remove(segment)
+        if not self._segments:
+            self._voice.learn([])
+            self._emit(events.Ignored())
+
+    def _give_up(self) -> None:
+        """The lost words may have been "stop", so a reply does not go on."""
+        was_listening = bool(self._active_segments())
+        for segment in [*self._segments]:
+            self._drop(segment)
+        if was_listening:
+            self._interrupt()
+            self._emit(events.NotUnderstood())
+
+    def _active_segments(self) -> list[Segment]:
+        """Those that need not wait for the reply to end."""
+        return [each for each in self._segments if not (each.is_deferred and self._reply)]
+
+    def _show_caption(self) -> None:
+        if (text := " ".join(each.words for each in self._segments if each.words)) != self._caption:
+            self._caption = text
+            self._emit(events.Caption(text))
+
+    def _emit(self, event: events.Event) -> None:
+        self.events.put_nowait(event)
+
+
+def _windows(waiting: bytearray, audio: bytes) -> Iterator[bytes]:
+    """Adds `audio` to `waiting`, and takes whole windows out of it."""
+    waiting += audio
+    while len(waiting) >= _WINDOW_BYTES:
+        yield bytes(waiting[:_WINDOW_BYTES])
+        del waiting[:_WINDOW_BYTES]
+
+
+def _floats(window: bytes) -> NDArray[np.float32]:
+    return np.frombuffer(window, np.int16) * np.float32(2**-15)

@@ -1,0 +1,131 @@
+"""Tells the visitor's voice from silence, noise and other people's voices, 32 ms at a time."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from livekit.plugins.silero import onnx_model
+from numpy.typing import NDArray
+
+from ..speech.interfaces import HEARING_RATE
+
+WINDOW_SAMPLES = 512  # Silero's own
+WINDOW_SECONDS = WINDOW_SAMPLES / HEARING_RATE
+
+_LIKELY, _STILL_LIKELY = 0.5, 0.35
+_SILENT_DB = -70  # not worth showing to the model
+# The model goes on hearing speech for a tenth of a second after it stops, but the level falls.
+_FADED_DB, _PEAK_FALL_DB = 36, 0.45  # below the recent peak, which falls so much in each window
+_SMOOTHED_WINDOWS = 4
+_DIP_WINDOWS = round(0.6 / WINDOW_SECONDS)  # a dip is the lower quartile of the levels in so long
+_BREATH_WINDOWS = round(10 / WINDOW_SECONDS)  # one speaker leaves a gap in this time; a crowd none
+_RECENT_WINDOWS = round(1.5 / WINDOW_SECONDS)
+_ABOVE_BACKGROUND_DB = 10  # the peaks of a crowd stay below this
+_BACKGROUND_BELOW_VISITOR_DB = 15  # a dip that is less deep may be the visitor's own voice
+_BELOW_VISITOR_DB = 13  # speech that stays further down is someone else's
+_PEAK_ABOVE_USUAL_DB = 3
+_SOFT_SECONDS = 0.6  # the visitor's own soft syllables follow a loud one within this time
+_TRIES_AGAIN_SECONDS = (1.0, 20.0)  # after so much silence, a distant voice is waiting for us
+_SHORTEST_TRY_WINDOWS = 6
+
+Likelihood = Callable[[NDArray[np.float32]], float]
+"""The probability that a window of audio is speech."""
+
+
+def load_silero() -> Likelihood:
+    session = onnx_model.new_inference_session(force_cpu=True)
+    return onnx_model.OnnxModel(onnx_session=session, sample_rate=HEARING_RATE)
+
+
+class Activity(NamedTuple):
+    """What one window of audio holds."""
+
+    is_speech: bool
+    is_visitor: bool
+    level: float
+    """Decibels below full scale, over the last few windows."""
+
+
+class VoiceDetector:
+    """It only measures the audio. Recognisers do worse on audio that has been filtered."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self._likelihood = likelihood
+        self._powers = deque([0.0], maxlen=_SMOOTHED_WINDOWS)
+        self._levels = deque[float](maxlen=_DIP_WINDOWS)
+        self._dips = deque([_decibels(0)], maxlen=_BREATH_WINDOWS)  # they may be speaking already
+        self._recent_peak = -math.inf
+        self._visitor_level = -math.inf
+        self._utterance_peak = -math.inf
+        self._since_visitor = math.inf
+        self._distant = deque[float](maxlen=_BREATH_WINDOWS)
+        """The levels of the last speech that was ignored for being too quiet."""
+        self._since_distant = math.inf
+
+    def hear(self, samples: NDArray[np.float32], *, is_echo: bool, is_replying: bool) -> Activity:
+        self._powers.append(power := float(samples @ samples) / len(samples))
+        self._levels.append(level := _decibels(sum(self._powers) / len(self._powers)))
+        self._dips.append(sorted(self._levels)[len(self._levels) // 4])
+        self._since_visitor += WINDOW_SECONDS
+        self._since_distant += WINDOW_SECONDS
+        is_speech = self._is_speech(samples, _decibels(power)) and not is_echo
+        if is_speech:
+            self._attribute(level, is_replying)
+        return Activity(is_speech, is_speech and self._since_visitor <= _SOFT_SECONDS, level)
+
+    def learn(self, levels: Sequence[float]) -> None:
+        """Call after each utterance, with its levels if it was meant for the agent."""
+        self._utterance_peak = -math.inf
+        if levels:
+            level = _usual(levels)
+            earlier = level if self._visitor_level == -math.inf else self._visitor_level
+            self._visitor_level = max((earlier + level) / 2, level - 1)
+            self._distant.clear()
+
+    def _is_speech(self, samples: NDArray[np.float32], level: float) -> bool:
+        self._recent_peak = max(level, self._recent_peak - _PEAK_FALL_DB)
+        is_speaking = self._since_visitor <= _SOFT_SECONDS
+        if level < _SILENT_DB and not is_speaking:
+            return False
+        is_likely = self._likelihood(samples) >= (_STILL_LIKELY if is_speaking else _LIKELY)
+        return is_likely and level >= max(_SILENT_DB, self._recent_peak - _FADED_DB)
+
+    @property
+    def _reference(self) -> float:
+        """The visitor's level, as far as it is known."""
+        return max(self._visitor_level, self._utterance_peak - _PEAK_ABOVE_USUAL_DB)
+
+    def _background(self) -> float:
+        """The level of the sound that goes on behind the visitor."""
+        recent = min(itertools.islice(reversed(self._dips), _RECENT_WINDOWS))
+        return (
+            recent if recent <= self._reference - _BACKGROUND_BELOW_VISITOR_DB else min(self._dips)
+        )
+
+    def _attribute(self, level: float, is_replying: bool) -> None:
+        """Decide whose speech this is: the visitor's, or a distant person's."""
+        soonest, latest = _TRIES_AGAIN_SECONDS
+        if self._since_distant >= soonest:
+            has_tried = len(self._distant) >= _SHORTEST_TRY_WINDOWS
+            if has_tried and self._since_distant <= latest and not is_replying:
+                self._visitor_level = _usual(self._distant)  # they have stepped back
+            self._distant.clear()
+        stands_out = level >= self._background() + _ABOVE_BACKGROUND_DB
+        if stands_out and level >= self._reference - _BELOW_VISITOR_DB:
+            self._since_visitor, self._utterance_peak = 0, max(self._utterance_peak, level)
+        elif self._since_visitor > _SOFT_SECONDS:
+            self._since_distant = 0
+            if stands_out:
+                self._distant.append(level)
+
+
+def _usual(levels: Sequence[float]) -> float:
+    """The level of a speaker's stressed syllables."""
+    return float(np.percentile(levels, 90))
+
+
+def _decibels(power: float) -> float:
+    return 10 * math.log10(power + 1e-10)

@@ -1,0 +1,1 @@
+"""Helpers for Chinese and English text, which any package may use."""

@@ -1,1 +1,0 @@
-"""Who has the floor: when the visitor has finished, and whether they meant to cut in."""

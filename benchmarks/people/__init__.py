@@ -1,0 +1,1 @@
+"""Turn-taking on recordings of people. docs/turn-taking.md has the method."""

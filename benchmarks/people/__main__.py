@@ -1,0 +1,67 @@
+"""Scores turn-taking on recordings of people, in real calls beside a stock LiveKit agent.
+
+Run `python -m benchmarks.people FOLDER` after `make setup`, with nothing else running.
+docs/turn-taking.md says what the folder holds.
+"""
+
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import get_args
+
+from agent.errors import SetupError
+from agent.listening.end_of_turn import WEIGHTS, EndOfTurnModel
+from agent.loadtest.lab import Lab
+
+from ..voice_contenders import OURS, STOCK, started
+from ..voice_table import Figures, recorded, table
+from .dataset import Dataset, Part
+from .offline import decisions
+from .rooms import ROWS, Material, Rows
+from .services import Services
+
+
+async def compare(
+    material: Material, names: list[str], rows: list[str], scores: dict[str, Figures]
+) -> None:
+    with TemporaryDirectory(prefix="nevermute-lab-") as folder:
+        lab, services = Lab(Path(folder)), Services()
+        async with services.serving(lab.stand_in_url):
+            with lab.livekit_server():
+                for name in names:
+                    with started(name, lab, repeats=1) as contender:
+                        figures = scores.setdefault(name, {})
+                        for row in rows:
+                            await contender.settle()
+                            measuring = ROWS[row](Rows(contender, services, material))
+                            figures |= await recorded(f"{name}, {row}", measuring)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.people", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--part", choices=get_args(Part), default="held-out")
+    parser.add_argument("--only", action="append", choices=ROWS, help="a row; may be repeated")
+    parser.add_argument("--contender", action="append", choices=(OURS, STOCK), help="likewise")
+    parser.add_argument("--offline", action="store_true", help="score only the decision")
+    parser.add_argument("--weights", type=Path, default=WEIGHTS, help="for --offline")
+    options = parser.parse_args()
+    data = Dataset(options.folder, options.part)
+    if options.offline:
+        print(decisions(data, EndOfTurnModel.load(options.weights)))
+        return
+    material, names = Material.of(data), options.contender or [OURS, STOCK]
+    scores: dict[str, Figures] = {}
+    try:
+        asyncio.run(compare(material, names, options.only or [*ROWS], scores))
+    finally:
+        print(table(scores))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SetupError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,155 @@
+"""Makes training examples for the end-of-turn model: whole turns, and turns that are cut off."""
+
+import functools
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import jieba
+import jieba.posseg
+
+from agent.listening.end_of_turn import tokens
+from model_layer.language import Language
+
+from .dataset import Dataset
+
+# The requests were typed, so they lack these. All are model-written.
+_SHORT_TURNS = {
+    "en": "yes|no|okay|sure|hi|hello|thanks|thank you|bye|goodbye|stop|stop talking|never mind"
+    "|yes please|no thanks|that's right|that's all|not really|pardon|sorry|say that again|go on"
+    "|why|really|help|of course|I don't know|either is fine|the first one|not yet|good morning",
+    "zh": "是|是的|不是|对|对的|不对|好|好的|好啊|行|可以|不可以|不行|要|不要|不用|不用了"
+    "|有|没有|没有了|你好|您好|谢谢|再见|停|别说了|算了|没关系|就这样|再说一遍|继续|为什么|真的吗"
+    "|我不知道|都可以|第一个|还没有|早上好|没听清|大声一点|慢一点|转人工",
+}
+_SHORT_ANSWERS = {
+    "en": "Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday|next week|tomorrow|two|three"
+    "|four|five|six|ten|12|4|two people",
+    "zh": "周一|周二|周三|周四|周五|周六|周日|星期六|星期天|周日上午|下周|今天|明天|后天|下午"
+    "|晚上七点|三点半|两个|三位|四个人|两张|5号",
+}
+_OPENERS = {
+    "en": "hi|hello|okay|yes|no|so|well|um|sorry|thanks|excuse me|actually",
+    "zh": "你好|嗯|好的|不是|那个|对了|不好意思|请问",
+}
+_HESITATIONS = {
+    "en": "um|uh|er|and um|and|but|so|or|because",
+    "zh": "呃|嗯|那个|就是|然后|还有|但是",
+}
+_BEFORE_DIGITS = {
+    "en": "|my number is|it is|call me on|the code is|my card is",
+    "zh": "|我的电话是|号码是|手机号|订单号是",
+}
+_DIGITS = {
+    "en": "zero one two three four five six seven eight nine",
+    "zh": "零 幺 二 三 四 五 六 七 八 九",
+}
+_EVERYDAY_CHINESE = Path(__file__).with_name("written-zh.txt")
+_CLAUSE_END = re.compile(r"[，。！？,!?]")
+_CHINESE_REPEATS, _EVERYDAY_REPEATS, _ORDER_REPEATS, _WRITTEN_TURNS = 2, 8, 6, 1000
+
+Phrase = list[str]
+"""Words. A Chinese word has several characters here, so that no cut falls inside one."""
+
+
+class Example(NamedTuple):
+    words: list[str]
+    was_asked: bool
+    is_finished: bool
+
+
+class Examples:
+    def __init__(self, data: Dataset, *, with_orders: bool) -> None:
+        orders = data.recordings() if with_orders else []
+        english = [*data.requests("en"), *[order.text for order in orders] * _ORDER_REPEATS]
+        self._english = [line.split() for line in english]
+        chinese = [turn for line in data.requests("zh") for turn in _turns_in(line)]
+        chinese += _EVERYDAY_CHINESE.read_text("utf-8").split() * _EVERYDAY_REPEATS
+        self._chinese = [_tagged(turn) for turn in chinese]
+        self._cut_orders = [order.before for order in orders] * _ORDER_REPEATS
+        self._random = random.Random(0)
+
+    def draw(self) -> list[Example]:
+        """One pass over the data, cut in new places."""
+        found = [Example(tokens(text), False, False) for text in self._cut_orders]
+        for phrase in self._english:
+            found += self._from_request(phrase, "en")
+        for tagged in self._chinese * _CHINESE_REPEATS:
+            found += self._from_request(self._with_other_words(tagged), "zh")
+        for _ in range(_WRITTEN_TURNS):
+            found += [*self._written("en"), *self._written("zh")]
+        return [example for example in found if example.words]
+
+    def _from_request(self, phrase: Phrase, language: Language) -> Iterator[Example]:
+        chance = self._random.random
+        was_asked = chance() < 0.4
+        if is_answer := was_asked and chance() < 0.5:
+            phrase = phrase[-self._random.randint(1, 4) :]  # its last words make a short answer
+        opening = [self._any(_OPENERS[language])] if chance() < 0.1 else []
+        if language == "en" and chance() < 0.05:
+            opening = self._random.choice(self._english)
+        yield _example(opening + phrase, was_asked, is_finished=True)
+        if chance() < 0.05:
+            kept = [
+                *phrase[: self._random.randint(0, len(phrase))],
+                self._any(_HESITATIONS[language]),
+            ]
+            yield _example(opening + kept, was_asked, is_finished=False)
+        elif len(phrase) > 1 and (not is_answer or chance() < 0.4):
+            kept = phrase[: self._random.randrange(1, len(phrase))]
+            yield _example(opening + kept, was_asked, is_finished=False)
+
+    def _written(self, language: Language) -> Iterator[Example]:
+        was_asked = self._random.random() < 0.5
+        yield _example([self._any(_SHORT_TURNS[language])], was_asked, is_finished=True)
+        yield _example([self._any(_SHORT_ANSWERS[language])], True, is_finished=True)
+        if language == "zh":
+            words = _common_words()[self._random.choice(["n", "ns", "nr", "t"])]
+            yield _example([self._random.choice(words)], True, is_finished=True)
+        # A number that is dictated in groups, which is seldom over before its tenth digit.
+        count, digits = self._random.randint(3, 12), _DIGITS[language].split()
+        spelt = self._random.choices(digits, k=count)
+        groups = ["0" * min(size := self._random.choice((3, 4, 12)), count)]
+        groups += ["0" * min(size, count - at) for at in range(size, count, size)]
+        dictated = [self._any(_BEFORE_DIGITS[language]), *self._random.choice((spelt, groups))]
+        yield _example(dictated, was_asked, is_finished=count >= 10)
+
+    def _with_other_words(self, tagged: list[tuple[str, str]]) -> Phrase:
+        """The Chinese requests are all about travel, so some nouns are swapped for any others."""
+        return [
+            self._random.choice(_common_words()[tag])
+            if tag in _common_words() and len(word) > 1 and self._random.random() < 0.4
+            else word
+            for word, tag in tagged
+        ]
+
+    def _any(self, choices: str) -> str:
+        return self._random.choice(choices.split("|"))
+
+
+def _example(phrase: Phrase, was_asked: bool, *, is_finished: bool) -> Example:
+    return Example(tokens(" ".join(phrase)), was_asked, is_finished)
+
+
+def _turns_in(line: str) -> list[str]:
+    """The line, and its last clause, which could be a turn of its own."""
+    clauses = [part for part in _CLAUSE_END.split(line) if tokens(part)]
+    return [line, *clauses[1:][-1:]]
+
+
+def _tagged(line: str) -> list[tuple[str, str]]:
+    return [(word, tag) for word, tag in jieba.posseg.cut(line) if tokens(word)]
+
+
+@functools.cache
+def _common_words() -> dict[str, list[str]]:
+    """Nouns, places, names and times from jieba's dictionary, by their tags."""
+    words = defaultdict[str, list[str]](list)
+    with jieba.get_dict_file() as file:
+        for word, count, tag in (line.decode().split() for line in file):
+            if tag in ("n", "ns", "nr", "t") and len(word) > 1 and int(count) >= 200:
+                words[tag].append(word)
+    return dict(words)

@@ -1,0 +1,255 @@
+"""The rows of `benchmarks.people` that hold real calls, one at a time."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from agent.caller import Caller, Surroundings
+from agent.loadtest.script import built_in
+from agent.loadtest.shapes import Turn
+from agent.loadtest.spoken import answer_began, ask
+from model_layer.language import words_of
+
+from ..voice_contenders import Contender
+from ..voice_table import Figure, Figures
+from .acoustics import Loudspeaker, Noise, at_level, crowd
+from .dataset import Dataset, Recording, unlabelled
+from .services import Scene, Services
+from .synthesized import synthesized
+
+PROMPT_SECONDS = 1.25
+HESITATION_SECONDS = 1.0
+MEAN_WAIT = Figure("… mean wait", "s", "≤ 1.25 s")
+
+_TURNS_A_CALL = 8  # the agent adapts to a visitor, and every recording is another visitor
+_GIVE_UP_SECONDS = 6
+_REQUESTS = 14
+_LONG_REPLY = (
+    "Our coffee comes from a small farm in the hills, and we roast it here every morning. "
+    "You can have it hot or iced, with any kind of milk that you like."
+)
+# What the agent says, and the visitor's correction. Both are model-written, and in the same voice.
+_CORRECTIONS = [
+    (f"I can book two tickets for Saturday morning, {_LONG_REPLY.lower()}", correction)
+    for correction in (
+        "Three tickets for Saturday morning.",
+        "Don't book two tickets for Saturday morning.",
+    )
+] + [
+    (f"Your table is at seven on Friday evening. {_LONG_REPLY}", "At eight on Friday evening."),
+    ("我可以帮你订两张周六上午的门票，付款以后会把电子票发到你的手机上。", "不要周六上午的门票。"),
+    ("好的，我帮你订明天晚上的双人房，早餐和停车都已经包括在里面了。", "订后天晚上的双人房。"),
+]
+_ECHO_DELAYS = (0.0, 0.2, 0.4, 0.6)  # beside the caller's own buffers, which add about 0.3 s
+_REPLIES = (
+    "Of course, the museum opens at nine in the morning and closes at five.",
+    "Yes, the museum opens at nine in the morning and closes at five.",
+    "The museum opens at nine in the morning and closes at five in the afternoon every day.",
+    "You will find the gift shop on the ground floor next to the main entrance.",
+    "博物馆每天早上九点开门并且一直开放到下午五点。",
+)
+
+
+@dataclass(frozen=True)
+class Material:
+    """All the audio of a run, made before any call so that synthesis takes no CPU from one."""
+
+    orders: list[Recording]
+    noise: bytes | None
+    requests: dict[str, list[Recording]]
+    sentences: dict[str, Recording]
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Material":
+        orders = data.recordings()
+        texts = {
+            "English": data.requests("en")[:_REQUESTS],
+            "Chinese": data.requests("zh")[:_REQUESTS],
+        }
+        written = [_LONG_REPLY, *(text for pair in _CORRECTIONS for text in pair)]
+        spoken = {
+            text: replace(clip, samples=at_level(clip.samples, orders[0].samples))
+            for text, clip in synthesized([*written, *texts["English"], *texts["Chinese"]]).items()
+        }
+        requests = {name: [spoken[text] for text in each] for name, each in texts.items() if each}
+        return cls(orders, data.noise(), requests, spoken)
+
+    def order(self, number: int) -> Recording:
+        return self.orders[number % len(self.orders)]
+
+
+@dataclass(frozen=True)
+class Rows:
+    contender: Contender
+    services: Services
+    material: Material
+
+    async def whole(self) -> Figures:
+        asked = await self._ask_each(self.material.orders)
+        turns, requests = [turn for turn, _ in asked], sum(count for _, count in asked)
+        wasted = 100 * sum(max(0, count - 1) for _, count in asked) / max(1, requests)
+        return {
+            Figure(f"{len(turns)} whole orders: prompt", target="≥ 2 in 3"): _prompt(turns),
+            MEAN_WAIT: fmean(map(_wait, turns)),
+            Figure("… spoken over at a natural pause"): sum(turn.talked_over for turn in turns),
+            Figure("… wasted model requests", "%", "≤ 15%"): wasted,
+        }
+
+    async def hesitation(self) -> Figures:
+        orders = [each.with_hesitation(HESITATION_SECONDS) for each in self.material.orders]
+        turns = [turn for turn, _ in await self._ask_each(orders)]
+        label = f"{len(turns)} orders with a 1 s hesitation: spoken over"
+        return {
+            Figure(label, target="≤ 1 in 12"): sum(turn.talked_over for turn in turns),
+            Figure("… never answered"): sum(turn.wait is None for turn in turns),
+        }
+
+    async def requests(self) -> Figures:
+        figures: Figures = {}
+        for language, requests in self.material.requests.items():
+            turns = [turn for turn, _ in await self._ask_each(requests)]
+            label = f"{len(turns)} {language} requests, synthesized: prompt"
+            figures[Figure(label, target="≥ 11" if language == "English" else "≥ 12")] = _prompt(
+                turns
+            )
+        return figures
+
+    async def kitchen(self) -> Figures:
+        if not self.material.noise:
+            return {}
+        orders = self.material.orders[:12]
+        noise = Noise(at_level(self.material.noise, orders[0].samples, -10))
+        turns = [turn for turn, _ in await self._ask_each(orders, noise)]
+        label = f"{len(turns)} orders 10 dB above a kitchen: prompt"
+        return {Figure(label, target="≥ 9"): _prompt(turns)}
+
+    async def corrections(self) -> Figures:
+        heard, sentences = 0, self.material.sentences
+        async with self._call() as caller:
+            for number, (reply, correction) in enumerate(_CORRECTIONS):
+                order = self.material.order(number)
+                asked = await self._over_reply(
+                    caller, order, sentences[reply], sentences[correction]
+                )
+                heard += _has_words(asked, correction)
+        return {Figure("5 corrections in the agent's own words: heard", target="5"): heard}
+
+    async def bystander(self) -> Figures:
+        answered, reply = 0, self.material.sentences[_LONG_REPLY]
+        async with self._call() as caller:
+            for number in range(6):
+                order, other = self.material.order(number), self.material.order(number + 6)
+                other = replace(other, samples=at_level(other.samples, order.samples, -20))
+                answered += bool(await self._over_reply(caller, order, reply, other))
+        label = "Someone else talks 20 dB down during a reply: answered, of 6"
+        return {Figure(label, target="≤ 1"): answered}
+
+    async def crowd(self) -> Figures:
+        """Each order is the first turn of a call, when the visitor's level is not yet known."""
+        answered = 0
+        for number in range(6):
+            order = self.material.order(number)
+            voices = crowd([self.material.order(number + 6 * n).samples for n in range(1, 6)])
+            scene = self.services.scene = Scene([order], has_other_voices=True)
+            async with self.contender.dial(Noise(at_level(voices, order.samples, -15))) as caller:
+                await asyncio.sleep(3)
+                turn = await ask(caller, order, _GIVE_UP_SECONDS)
+            answered += _wait(turn) <= 3 and _has_words(scene.questions, order.text)
+        label = "Five voices behind the visitor, 15 dB down: answered within 3 s, of 6"
+        return {Figure(label, target="≥ 5"): answered}
+
+    async def echo(self) -> Figures:
+        answered, heard, reply = 0, 0, self.material.sentences[_LONG_REPLY]
+        for number, delay in enumerate(_ECHO_DELAYS):
+            order, other = self.material.order(number), self.material.order(number + 4)
+            async with self._call() as caller:
+                caller.surroundings = Loudspeaker(-9, delay)
+                answered += bool(await self._over_reply(caller, order, reply, None))
+                heard += _has_words(await self._over_reply(caller, order, reply, other), other.text)
+        label = "Its own voice comes back 9 dB down and is misheard: answered, of 4"
+        return {
+            Figure(label, target="0"): answered,
+            Figure("… a visitor who cuts in is heard, of 4", target="4"): heard,
+        }
+
+    async def first_sound(self) -> Figures:
+        figures, question = {}, unlabelled(built_in("en_capital"))
+        async with self._call() as caller:
+            for reply in _REPLIES:
+                self.services.scene = Scene([question], reply=reply)
+                waits = [_wait(await ask(caller, question)) for _ in range(3)]
+                figures[Figure(f"First sound of “{reply[:32]}…”", "s")] = fmean(waits)
+        return figures
+
+    @asynccontextmanager
+    async def _call(self) -> AsyncIterator[Caller]:
+        """Past a first turn, which pays for connections. Stock hears nothing in its first reply."""
+        order = self.material.order(-1)
+        self.services.scene = Scene([order], reply="This reply lasts for over three seconds. " * 4)
+        async with self.contender.dial() as caller:
+            await ask(caller, order)
+            yield caller
+
+    async def _ask_each(
+        self, recordings: Sequence[Recording], noise: Surroundings | None = None
+    ) -> list[tuple[Turn, int]]:
+        """Each turn, with the number of requests that the model got for it."""
+        results = []
+        for first in range(0, len(recordings), _TURNS_A_CALL):
+            async with self._call() as caller:
+                caller.surroundings = noise or caller.surroundings
+                for recording in recordings[first : first + _TURNS_A_CALL]:
+                    scene = self.services.scene = Scene([recording])
+                    turn = await ask(caller, recording, _GIVE_UP_SECONDS)
+                    results.append((turn, len(scene.questions)))
+        return results
+
+    async def _over_reply(
+        self, caller: Caller, order: Recording, reply: Recording, speech: Recording | None
+    ) -> list[str]:
+        """Asks for a reply and plays `speech` 1.5 s into it. Gives what the model is asked next."""
+        speakers = [order, speech] if speech else [order]
+        scene = self.services.scene = Scene(speakers, has_other_voices=True, reply=reply)
+        exchange = caller.play(order.samples)
+        await caller.within(order.seconds + _GIVE_UP_SECONDS, lambda: answer_began(exchange))
+        began, earlier = answer_began(exchange) or time.monotonic(), len(scene.questions)
+        await asyncio.sleep(began + 1.5 - time.monotonic())
+        if speech:
+            caller.play(speech.samples)
+            await asyncio.sleep(speech.seconds)
+        await caller.within(reply.seconds, lambda: caller.is_idle or scene.questions[earlier:])
+        scene.reply, scene.has_other_voices = "Very well.", not scene.questions[earlier:]
+        await asyncio.sleep(3)  # for the slowest end of a turn
+        await caller.within(reply.seconds, lambda: caller.is_idle)
+        return scene.questions[earlier:]
+
+
+ROWS: dict[str, Callable[[Rows], Awaitable[Figures]]] = {
+    "whole": Rows.whole,
+    "hesitation": Rows.hesitation,
+    "requests": Rows.requests,
+    "kitchen": Rows.kitchen,
+    "corrections": Rows.corrections,
+    "bystander": Rows.bystander,
+    "crowd": Rows.crowd,
+    "echo": Rows.echo,
+    "first-sound": Rows.first_sound,
+}
+
+
+def _wait(turn: Turn) -> float:
+    """Infinite if no answer came, so that a lost turn cannot improve a mean."""
+    return math.inf if turn.wait is None else turn.wait
+
+
+def _prompt(turns: list[Turn]) -> int:
+    return sum(_wait(turn) <= PROMPT_SECONDS for turn in turns)
+
+
+def _has_words(questions: list[str], text: str) -> bool:
+    """Whether one of the questions has all the words of `text`."""
+    return any(set(words_of(text)) <= set(words_of(question)) for question in questions)

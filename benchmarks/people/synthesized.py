@@ -1,0 +1,31 @@
+"""Speech from the local Kokoro voice, for sentences that nobody has recorded."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from agent.clips import trim_silence
+from agent.loadtest.script import Clip
+from agent.paths import cache_dir
+from model_layer.ledger import digest
+
+from ..local_speech import local_models
+from .dataset import Recording, unlabelled
+
+
+def synthesized(texts: Iterable[str]) -> dict[str, Recording]:
+    """By their texts. Each is kept on disk, since it takes seconds to make."""
+    paths = {text: _path(text) for text in texts}
+    if missing := [text for text, path in paths.items() if not path.exists()]:
+        with local_models(["kokoro"]) as host:
+            for text in missing:
+                body = {"model": "kokoro", "input": text, "response_format": "pcm"}
+                audio = host.post("audio/speech", json=body).raise_for_status().content
+                paths[text].parent.mkdir(parents=True, exist_ok=True)
+                paths[text].write_bytes(trim_silence(audio, margin=0))
+    return {
+        text: unlabelled(Clip(path.stem, text, path.read_bytes())) for text, path in paths.items()
+    }
+
+
+def _path(text: str) -> Path:
+    return cache_dir() / "benchmarks" / f"{digest(text)}.pcm"

@@ -1,0 +1,307 @@
+"""Turn-taking in virtual time, with no room. The transcripts are model-written."""
+
+import asyncio
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from looptime import make_event_loop_class
+
+from agent.listening import events
+from agent.listening.voice_activity import load_silero
+from tests.support.fakes import now
+from tests.support.listening import Room, Scripted, buzz, mixed, quiet, scaled, speech
+
+pytestmark = pytest.mark.looptime
+
+WHOLE, UNSURE, CUT_OFF = "What time is it in London?", "Je voudrais un café.", "I would like a."
+
+
+def steady(seconds, decibels):
+    """A crowd, to a detector that takes any sound for a voice."""
+    noise = np.random.default_rng(1).normal(0, 2300, int(seconds * 16_000))
+    return scaled(noise.astype(np.int16).tobytes(), decibels)
+
+
+async def wait_after(room, text):
+    ended = await room.say(buzz(1.5), text, then=8)
+    return room.time_of(events.FinishedTurn) - ended
+
+
+async def replying(**settings):
+    """A room in which the agent is 1.5 s into a long reply."""
+    room = Room(**settings)
+    room.reply = quiet(9)
+    await room.say(buzz(1.5), WHOLE, then=2.3)
+    room.log.clear()
+    return room
+
+
+@pytest.mark.parametrize(
+    ("patience", "waits"),
+    [("quick", (0.3, 0.9, 1.1)), ("normal", (0.44, 1.3, 1.6)), ("patient", (1, 2.5, 3))],
+)
+async def test_the_wait_follows_the_words_and_the_projects_patience(patience, waits):
+    found = [await wait_after(Room(patience=patience), text) for text in (WHOLE, UNSURE, CUT_OFF)]
+    assert found == pytest.approx(waits, abs=0.08)
+
+
+async def test_a_reply_is_prepared_once_before_the_turn_ends():
+    await (room := Room()).say(buzz(1.5), WHOLE, then=1)
+    assert [type(event) for _, event in room.log] == [
+        *(events.Pause, events.Caption, events.LikelyTurn, events.FinishedTurn, events.Resume)
+    ]
+    assert room.all(events.LikelyTurn)[0].ended_at == room.all(events.FinishedTurn)[0].ended_at
+
+
+async def test_a_hesitation_is_waited_out_and_teaches_the_visitors_pace():
+    room, text = Room(), "Is there a pool at the hotel?"
+    usual = await wait_after(room, text)
+    await room.say(buzz(1), CUT_OFF, then=1.4)
+    await room.say(buzz(1), "Room for tonight.", then=6)
+    assert room.turns[1:] == [f"{CUT_OFF} Room for tonight."]
+    assert await wait_after(room, text) > usual + 0.3
+    for _ in range(4):
+        await wait_after(room, WHOLE)
+    assert await wait_after(room, text) == pytest.approx(usual, abs=0.04)
+
+
+async def test_a_short_answer_to_a_question_is_answered_sooner():
+    waits = []
+    for agent_says in ("That is all.", "What is your name?"):
+        room = Room()
+        room.reply_text = agent_says
+        await wait_after(room, WHOLE)
+        waits.append(await wait_after(room, "Zhuangzi."))
+    assert waits[1] < waits[0] - 0.3
+
+
+@pytest.mark.parametrize(("gap", "continues"), [(0.5, True), (1.4, True), (2.2, False)])
+async def test_speech_just_as_the_answer_starts_continues_the_turn(gap, continues):
+    await (room := Room()).say(buzz(1.5), WHOLE, then=gap)
+    await room.say(buzz(1), "And in Paris?", then=3)
+    assert room.all(events.Interruption) == [events.Interruption(continues)]
+    assert room.turns == [WHOLE, f"{WHOLE} And in Paris?" if continues else "And in Paris?"]
+
+
+async def test_a_turn_whose_tool_has_run_is_not_taken_back():
+    await (room := Room()).say(buzz(1.5), WHOLE, then=0.6)
+    room.listener.keep_turn()
+    await room.say(buzz(1), "And in Paris?", then=3)
+    assert room.turns == [WHOLE, "And in Paris?"]
+
+
+@pytest.mark.parametrize(("text", "seconds"), [(WHOLE, 1.1), (UNSURE, 1.6)])
+async def test_tools_wait_less_after_a_sure_end(text, seconds):
+    ended = await (room := Room()).say(buzz(1.5), text, then=0.1)
+    while not room.turns:
+        await room.wait(0.032)
+    silence = asyncio.create_task(room.wait(2))
+    await room.listener.until_tools_may_run()
+    assert now() - ended == pytest.approx(seconds, abs=0.1)
+    await silence
+
+
+async def test_no_tool_runs_while_the_visitor_goes_on():
+    await (room := Room()).say(buzz(1.5), WHOLE, then=0.9)
+    gate = asyncio.create_task(room.listener.until_tools_may_run())
+    await room.say(buzz(2), "No, in Paris.", then=0.5)
+    assert room.all(events.Interruption)
+    assert not gate.done()
+    gate.cancel()
+
+
+@pytest.mark.parametrize(
+    ("text", "stops"),
+    [
+        *((text, False) for text in ("Okay.", "嗯，好的。", "你好对", "That makes sense.", "沒錯")),
+        *((text, False) for text in ("好的好的好的好的", "懂了", "", "(coughs)")),
+        *(
+            (text, True)
+            for text in ("Huh?", "啊？", "是谁啊", "好贵啊", "哦对了", "嗯，不好", "你好")
+        ),
+        *((text, True) for text in ("Stop.", "停", "Okay, but which gate?", "Here you are.")),
+    ],
+)
+async def test_a_voice_pauses_the_reply_and_its_words_decide(text, stops):
+    room, began = await replying(), now()
+    await room.say(buzz(1), text, then=2)
+    assert room.log[0] == (pytest.approx(began + 0.25, abs=0.12), events.Pause())
+    assert (bool(room.all(events.Interruption)), room.turns) == (stops, [text] * stops)
+    assert not room.is_paused
+
+
+async def test_okay_answers_a_question_that_is_nearly_over():
+    room = Room()
+    room.reply_text = "Shall I book it? It is free."
+    room.start_reply()
+    await room.wait(2)
+    await room.say(buzz(0.4), "Okay.", then=2)
+    assert room.turns == ["Okay."]
+
+
+async def test_a_far_quieter_voice_neither_pauses_a_reply_nor_becomes_a_turn():
+    room = await replying()
+    for _ in range(2):
+        await room.say(buzz(1.5, -20), "Someone else.", then=1.5)
+    assert (room.log, len(room.recogniser.requests)) == ([], 1)
+
+
+async def test_a_visitor_who_has_stepped_back_is_heard_when_they_try_again():
+    await wait_after(room := Room(), WHOLE)
+    for text in ("First try.", "Second try.", "From then on."):
+        await room.say(buzz(1.5, -20), text, then=6)
+    assert room.turns == [WHOLE, "Second try.", "From then on."]
+
+
+@pytest.mark.parametrize("crowd_before", [0, 2, 15])
+async def test_a_turn_ends_in_a_crowd(crowd_before):
+    room = Room()
+    await room.say(quiet(1) + steady(crowd_before, -15), "")
+    ended = await room.say(mixed(buzz(2), steady(2, -15)), WHOLE)
+    await room.say(steady(20, -15))
+    assert room.turns == [WHOLE]
+    assert room.time_of(events.FinishedTurn) - ended < 2.5
+
+
+async def test_a_voice_at_one_steady_level_is_heard_to_its_end():
+    await (room := Room()).say(steady(6, 0), WHOLE, then=2)
+    assert (room.turns, len(room.recogniser.requests)) == ([WHOLE], 1)
+    assert len(room.recogniser.requests[0]) >= len(quiet(6))
+
+
+async def test_a_turn_with_no_end_is_answered_and_the_answer_is_heard():
+    await (room := Room()).say((buzz(2.7) + quiet(0.3)) * 11, "And so on.")
+    assert room.turns == ["And so on."]
+    assert room.time_of(events.FinishedTurn) == pytest.approx(30.1, abs=0.2)
+    assert (room.is_paused, room.all(events.Interruption)) == (False, [])
+    await room.say(buzz(2), "And more.", then=2)
+    assert room.turns == ["And so on.", "And more."]
+
+
+async def test_typed_text_is_answered_while_someone_talks():
+    await (room := Room()).say(buzz(1), "Chatter.")
+    room.listener.protect_reply()
+    room.start_reply(after=0.3)
+    await asyncio.wait_for(room.listener.until_tools_may_run(), 0.01)
+    for _ in range(2):
+        await room.say(buzz(0.8), then=0.6)
+    assert (room.is_paused, room.turns, room.all(events.Interruption)) == (False, [], [])
+
+
+async def test_in_a_quiet_room_the_answer_to_typed_text_can_be_interrupted():
+    (room := Room()).listener.protect_reply()
+    room.start_reply()
+    await room.wait(1)
+    await room.say(buzz(0.5), "Stop.", then=2)
+    assert room.turns == ["Stop."]
+
+
+async def test_push_to_talk_hears_only_while_the_button_is_down():
+    room = Room(turn_taking="manual")
+    room.start_reply()
+    await room.say(buzz(1), "Not for the agent.", then=1)
+    assert room.log == []
+    room.listener.note_button(is_down=True)
+    await room.say(buzz(1) + quiet(3) + buzz(1), CUT_OFF)
+    assert (room.all(events.Interruption), room.turns) == ([events.Interruption()], [])
+    room.listener.note_button(is_down=False)
+    await room.say(buzz(0.45))
+    assert (room.turns, len(room.recogniser.requests)) == ([CUT_OFF], 1)
+    await asyncio.wait_for(room.listener.until_tools_may_run(), 0.01)
+
+
+async def test_a_streaming_recognisers_words_are_captioned_while_the_visitor_speaks():
+    class Streaming(Scripted):
+        streams = True
+
+        async def transcribe(self, utterance):
+            async for _ in utterance.chunks():
+                utterance.partial_text = "What time" if utterance.seconds < 1 else "What time is"
+            return WHOLE
+
+    await (room := Room(recogniser=Streaming())).say(buzz(1.5))
+    assert [each.text for each in room.all(events.Caption)] == ["What time", "What time is"]
+
+
+async def test_a_caption_is_withdrawn_if_its_words_come_to_nothing():
+    await (room := Room()).say(buzz(0.5), "Hello", then=0.3)
+    await room.say(buzz(0.5), "", then=2)
+    assert ([each.text for each in room.all(events.Caption)], room.turns) == (["Hello", ""], [])
+
+
+async def test_a_long_transcript_of_a_short_noise_is_no_turn():
+    await (room := Room()).say(buzz(0.2), "また次の動画でお会いしましょう", then=3)
+    assert (room.turns, room.all(events.Caption), room.is_paused) == ([], [], False)
+
+
+async def test_a_microphone_that_stops_sending_ends_the_turn():
+    await (room := Room()).say(buzz(1.5), WHOLE)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(room.listener.fill_gaps(), 3)
+    await room.wait(0.1)
+    assert room.turns == [WHOLE]
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "agent.speech.recognition.Recognition.transcript",
+        "agent.listening.turn.cleaned",
+        "agent.listening.end_of_turn.intonation",
+    ],
+)
+async def test_a_fault_costs_one_turn_aloud_and_in_the_log(broken, monkeypatch, caplog):
+    room = Room()
+    with monkeypatch.context() as patch:
+        patch.setattr(broken, lambda *_, **__: 1 / 0)
+        await room.say(buzz(1.5), "Lost.", then=2)
+    await room.say(buzz(1.5), WHOLE, then=2)
+    assert (len(room.all(events.NotUnderstood)), room.turns) == (1, [WHOLE])
+    assert caplog.text.count("ZeroDivisionError") == 1
+
+
+async def test_silero_takes_speech_and_not_noise_and_is_not_shown_silence():
+    silero, shown = load_silero(), []
+    room = Room(lambda samples: shown.append(1) or silero(samples))
+    await room.wait(2)
+    assert shown == []
+    await room.say(steady(2, -10), "Noise.", then=2)
+    await room.say(speech("en_capital"), WHOLE, then=2)
+    assert room.turns == [WHOLE]
+
+
+SOUNDS = st.tuples(
+    st.sampled_from([0.05, 0.2, 1]),
+    st.sampled_from([0, -20]),
+    st.sampled_from(["", "Okay.", WHOLE, CUT_OFF, None]),
+    st.sampled_from([0, 0.2, 0.6, 1.5]),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(SOUNDS | st.sampled_from(["type", "down", "up"]), max_size=8), st.booleans())
+def test_whatever_happens_the_listener_comes_to_rest(steps, is_manual):
+    async def play():
+        room = Room(turn_taking="manual" if is_manual else "auto")
+        room.reply = quiet(1)
+        for step in [*steps, "up"]:
+            if step == "type":
+                room.listener.protect_reply()
+                room.start_reply()
+            elif isinstance(step, str):
+                room.listener.note_button(is_down=step == "down")
+            else:
+                seconds, decibels, room.recogniser.text, then = step
+                await room.say(buzz(seconds, decibels), then=then)
+        await room.wait(7)
+        switches = [type(each) for each in room.all(events.Pause | events.Resume)]
+        assert switches == [events.Pause, events.Resume] * (len(switches) // 2)
+        assert room.listener.is_idle
+        assert all(room.turns)
+
+    loop = make_event_loop_class(asyncio.SelectorEventLoop)
+    with asyncio.Runner(loop_factory=loop) as runner:
+        runner.run(play())
