@@ -31,19 +31,23 @@ class Dialogue:
     def is_running_tools(self) -> bool:
         return bool(self._running_tools)
 
-    def add(self, *messages: Message) -> None:
+    def add(self, *messages: Message, replacing: int = 0) -> None:
         """Pictures stay in memory until they have been answered, and never reach the store."""
         self._take_notes(messages)
         self.history += messages
         kept = [with_notes(message, self._notes) for message in messages]
-        self._stored = self._store.append(self._mind.project.id, self.session, kept)
+        self._stored = self._store.append(
+            self._mind.project.id, self.session, kept, replacing=replacing
+        )
 
-    def take_back_question(self) -> None:
-        """Remove the visitor's last words, unless something has followed them."""
-        if self.history and self.history[-1].role == "user" and self.history[-1].text:
-            del self.history[-1]
-            project = self._mind.project.id
-            self._stored = self._store.append(project, self.session, [], replaces_last=True)
+    async def take_back_question(self) -> None:
+        """Remove the visitor's last words, and any search for them. Pictures stay."""
+        await self.tools_finished()
+        spoken = (i for i, each in enumerate(self.history) if each.role != "tool" and each.text)
+        place = max(spoken, default=None)
+        if place is not None and self.history[place].role == "user":
+            self.history, removed = self.history[:place], self.history[place:]
+            self.add(*(each for each in removed[1:] if each.role == "user"), replacing=len(removed))
 
     def forget_pictures(self) -> None:
         if self._notes:

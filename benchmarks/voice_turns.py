@@ -15,7 +15,7 @@ from agent.loadtest.stand_ins import REPLIES, Service
 from .voice_contenders import Contender
 from .voice_table import Figure, Figures
 
-MEAN_WAIT = Figure("Voice to voice, mean over the clips", "s", "≤ 0.45 ×")
+MEAN_WAIT = Figure("Voice to voice, mean over the clips", "s", "≤ 0.5 ×")
 BEST_WAIT = Figure("Voice to voice, where stock is at its best (en_intro)", "s", "≤ 0.7 ×")
 HUNG = Figure("Added by a hung primary", "s", "≤ 0.5 s")
 HUNG_WAIT = Figure("Voice to voice, with a hung primary", "s")

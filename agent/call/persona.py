@@ -92,7 +92,7 @@ class Persona(Agent):
             await self.session.interrupt()
         finally:
             self._is_taking_back = False
-        self._dialogue.take_back_question()
+        await self._dialogue.take_back_question()
         self._journal.note_continuation()
 
     def remember(self, item: llm.ChatMessage) -> None:
@@ -135,7 +135,7 @@ class Persona(Agent):
             await confirmed.wait()
             if any(call.name not in RESERVED_NAMES for call in calls.all(ToolCall)):
                 await self._listener.until_tools_may_run()  # our own only read, so need not wait
-            self._listener.keep_turn()
+                self._listener.keep_turn()
             return calls.without_text()  # its words are kept later, as far as they are heard
 
         async def ask() -> llm.LLMStream:

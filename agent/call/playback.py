@@ -11,6 +11,7 @@ from ..speech.interfaces import HEARING_RATE
 
 FRAME_MS = round(2000 * WINDOW_SECONDS)
 """Two windows a frame, since each frame costs more than what is in it."""
+_PLAYBACK_FRAME_MS = 2 * FRAME_MS  # an echo takes longer than this to come back
 
 
 class PausableOutput(io.AudioOutput):
@@ -46,7 +47,7 @@ async def follow_playback(room: rtc.Room, visitor: str, on_audio: Callable[[byte
     """Passes on the agent's audio as it is sent, or its avatar's if that speaks for it."""
     while not (track := _speaking_track(room, visitor)):  # noqa: ASYNC110 (it has several sources)
         await asyncio.sleep(FRAME_MS / 1000)
-    stream = rtc.AudioStream(track, sample_rate=HEARING_RATE, frame_size_ms=FRAME_MS)
+    stream = rtc.AudioStream(track, sample_rate=HEARING_RATE, frame_size_ms=_PLAYBACK_FRAME_MS)
     try:
         async for event in stream:
             on_audio(event.frame.data.tobytes())

@@ -20,6 +20,8 @@ _IMPORTED_ON_FIRST_USE = (
     "agent.worker",
     "anyio._backends._asyncio",
     "livekit.agents.llm.async_toolset",
+    "numpy.fft",
+    "numpy.ma",
     "openai.pagination",
     "openai.resources.audio",
     "openai.resources.chat",

@@ -3,6 +3,7 @@
 It compares spectra and not waveforms, which codecs and jitter buffers do not preserve.
 """
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,13 +21,13 @@ _TAPER = np.hanning(WINDOW_SAMPLES).astype(np.float32)
 _BAND_EDGES = np.array([*range(6, 48, 2), *np.geomspace(48, 160, 13).astype(int)])
 _BANDS = len(_BAND_EDGES) - 1
 
-_LONGEST_DELAY = round(1.4 * _FRAMES_A_SECOND)  # a second in the room, and the network both ways
+_LONGEST_DELAY = round(1.5 * _FRAMES_A_SECOND)  # a second in the room, and the network both ways
 _LONGEST_COMPARISON = round(1.5 * _FRAMES_A_SECOND)
 _BEFORE_ONSET = 6  # frames that are compared as well
 _JITTER = 3  # frames
 _REVERBERATION = 0.7 ** np.arange(16)  # of a frame's power, in the frames after it
 _KEPT = _LONGEST_DELAY + _LONGEST_COMPARISON + 2 * len(_REVERBERATION)
-_LARGEST_SKEW = round(0.3 * _FRAMES_A_SECOND)
+_LONGEST_LATENESS = round(0.4 * _FRAMES_A_SECOND)
 _PROOF_SECONDS = 2.0  # of playback, in which an echo would show itself
 
 _SILENT_POWER = 1e-3
@@ -38,19 +39,29 @@ _MEMORY = 0.98  # of the gains, for each frame of echo
 
 
 class _Spectrogram:
-    """The power in each band, for the last few seconds of one stream."""
+    """The power in each band, for the last few seconds of one stream. It is computed on demand."""
 
     def __init__(self) -> None:
-        self.frames = np.zeros((_KEPT, _BANDS), np.float32)
         self.count = 0
+        self._frames: Floats = np.zeros((_KEPT, _BANDS), np.float32)
         self._tail = np.zeros(_HOP, np.float32)
+        self._waiting = deque[NDArray[np.float32]](maxlen=_KEPT // 2 + 1)
 
     def add(self, window: NDArray[np.float32]) -> None:
-        samples, self._tail = np.concatenate([self._tail, window]), window[_HOP:]
-        pair = np.stack([samples[:WINDOW_SAMPLES], window]) * _TAPER
-        bands = np.add.reduceat(np.abs(np.fft.rfft(pair)) ** 2, _BAND_EDGES, axis=1)
-        self.frames[:-2], self.frames[-2:] = self.frames[2:], bands[:, :-1]
+        self._waiting.append(window)
         self.count += 2
+
+    def frames(self) -> Floats:
+        if self._waiting:
+            samples, self._tail = (
+                np.concatenate([self._tail, *self._waiting]),
+                self._waiting[-1][_HOP:],
+            )
+            self._waiting.clear()
+            spectra = np.fft.rfft(sliding_window_view(samples, WINDOW_SAMPLES)[::_HOP] * _TAPER)
+            bands = np.add.reduceat(np.abs(spectra) ** 2, _BAND_EDGES, axis=1)[:, :-1]
+            self._frames = np.concatenate([self._frames, bands])[-_KEPT:]
+        return self._frames
 
 
 @dataclass
@@ -73,12 +84,12 @@ class _Path:
 
 
 class EchoDetector:
-    """Takes windows of both streams as they arrive. It does no work while the agent is silent."""
+    """Takes windows of both streams as they arrive. It compares them only when it must."""
 
     def __init__(self) -> None:
         self._heard, self._played = _Spectrogram(), _Spectrogram()
         self._skew = 0
-        """How many more frames have been played than heard."""
+        """How many more frames have been played than heard, when neither stream is late."""
         self._last_sound = -_KEPT
         self._path: _Path | None = None
         self._seconds_played = 0.0
@@ -98,29 +109,24 @@ class EchoDetector:
         return self._played.count - self._last_sound < _LONGEST_DELAY + len(_REVERBERATION)
 
     def note_played(self, window: NDArray[np.float32]) -> None:
-        if has_sound := float(window @ window) > _SILENT_POWER:
+        self._played.add(window)
+        if window @ window > _SILENT_POWER:
             self._last_sound = self._played.count
             self._seconds_played += WINDOW_SAMPLES / HEARING_RATE
-        if has_sound or self._played.count - self._last_sound < _KEPT + 2:
-            self._played.add(window)
-        else:
-            self._played.count += 2
 
     def hear(self, window: NDArray[np.float32]) -> bool:
         """Whether this window holds no more than the echo that was found earlier."""
-        if abs(self._played.count - self._heard.count - self._skew) > _LARGEST_SKEW:
-            self._skew = self._played.count - self._heard.count  # one of the streams had a gap
-        if not self._has_just_played:
-            self._heard.count += 2
-            return False
         self._heard.add(window)
-        if (path := self._path) is None:
+        if not 0 <= self._lateness <= _LONGEST_LATENESS:  # one of the streams had a gap
+            self._skew = self._played.count - self._heard.count
+        if (path := self._path) is None or not self._has_just_played:
             return False
-        heard, played = self._heard.frames[-2:], self._arriving(path.delay, _LONGEST_DELAY // 4)
-        if not path.explains(self._heard.frames[-len(played) :], played)[-2:].all():
+        played = self._arriving(path.delay, _LONGEST_DELAY // 4)
+        heard = self._heard.frames()[-len(played) :]
+        if not path.explains(heard, played)[-2:].all():
             return False
         if played[-2:].sum() > _SILENT_POWER:  # the gain falls as a browser's canceller learns
-            path.heard = _MEMORY * path.heard + heard.sum(axis=0)
+            path.heard = _MEMORY * path.heard + heard[-2:].sum(axis=0)
             path.played = _MEMORY * path.played + played[-2:].sum(axis=0)
         return True
 
@@ -129,7 +135,7 @@ class EchoDetector:
         count = round(seconds * _FRAMES_A_SECOND) + _BEFORE_ONSET
         if count > _LONGEST_COMPARISON or not self._has_just_played:
             return False
-        heard = self._heard.frames[-count:]
+        heard = self._heard.frames()[-count:]
         candidates = sliding_window_view(self._aligned()[-count - _LONGEST_DELAY :], heard.shape)
         likeness = (_pattern(candidates[::-1, 0]) * _pattern(heard)).sum(axis=(1, 2))
         if likeness[delay := int(likeness.argmax())] < _ALIKE:
@@ -141,11 +147,14 @@ class EchoDetector:
         self._path = path
         return True
 
+    @property
+    def _lateness(self) -> int:
+        """How many frames have been played that have not reached us yet."""
+        return self._skew - (self._played.count - self._heard.count)
+
     def _aligned(self) -> Floats:
         """The playback up to the moment of the last window that was heard."""
-        ahead = self._played.count - self._heard.count - self._skew
-        missing = np.zeros((max(0, -ahead), _BANDS), np.float32)
-        return np.concatenate([self._played.frames[: _KEPT - max(0, ahead)], missing])
+        return np.pad(self._played.frames(), [(0, max(0, self._lateness)), (0, 0)])
 
     def _arriving(self, delay: int, count: int) -> Floats:
         """The most of the playback that could be arriving in each of the last `count` frames."""

@@ -32,13 +32,16 @@ _UTTERANCE_GAP_SECONDS = 0.44
 _BARGE_IN_SECONDS = 0.15  # of voice pauses a reply; the words then stop it, or do not
 _ECHO_CHECK_SECONDS = 0.3  # the same, where it may be an echo
 _CONTINUATION_SECONDS = 1.0  # of a reply, in which the visitor may still be finishing their turn
-_NEARLY_DONE_SECONDS = 2.0
+# With so little left to play, a "yes" is an answer and not an acknowledgement.
+_AFTER_QUESTION_SECONDS, _AFTER_STATEMENT_SECONDS = 2.0, 0.7
+_NOISY_SECONDS = 2.0  # since the last speech
 _PREPARE_SHARE, _PREPARE_SECONDS = 0.4, 0.22  # of the wait, and at least, before a model is asked
 _HANDOVER_SECONDS = 0.3  # for the call to act on an event
 _UNSTARTED_SECONDS = 5.0  # a reply that has not begun by then never will
 _RELEASE_SECONDS = 0.15  # audio arrives later than the news that the button is up
 _NO_AUDIO_SECONDS = 0.5
 _ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its last two sentences
+_ENDS_SENTENCE = re.compile(r"[.!。！]\W*$")
 
 
 class Listener:
@@ -94,9 +97,9 @@ class Listener:
     def protect_reply(self) -> None:
         """For a greeting or an answer to typed text, which voices must not keep from being heard.
 
-        They wait until it has begun. If someone is talking already, they wait until it has ended.
+        Speech that begins before it cannot pause it. If someone is talking already, none can.
         """
-        is_noisy = self._clock - self._last_speech_at < 1
+        is_noisy = self._clock - self._last_speech_at < _NOISY_SECONDS
         self._await_reply(Reply(self._clock, None, math.inf if is_noisy else WINDOW_SECONDS))
         self._tools_at = self._clock
         self._step()
@@ -106,8 +109,6 @@ class Listener:
         if self._is_manual:
             released = min(self._button_up_at, self._clock + _RELEASE_SECONDS)
             self._button_up_at = math.inf if is_down else released
-            if is_down and self._reply:
-                self._interrupt()
 
     def keep_turn(self) -> None:
         """The last turn has had an effect, so later words are a new turn."""
@@ -116,6 +117,10 @@ class Listener:
 
     async def until_tools_may_run(self) -> None:
         """Wait until the visitor has been silent so long that no correction is coming."""
+        if self._reply and self._reply.answers_part:  # the rest of it may interrupt after all
+            self._reply.protected_seconds = 0
+            for segment in self._segments:
+                segment.is_deferred = False
         while self._clock < self._tools_at or self._active_segments():  # noqa: ASYNC110
             await asyncio.sleep(WINDOW_SECONDS)
 
@@ -147,7 +152,9 @@ class Listener:
             if not self._is_failing:
                 log.exception("could not listen to a turn")
             self._is_failing, self._skips_until = True, self._clock + _UTTERANCE_GAP_SECONDS
-            self._give_up()
+            has_voice = any(activity.is_visitor for _, activity in self._recent)
+            self._recent.clear()
+            self._give_up(was_listening=has_voice or bool(self._active_segments()))
         if self._is_paused != any(segment.pauses_agent for segment in self._active_segments()):
             self._is_paused = not self._is_paused
             self._emit(events.Pause() if self._is_paused else events.Resume())
@@ -169,6 +176,8 @@ class Listener:
                 self._skips_until = self._clock + _UTTERANCE_GAP_SECONDS
         elif len(self._recent) > 1 and activity.is_visitor and self._recent[-2][1].is_visitor:
             self._segments.append(self._new_segment())
+        elif not self._segments:
+            self._voice.forget_peak()
 
     def _activity(self, samples: NDArray[np.float32]) -> Activity:
         is_echo = not self._is_manual and self._echo.hear(samples)
@@ -183,19 +192,22 @@ class Listener:
         reply = self._reply or Reply(self._clock)
         lead_in = [*self._recent][-_LEAD_IN_AFTER_ECHO if self._echo.is_expected else 0 :]
         audio = b"".join(window for window, _ in lead_in)
-        is_nearly_done = reply.written_seconds - reply.played_seconds < _NEARLY_DONE_SECONDS
-        was_asked = is_nearly_done and bool(_ENDS_BY_ASKING.search(self._agent_words))
+        # Its first windows may have been too soft to be known as the visitor's.
+        onset = max(2, sum(activity.is_speech for _, activity in lead_in[-4:]))
+        unplayed = reply.written_seconds - reply.played_seconds
+        was_asked = unplayed < _AFTER_QUESTION_SECONDS and _ENDS_BY_ASKING.search(self._agent_words)
+        is_over = unplayed < _AFTER_STATEMENT_SECONDS and _ENDS_SENTENCE.search(self._agent_words)
         return Segment(
             self._project,
             Transcription(self._recognisers, audio, on_result=self._step),
-            started_at=self._clock - 2 * WINDOW_SECONDS,
+            started_at=self._clock - onset * WINDOW_SECONDS,
             last_voice_at=self._clock,
             levels=[activity.level for _, activity in lead_in if activity.is_speech],
-            cuts_in=self._reply is not None and not was_asked,
-            was_asked=was_asked,
+            cuts_in=self._reply is not None and not (was_asked or is_over or self._is_manual),
+            was_asked=bool(was_asked),
             continues=reply.question if reply.played_seconds <= _CONTINUATION_SECONDS else None,
-            is_deferred=reply.played_seconds < reply.protected_seconds,
-            pauses_agent=not reply.is_audible,
+            is_deferred=reply.is_protected and not self._is_manual,
+            pauses_agent=self._is_manual or not reply.is_audible,
         )
 
     def _extend(self, segment: Segment, window: bytes, activity: Activity) -> None:
@@ -205,7 +217,8 @@ class Listener:
         length = segment.last_voice_at - segment.started_at
         quiet = self._clock - segment.last_voice_at
         if segment.started_at < self._turn_deadline() <= self._clock:
-            self._button_up_at = -math.inf  # the news of its release may have been lost
+            if self._clock - self._last_speech_at > _NOISY_SECONDS:
+                self._button_up_at = -math.inf  # the news of its release was probably lost
             self._recent.clear()  # or the next utterance would repeat the last word
             segment.end()
         elif self._is_manual:
@@ -231,16 +244,16 @@ class Listener:
     def _drop_what_is_no_turn(self) -> None:
         for segment in [*self._segments]:
             if segment.has_ended and segment.transcription.is_done:
-                if segment.transcription.text is None and segment in self._active_segments():
-                    self._give_up()
-                    return
-                if not segment.words:
+                if segment.transcription.text is not None and not segment.words:
                     self._drop(segment)
+                elif not segment.words and segment in self._active_segments():
+                    self._give_up(was_listening=True)
+                    return
 
     def _yield_to_visitor(self) -> None:
         """Stop the reply once there are words. If it had hardly begun, take its question back."""
         spoken = [each for each in self._active_segments() if each.words]
-        if self._reply and any(segment.transcription.is_done for segment in spoken):
+        if self._reply and any(each.has_ended and each.transcription.is_done for each in spoken):
             question = self._reply.question if self._reply.question is spoken[0].continues else None
             self._segments[:0] = question.segments if question else ()
             self._interrupt(continues_turn=question is not None)
@@ -270,7 +283,9 @@ class Listener:
 
     def _finish(self, turn: Turn, *, is_overlong: bool) -> None:
         last = turn.segments[-1]
-        if not (self._is_manual or is_overlong):
+        if is_overlong:
+            self._tools_at = self._clock + self._waiting.waits.longest
+        elif not self._is_manual:
             wait = self._waiting.before_tools(self._odds(turn), turn.pauses)
             self._tools_at = max(self._tools_at, last.last_voice_at + wait)
             self._waiting.note_turn(turn.pauses)
@@ -279,7 +294,7 @@ class Listener:
         self._caption = ""
         self._emit(events.FinishedTurn(turn.text, last.last_voice_loop_time))
         if is_overlong:  # what goes on may be a television, which would never let the agent speak
-            self._await_reply(Reply(self._clock, protected_seconds=math.inf))
+            self._await_reply(Reply(self._clock, protected_seconds=math.inf, answers_part=True))
         else:
             self._await_reply(Reply(self._clock, question=turn))
 
@@ -289,22 +304,18 @@ class Listener:
             segment.is_deferred = True
 
     def _interrupt(self, *, continues_turn: bool = False) -> None:
-        self._reply, self._prepared = None, ""
+        self._reply, self._agent_words, self._prepared = None, "", ""
         self._tools_at = self._clock + _HANDOVER_SECONDS
-        if continues_turn:
-            self._agent_words = ""
         self._emit(events.Interruption(continues_turn))
 
     def _drop(self, segment: Segment) -> None:
         segment.transcription.cancel()
         self._segments.remove(segment)
         if not self._segments:
-            self._voice.learn([])
             self._emit(events.Ignored())
 
-    def _give_up(self) -> None:
+    def _give_up(self, *, was_listening: bool) -> None:
         """The lost words may have been "stop", so a reply does not go on."""
-        was_listening = bool(self._active_segments())
         for segment in [*self._segments]:
             self._drop(segment)
         if was_listening:
@@ -313,7 +324,12 @@ class Listener:
 
     def _active_segments(self) -> list[Segment]:
         """Those that need not wait for the reply to end."""
-        return [each for each in self._segments if not (each.is_deferred and self._reply)]
+        reply = self._reply
+        return [
+            each
+            for each in self._segments
+            if not (reply and each.is_deferred and (reply.is_protected or not each.has_ended))
+        ]
 
     def _show_caption(self) -> None:
         if (text := " ".join(each.words for each in self._segments if each.words)) != self._caption:

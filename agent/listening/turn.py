@@ -26,13 +26,13 @@ class Segment:
     levels: list[float]
     """In decibels, for each window of speech."""
     cuts_in: bool
-    """It began during a reply, and not at the end of the agent's question."""
+    """It began during a reply, and not at its end."""
     was_asked: bool
     """The agent's last words were a question."""
     continues: "Turn | None"
     """A turn that was answered just before it, and perhaps too soon."""
     is_deferred: bool
-    """It may not interrupt the reply that is under way, and is answered after it."""
+    """It began while a reply was protected, so it cannot stop that reply before it has ended."""
     pauses_agent: bool
     has_ended: bool = False
     longest_pause: float = 0
@@ -90,7 +90,13 @@ class Reply:
     """The spoken turn that it answers, for as long as that turn can be taken back."""
     protected_seconds: float = 0
     """No voice interrupts it until so much of it has been played."""
+    answers_part: bool = False
+    """Its turn reached the longest length, so the visitor may not have finished."""
     has_started: bool = False
     is_audible: bool = False
     played_seconds: float = 0
     written_seconds: float = 0
+
+    @property
+    def is_protected(self) -> bool:
+        return self.played_seconds < self.protected_seconds

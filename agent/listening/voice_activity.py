@@ -77,13 +77,16 @@ class VoiceDetector:
         return Activity(is_speech, is_speech and self._since_visitor <= _SOFT_SECONDS, level)
 
     def learn(self, levels: Sequence[float]) -> None:
-        """Call after each utterance, with its levels if it was meant for the agent."""
-        self._utterance_peak = -math.inf
+        """Takes the levels of a turn that was meant for the agent."""
         if levels:
             level = _usual(levels)
             earlier = level if self._visitor_level == -math.inf else self._visitor_level
             self._visitor_level = max((earlier + level) / 2, level - 1)
             self._distant.clear()
+
+    def forget_peak(self) -> None:
+        """Call between turns, so that one loud noise does not count as the visitor's level."""
+        self._utterance_peak = -math.inf
 
     def _is_speech(self, samples: NDArray[np.float32], level: float) -> bool:
         self._recent_peak = max(level, self._recent_peak - _PEAK_FALL_DB)
@@ -118,7 +121,7 @@ class VoiceDetector:
             self._since_visitor, self._utterance_peak = 0, max(self._utterance_peak, level)
         elif self._since_visitor > _SOFT_SECONDS:
             self._since_distant = 0
-            if stands_out:
+            if stands_out and not is_replying:
                 self._distant.append(level)
 
 

@@ -52,6 +52,7 @@ _BREATH = re.compile(
     """,
     re.VERBOSE,
 )
+_NUMBER_BEFORE_AND = re.compile(r"(?:\d|hundred|thousand|million|between \S+)(?= and )")
 _BETWEEN_WORDS = re.compile(
     rf"(?<=[a-z]{{4}})(?= [a-z]+\s)|(?<=[^目]的)(?![确话时])(?=[{HAN}])"  # not after "a" or "the"
 )
@@ -128,8 +129,9 @@ class ClauseSplitter:
 
 
 def _places(pattern: re.Pattern[str], text: str) -> list[int]:
-    """Where the pattern matches, but not in a link or in the first few words."""
-    heads = (text[: place.start()] for place in pattern.finditer(text))
+    """Where the pattern matches, but not in a link, a number or the first few words."""
+    inside_numbers = {number.end() for number in _NUMBER_BEFORE_AND.finditer(text)}
+    heads = (text[: x.start()] for x in pattern.finditer(text) if x.start() not in inside_numbers)
     return [
         len(head)
         for head in heads

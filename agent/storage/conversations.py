@@ -53,10 +53,10 @@ class Conversations:
         messages: Sequence[Message],
         write_id: str | None = None,
         *,
-        replaces_last: bool = False,
+        replacing: int = 0,
     ) -> asyncio.Future[None]:
         """Begins the conversation if it is new. A repeat of the last write's id is ignored."""
-        return self._database.run(self._write, project, session, messages, write_id, replaces_last)
+        return self._database.run(self._write, project, session, messages, write_id, replacing)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
         """Replace a piece of text wherever the conversation holds it."""
@@ -97,7 +97,7 @@ class Conversations:
         session: str,
         messages: Sequence[Message],
         write_id: str | None,
-        replaces_last: bool,
+        replacing: int,
     ) -> None:
         repeated = "SELECT 1 FROM conversations WHERE session = ? AND last_write = ?"
         if sql.execute(repeated, (session, write_id)).fetchall():
@@ -109,9 +109,8 @@ class Conversations:
             " SET touched = excluded.touched, last_write = excluded.last_write",
             (session, project, self._clock(), write_id),
         )
-        if replaces_last:
-            last = "SELECT max(id) FROM messages WHERE session = ?"
-            sql.execute(f"DELETE FROM messages WHERE id = ({last})", [session])
+        last = "SELECT id FROM messages WHERE session = ? ORDER BY id DESC LIMIT ?"
+        sql.execute(f"DELETE FROM messages WHERE id IN ({last})", (session, replacing))
         sql.executemany(
             "INSERT INTO messages (session, body) VALUES (?, ?)",
             [(session, _MESSAGE.dump_json(message).decode()) for message in messages],

@@ -26,7 +26,7 @@ class Appended(BaseModel):
     project: str
     session: str
     messages: Sequence[Message] = ()
-    replaces_last: bool = False
+    replacing: int = Field(0, ge=0)
     write_id: str = Field(default_factory=lambda: secrets.token_hex(8))
 
 
@@ -59,11 +59,9 @@ class RemoteStore(Store):
         session: str,
         messages: Sequence[Message],
         *,
-        replaces_last: bool = False,
+        replacing: int = 0,
     ) -> asyncio.Future[None]:
-        body = Appended(
-            project=project, session=session, messages=messages, replaces_last=replaces_last
-        )
+        body = Appended(project=project, session=session, messages=messages, replacing=replacing)
         return self._queue("append", body)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:

@@ -29,9 +29,9 @@ class Store(ABC):
         session: str,
         messages: Sequence[Message],
         *,
-        replaces_last: bool = False,
+        replacing: int = 0,
     ) -> asyncio.Future[None]:
-        """With `replaces_last`, the conversation's last message is removed first."""
+        """The conversation's last `replacing` messages are removed first."""
 
     @abstractmethod
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]: ...
@@ -72,12 +72,10 @@ class LocalStore(Store):
         messages: Sequence[Message],
         write_id: str | None = None,
         *,
-        replaces_last: bool = False,
+        replacing: int = 0,
     ) -> asyncio.Future[None]:
         return self._harmless(
-            self.conversations.append(
-                project, session, messages, write_id, replaces_last=replaces_last
-            )
+            self.conversations.append(project, session, messages, write_id, replacing=replacing)
         )
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:

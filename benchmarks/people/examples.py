@@ -109,6 +109,11 @@ class Examples:
         if language == "zh":
             words = _common_words()[self._random.choice(["n", "ns", "nr", "t"])]
             yield _example([self._random.choice(words)], True, is_finished=True)
+            # With no question before it, a time or an amount seldom ends a Chinese sentence.
+            opening = [
+                word for word, _ in self._random.choice(self._chinese)[: self._random.randint(0, 3)]
+            ]
+            yield _example([*opening, self._any(_SHORT_ANSWERS["zh"])], False, is_finished=False)
         # A number that is dictated in groups, which is seldom over before its tenth digit.
         count, digits = self._random.randint(3, 12), _DIGITS[language].split()
         spelt = self._random.choices(digits, k=count)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import NamedTuple
 
 from agent.caller import Caller, Surroundings
 from agent.loadtest.script import built_in
@@ -27,6 +28,7 @@ MEAN_WAIT = Figure("… mean wait", "s", "≤ 1.25 s")
 
 _TURNS_A_CALL = 8  # the agent adapts to a visitor, and every recording is another visitor
 _GIVE_UP_SECONDS = 6
+_JOINING_SECONDS = 1.5  # until the agent has the caller's microphone
 _REQUESTS = 14
 _LONG_REPLY = (
     "Our coffee comes from a small farm in the hills, and we roast it here every morning. "
@@ -82,6 +84,13 @@ class Material:
         return self.orders[number % len(self.orders)]
 
 
+class Outcome(NamedTuple):
+    questions: list[str]
+    """What the model was asked after the reply had begun."""
+    was_disturbed: bool
+    """It was asked something, or the reply was not said to its end."""
+
+
 @dataclass(frozen=True)
 class Rows:
     contender: Contender
@@ -100,8 +109,13 @@ class Rows:
         }
 
     async def hesitation(self) -> Figures:
-        orders = [each.with_hesitation(HESITATION_SECONDS) for each in self.material.orders]
-        turns = [turn for turn, _ in await self._ask_each(orders)]
+        """Each order is the first turn of a call, since the agent learns from a hesitation."""
+        turns = []
+        for order in self.material.orders:
+            self.services.scene = Scene([hesitating := order.with_hesitation(HESITATION_SECONDS)])
+            async with self.contender.dial() as caller:
+                await asyncio.sleep(_JOINING_SECONDS)
+                turns.append(await ask(caller, hesitating, _GIVE_UP_SECONDS))
         label = f"{len(turns)} orders with a 1 s hesitation: spoken over"
         return {
             Figure(label, target="≤ 1 in 12"): sum(turn.talked_over for turn in turns),
@@ -132,10 +146,10 @@ class Rows:
         async with self._call() as caller:
             for number, (reply, correction) in enumerate(_CORRECTIONS):
                 order = self.material.order(number)
-                asked = await self._over_reply(
+                outcome = await self._over_reply(
                     caller, order, sentences[reply], sentences[correction]
                 )
-                heard += _has_words(asked, correction)
+                heard += _has_words(outcome.questions, correction)
         return {Figure("5 corrections in the agent's own words: heard", target="5"): heard}
 
     async def bystander(self) -> Figures:
@@ -144,7 +158,7 @@ class Rows:
             for number in range(6):
                 order, other = self.material.order(number), self.material.order(number + 6)
                 other = replace(other, samples=at_level(other.samples, order.samples, -20))
-                answered += bool(await self._over_reply(caller, order, reply, other))
+                answered += (await self._over_reply(caller, order, reply, other)).was_disturbed
         label = "Someone else talks 20 dB down during a reply: answered, of 6"
         return {Figure(label, target="≤ 1"): answered}
 
@@ -153,7 +167,8 @@ class Rows:
         answered = 0
         for number in range(6):
             order = self.material.order(number)
-            voices = crowd([self.material.order(number + 6 * n).samples for n in range(1, 6)])
+            others = [each for each in self.material.orders if each is not order] or [order]
+            voices = crowd([others[(number + 6 * n) % len(others)].samples for n in range(1, 6)])
             scene = self.services.scene = Scene([order], has_other_voices=True)
             async with self.contender.dial(Noise(at_level(voices, order.samples, -15))) as caller:
                 await asyncio.sleep(3)
@@ -168,8 +183,9 @@ class Rows:
             order, other = self.material.order(number), self.material.order(number + 4)
             async with self._call() as caller:
                 caller.surroundings = Loudspeaker(-9, delay)
-                answered += bool(await self._over_reply(caller, order, reply, None))
-                heard += _has_words(await self._over_reply(caller, order, reply, other), other.text)
+                answered += (await self._over_reply(caller, order, reply, None)).was_disturbed
+                outcome = await self._over_reply(caller, order, reply, other)
+                heard += _has_words(outcome.questions, other.text)
         label = "Its own voice comes back 9 dB down and is misheard: answered, of 4"
         return {
             Figure(label, target="0"): answered,
@@ -210,8 +226,8 @@ class Rows:
 
     async def _over_reply(
         self, caller: Caller, order: Recording, reply: Recording, speech: Recording | None
-    ) -> list[str]:
-        """Asks for a reply and plays `speech` 1.5 s into it. Gives what the model is asked next."""
+    ) -> Outcome:
+        """Asks for a reply and plays `speech` 1.5 s into it."""
         speakers = [order, speech] if speech else [order]
         scene = self.services.scene = Scene(speakers, has_other_voices=True, reply=reply)
         exchange = caller.play(order.samples)
@@ -225,7 +241,8 @@ class Rows:
         scene.reply, scene.has_other_voices = "Very well.", not scene.questions[earlier:]
         await asyncio.sleep(3)  # for the slowest end of a turn
         await caller.within(reply.seconds, lambda: caller.is_idle)
-        return scene.questions[earlier:]
+        questions = scene.questions[earlier:]
+        return Outcome(questions, bool(questions) or not _has_words([exchange.reply], reply.text))
 
 
 ROWS: dict[str, Callable[[Rows], Awaitable[Figures]]] = {

@@ -1,6 +1,6 @@
 """Trains the end-of-turn model on the tuning part of a folder, and writes its weights.
 
-Run `python -m benchmarks.people.train FOLDER` after `make setup`. It takes about two minutes.
+Run `python -m benchmarks.people.train FOLDER` after `make setup`. It takes about three minutes.
 The output of LiveKit's turn model must never be used here: its licence forbids that.
 """
 
@@ -26,8 +26,8 @@ from agent.speech.interfaces import HEARING_RATE
 from .dataset import Dataset, Recording
 from .examples import Example, Examples
 
-_WIDTH, _PASSES, _BATCH = 16, 20, 256
-_LEARNING_RATE = 0.06
+_WIDTH, _PASSES, _BATCH = 16, 45, 256
+_LEARNING_RATE = 0.03
 # Features and rare words are hidden at random, so that it copes with subjects it has not seen.
 _HIDDEN_FEATURES = 0.1
 _RARE_COUNT = 10  # a word that is seen so often is hidden half the time

@@ -36,6 +36,7 @@ def test_text_is_cut_where_a_voice_can_pause(pieces, chunked):
         ("Yes, the museum opens at nine in", ["Yes,"]),
         ("The museum opens at nine in", ["The museum opens"]),
         ("You can check in at 3 ", ["You can check in"]),
+        ("It costs one hundred and ten ", []),
         ("We have tea but no", ["We have tea"]),
         ("博物馆每天早", ["博物馆"]),
         *(

@@ -161,7 +161,7 @@ async def test_a_write_cut_off_by_a_restart_is_sent_again_and_stored_once(serve,
 def test_a_repeated_write_takes_back_one_message_only(serve):
     web, fields = serve(), {"project": "1", "session": "s"}
     said = remote.Appended(**fields, messages=[Message.user("One"), Message.user("Two")])
-    taken_back = remote.Appended(**fields, replaces_last=True)
+    taken_back = remote.Appended(**fields, replacing=1)
     for body in (said, taken_back, taken_back):
         web.post("/api/store/append", content=body.model_dump_json()).raise_for_status()
     assert len(history := web.post("/api/store/history", json=fields).json()) == 1

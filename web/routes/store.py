@@ -23,7 +23,7 @@ async def history(request: Request, context: Running) -> list[Message] | None:
 async def append(request: Request, context: Running) -> None:
     body = await read_body(request, Appended, _MAX_BODY_BYTES)
     await context.store.append(
-        body.project, body.session, body.messages, body.write_id, replaces_last=body.replaces_last
+        body.project, body.session, body.messages, body.write_id, replacing=body.replacing
     )
 
 

@@ -59,6 +59,14 @@ async def test_the_agents_own_words_in_its_own_voice_are_no_echo_after_a_word_of
     assert room.turns == ["Don't book a table for three at seven tonight."]
 
 
+@pytest.mark.parametrize("lead", [-0.25, 0.25, 5])
+async def test_the_two_streams_need_not_start_together(lead):
+    room = speaking(loudspeaker(-9, 0.1))
+    (room.listener.note_playback if lead > 0 else room.listener.hear)(quiet(abs(lead)))
+    await room.wait(10)
+    assert (room.turns, room.all(events.Pause)) == ([], [])
+
+
 async def test_an_echo_is_found_again_when_its_delay_changes():
     await (room := speaking(loudspeaker(-9, 0.2))).wait(9)
     room.echo = loudspeaker(-9, 0.8)

@@ -107,7 +107,7 @@ async def test_tools_wait_less_after_a_sure_end(text, seconds):
 async def test_no_tool_runs_while_the_visitor_goes_on():
     await (room := Room()).say(buzz(1.5), WHOLE, then=0.9)
     gate = asyncio.create_task(room.listener.until_tools_may_run())
-    await room.say(buzz(2), "No, in Paris.", then=0.5)
+    await room.say(buzz(2), "No, in Paris.", then=0.55)
     assert room.all(events.Interruption)
     assert not gate.done()
     gate.cancel()
@@ -133,20 +133,34 @@ async def test_a_voice_pauses_the_reply_and_its_words_decide(text, stops):
     assert not room.is_paused
 
 
-async def test_okay_answers_a_question_that_is_nearly_over():
+async def test_an_acknowledgement_with_a_pause_in_it_does_not_stop_the_reply():
+    await (room := await replying()).say(buzz(0.5), "Oh, that's", then=0.3)
+    await room.say(buzz(0.3), "Oh, that's great.", then=1)
+    assert (room.is_paused, room.all(events.Interruption)) == (False, [])
+
+
+@pytest.mark.parametrize(("said", "after"), [("Shall I? It is free.", 1.5), ("Say okay.", 2.5)])
+async def test_okay_answers_a_reply_that_is_nearly_over(said, after):
     room = Room()
-    room.reply_text = "Shall I book it? It is free."
+    room.reply_text = said
     room.start_reply()
-    await room.wait(2)
+    await room.wait(after)
     await room.say(buzz(0.4), "Okay.", then=2)
     assert room.turns == ["Okay."]
 
 
 async def test_a_far_quieter_voice_neither_pauses_a_reply_nor_becomes_a_turn():
     room = await replying()
-    for _ in range(2):
-        await room.say(buzz(1.5, -20), "Someone else.", then=1.5)
+    for _ in range(3):  # the last comes after the reply
+        await room.say(buzz(1.5, -20), "Someone else.", then=3)
     assert (room.log, len(room.recogniser.requests)) == ([], 1)
+
+
+@pytest.mark.parametrize("seconds", [0.032, 0.1])
+async def test_one_loud_noise_is_not_taken_for_the_visitors_level(seconds):
+    await (room := Room()).say(buzz(seconds, 10), "", then=1)
+    await room.say(buzz(1.5, -20), WHOLE, then=2)
+    assert room.turns == [WHOLE]
 
 
 async def test_a_visitor_who_has_stepped_back_is_heard_when_they_try_again():
@@ -181,6 +195,14 @@ async def test_a_turn_with_no_end_is_answered_and_the_answer_is_heard():
     assert room.turns == ["And so on.", "And more."]
 
 
+async def test_no_tool_runs_on_a_turn_that_reached_its_longest_length():
+    await (room := Room()).say((buzz(2.7) + quiet(0.3)) * 10 + buzz(0.5), "And so on.")
+    gate = asyncio.create_task(room.listener.until_tools_may_run())
+    await room.say(buzz(2), "But not today.", then=0.55)
+    assert (room.all(events.Interruption), gate.done()) == ([events.Interruption()], False)
+    gate.cancel()
+
+
 async def test_typed_text_is_answered_while_someone_talks():
     await (room := Room()).say(buzz(1), "Chatter.")
     room.listener.protect_reply()
@@ -191,11 +213,14 @@ async def test_typed_text_is_answered_while_someone_talks():
     assert (room.is_paused, room.turns, room.all(events.Interruption)) == (False, [], [])
 
 
-async def test_in_a_quiet_room_the_answer_to_typed_text_can_be_interrupted():
+@pytest.mark.parametrize("after", [0, 1])
+async def test_in_a_quiet_room_the_answer_to_typed_text_can_be_interrupted(after):
     (room := Room()).listener.protect_reply()
-    room.start_reply()
-    await room.wait(1)
-    await room.say(buzz(0.5), "Stop.", then=2)
+    room.start_reply(after=0.3)
+    await room.wait(after)
+    await room.say(buzz(0.5), "Stop.", then=0.6)
+    assert room.all(events.Interruption)
+    await room.wait(2)
     assert room.turns == ["Stop."]
 
 
@@ -206,11 +231,30 @@ async def test_push_to_talk_hears_only_while_the_button_is_down():
     assert room.log == []
     room.listener.note_button(is_down=True)
     await room.say(buzz(1) + quiet(3) + buzz(1), CUT_OFF)
-    assert (room.all(events.Interruption), room.turns) == ([events.Interruption()], [])
+    assert (room.is_paused, room.turns) == (True, [])
     room.listener.note_button(is_down=False)
     await room.say(buzz(0.45))
     assert (room.turns, len(room.recogniser.requests)) == ([CUT_OFF], 1)
+    assert room.all(events.Interruption) == [events.Interruption()]
+    await room.wait(0.35)
     await asyncio.wait_for(room.listener.until_tools_may_run(), 0.01)
+
+
+async def test_a_stray_tap_on_the_button_does_not_lose_the_reply():
+    (room := Room(turn_taking="manual")).start_reply()
+    for is_down in (True, False):
+        room.listener.note_button(is_down=is_down)
+        await room.wait(0.1)
+    await room.wait(1)
+    assert (room.is_paused, room.all(events.Interruption)) == (False, [])
+
+
+async def test_a_button_that_is_held_past_the_longest_turn_loses_no_words():
+    (room := Room(turn_taking="manual")).listener.note_button(is_down=True)
+    await room.say(buzz(33), "And so on.")
+    room.listener.note_button(is_down=False)
+    await room.say(b"", "And more.", then=3)
+    assert room.turns == ["And so on.", "And more."]
 
 
 async def test_a_streaming_recognisers_words_are_captioned_while_the_visitor_speaks():
@@ -249,6 +293,7 @@ async def test_a_microphone_that_stops_sending_ends_the_turn():
     "broken",
     [
         "agent.speech.recognition.Recognition.transcript",
+        "agent.listening.listener.Transcription",
         "agent.listening.turn.cleaned",
         "agent.listening.end_of_turn.intonation",
     ],
