@@ -268,11 +268,11 @@ class Listener:
         last, is_forced = turn.segments[-1], self._is_manual or self._clock >= deadline
         quiet = self._clock - last.last_voice_at
         wait = 0 if is_forced else self._waiting.before_answering(self._odds(turn), turn.pauses)
-        if quiet >= wait and segments[-1].has_ended:
-            self._finish(turn, is_overlong=self._clock >= deadline)
-        elif quiet >= max(_PREPARE_SECONDS, _PREPARE_SHARE * wait) and turn.text != self._prepared:
+        if quiet >= max(_PREPARE_SECONDS, _PREPARE_SHARE * wait) and turn.text != self._prepared:
             self._prepared = turn.text
             self._emit(events.LikelyTurn(turn.text, last.last_voice_loop_time))
+        if quiet >= wait and segments[-1].has_ended:
+            self._finish(turn, is_overlong=self._clock >= deadline)
 
     def _odds(self, turn: Turn) -> float:
         first, last = turn.segments[0], turn.segments[-1]
