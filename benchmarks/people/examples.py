@@ -64,8 +64,9 @@ class Example(NamedTuple):
 class Examples:
     def __init__(self, data: Dataset, *, with_orders: bool) -> None:
         orders = data.recordings() if with_orders else []
-        english = [*data.requests("en"), *[order.text for order in orders] * _ORDER_REPEATS]
-        self._english = [line.split() for line in english]
+        self._english = [line.split() for line in data.requests("en")]
+        self._orders = [order.text.split() for order in orders] * _ORDER_REPEATS
+        self._order_endings = {word for order in orders for word in tokens(order.text)[-1:]}
         chinese = [turn for line in data.requests("zh") for turn in _turns_in(line)]
         chinese += _EVERYDAY_CHINESE.read_text("utf-8").split() * _EVERYDAY_REPEATS
         self._chinese = [_tagged(turn) for turn in chinese]
@@ -77,6 +78,12 @@ class Examples:
         found = [Example(tokens(text), False, False) for text in self._cut_orders]
         for phrase in self._english:
             found += self._from_request(phrase, "en")
+        for phrase in self._orders:  # cut after a word that ends another order, it is still whole
+            found += (
+                example
+                for example in self._from_request(phrase, "en")
+                if example.is_finished or self._order_endings.isdisjoint(example.words[-1:])
+            )
         for tagged in self._chinese * _CHINESE_REPEATS:
             found += self._from_request(self._with_other_words(tagged), "zh")
         for _ in range(_WRITTEN_TURNS):
