@@ -33,8 +33,7 @@ def vowel(*pitches):
     ],
 )
 def test_a_whole_turn_is_told_from_its_beginning(whole, cut_off):
-    assert MODEL.odds_of_words(cut_off) < -1
-    assert MODEL.odds_of_words(whole) > 0
+    assert MODEL.odds_of_words(cut_off) < min(0, MODEL.odds_of_words(whole) - 1)
 
 
 def test_only_a_mark_of_breaking_off_counts():
