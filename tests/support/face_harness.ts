@@ -1,15 +1,15 @@
-/** The face alone on a page, with a voice that reaches it as LiveKit's does: over WebRTC. */
+/** A test page with only the face. Its audio arrives over WebRTC, as LiveKit's does. */
 
 import { loadAvatar } from "../../web/frontend/src/face/avatar/load";
 import { Face, type FaceSettings } from "../../web/frontend/src/face/index";
-import { LipShapes } from "../../web/frontend/src/face/lips-shapes";
-import { CLOSED, type Drawing, type Mouth, type Pose } from "../../web/frontend/src/face/pose";
+import { MouthShapeEstimator } from "../../web/frontend/src/face/mouth-shapes";
+import { CLOSED, type FaceRenderer, type Mouth, type Pose } from "../../web/frontend/src/face/pose";
 
 const stage = document.querySelector<HTMLElement>("#stage")!;
 const troubles: [string, string][] = [];
 
 function start(settings: FaceSettings): void {
-  const face = new Face(stage, settings, (...trouble) => troubles.push(trouble));
+  const face = new Face(stage, settings, (...report) => troubles.push(report));
   Object.assign(window, { face });
 }
 
@@ -17,15 +17,15 @@ async function decode(context: BaseAudioContext, clip: string): Promise<AudioBuf
   return context.decodeAudioData(await (await fetch(`/audio/${clip}.wav`)).arrayBuffer());
 }
 
-/** The far end of a call. `track` is what arrives, and an <audio> element plays it. */
+/** Simulates the agent's side of a call. `track` is the received audio, played by <audio>. */
 async function call() {
   const context = new AudioContext();
-  const line = context.createMediaStreamDestination();
+  const destination = context.createMediaStreamDestination();
   // Like an agent, it sends silence between answers.
-  const hush = new ConstantSourceNode(context, { offset: 0 });
-  hush.connect(line);
-  hush.start();
-  const track = await overWebRtc(line.stream.getAudioTracks()[0]!);
+  const silence = new ConstantSourceNode(context, { offset: 0 });
+  silence.connect(destination);
+  silence.start();
+  const track = await overWebRtc(destination.stream.getAudioTracks()[0]!);
   const speaker = Object.assign(new Audio(), { srcObject: new MediaStream([track]) });
   await speaker.play();
 
@@ -36,7 +36,7 @@ async function call() {
     const source = new AudioBufferSourceNode(context, { buffer, loop });
     interrupt();
     voice = source;
-    source.connect(line);
+    source.connect(destination);
     source.start();
     if (seconds < Infinity) source.stop(context.currentTime + seconds);
     if (!loop) await new Promise((ended) => (source.onended = ended));
@@ -45,23 +45,23 @@ async function call() {
 }
 
 async function overWebRtc(sent: MediaStreamTrack): Promise<MediaStreamTrack> {
-  const [far, near] = [new RTCPeerConnection(), new RTCPeerConnection()];
-  Object.assign(window, { connections: [far, near] });
-  far.onicecandidate = ({ candidate }) => candidate && near.addIceCandidate(candidate);
-  near.onicecandidate = ({ candidate }) => candidate && far.addIceCandidate(candidate);
+  const [sender, receiver] = [new RTCPeerConnection(), new RTCPeerConnection()];
+  Object.assign(window, { connections: [sender, receiver] });
+  sender.onicecandidate = ({ candidate }) => candidate && receiver.addIceCandidate(candidate);
+  receiver.onicecandidate = ({ candidate }) => candidate && sender.addIceCandidate(candidate);
   const connected = new Promise<void>((resolve) => {
-    near.onconnectionstatechange = () => near.connectionState === "connected" && resolve();
+    receiver.onconnectionstatechange = () => receiver.connectionState === "connected" && resolve();
   });
-  far.addTrack(sent);
-  await far.setLocalDescription();
-  await near.setRemoteDescription(far.localDescription!);
-  await near.setLocalDescription();
-  await far.setRemoteDescription(near.localDescription!);
+  sender.addTrack(sent);
+  await sender.setLocalDescription();
+  await receiver.setRemoteDescription(sender.localDescription!);
+  await receiver.setLocalDescription();
+  await sender.setRemoteDescription(receiver.localDescription!);
   await connected;
-  return near.getReceivers()[0]!.track;
+  return receiver.getReceivers()[0]!.track;
 }
 
-/** The mouth at 50 frames a second, worked out offline so that a busy machine gives the same. */
+/** The mouth at 50 frames a second. It is computed offline, so machine load has no effect. */
 async function mouthsFor(clip: string, gain: number): Promise<Mouth[]> {
   const [sampleRate, fftSize, frame] = [48_000, 1024, 0.02];
   const buffer = await decode(new OfflineAudioContext(1, 1, sampleRate), clip);
@@ -71,13 +71,13 @@ async function mouthsFor(clip: string, gain: number): Promise<Mouth[]> {
   source.connect(new GainNode(context, { gain })).connect(analyser).connect(context.destination);
   source.start();
 
-  const shapes = new LipShapes(sampleRate / fftSize);
+  const estimator = new MouthShapeEstimator(sampleRate / fftSize);
   const spectrum = new Float32Array(analyser.frequencyBinCount);
   const mouths: Mouth[] = [];
   for (let seconds = frame; seconds < buffer.duration + 0.2; seconds += frame) {
     void context.suspend(seconds).then(() => {
       analyser.getFloatFrequencyData(spectrum);
-      mouths.push(shapes.next(seconds, spectrum));
+      mouths.push(estimator.next(seconds, spectrum));
       return context.resume();
     });
   }
@@ -85,7 +85,7 @@ async function mouthsFor(clip: string, gain: number): Promise<Mouth[]> {
   return mouths;
 }
 
-const AT_REST: Pose = {
+const REST_POSE: Pose = {
   mouth: CLOSED,
   smile: 0,
   blink: 0,
@@ -95,12 +95,12 @@ const AT_REST: Pose = {
   head: { turn: 0, nod: 0, tilt: 0 },
 };
 
-/** A PNG of an avatar in each pose, however slowly this machine draws it. */
+/** A PNG of an avatar in each pose. There is no frame rate check, so a slow machine works too. */
 async function photograph(glb: string, poses: Partial<Pose>[]): Promise<string[]> {
-  const avatar: Drawing = await loadAvatar(glb, () => {});
+  const avatar: FaceRenderer = await loadAvatar(glb, () => {});
   stage.replaceChildren(avatar.element);
   return poses.map((pose) => {
-    avatar.draw({ ...AT_REST, ...pose, mouth: { ...CLOSED, ...pose.mouth } });
+    avatar.draw({ ...REST_POSE, ...pose, mouth: { ...CLOSED, ...pose.mouth } });
     return (avatar.element as HTMLCanvasElement).toDataURL();
   });
 }

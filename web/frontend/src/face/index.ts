@@ -1,17 +1,16 @@
-/** The face on the page: a portrait, a 3D avatar or a plugin's video, and what moves it. */
+/** Shows and animates the face: a portrait, a 3D avatar or a plugin's video. */
 
+import { AvatarError, FrameRateMonitor, type FallbackReason } from "./avatar/fallback";
 import { loadAvatar } from "./avatar/load";
-import { Pace } from "./avatar/pace";
-import { AvatarError, type Trouble } from "./avatar/trouble";
-import { Lips } from "./lips";
+import { LipSync } from "./lip-sync";
 import { Motion } from "./motion";
 import { LOOKS, Portrait, type Look } from "./portrait/index";
-import { CLOSED, type Drawing, type Mood } from "./pose";
+import { CLOSED, type FaceRenderer, type Mood } from "./pose";
 
-export type { Mood, Trouble };
+export type { Mood, FallbackReason };
 
 export interface FaceSettings {
-  /** The portrait, which also stands in for an avatar that is loading or has failed. */
+  /** The portrait's name. The portrait is also shown while an avatar loads, or if it fails. */
   look: string;
   /** The URL of a 3D avatar. */
   glb?: string;
@@ -21,57 +20,57 @@ export class Face {
   mood: Mood = "idle";
 
   private readonly motion = new Motion();
-  private readonly pace = new Pace();
-  private readonly portrait: Drawing;
-  private avatar?: Drawing;
+  private readonly frameRate = new FrameRateMonitor();
+  private readonly portrait: FaceRenderer;
+  private avatar?: FaceRenderer;
   private video?: HTMLVideoElement;
-  private lips?: Lips;
+  private lipSync?: LipSync;
   private muted = false;
 
   constructor(
     private readonly stage: HTMLElement,
     { look, glb }: FaceSettings,
-    private readonly onTrouble: (trouble: Trouble, detail: string) => void,
+    private readonly onFallback: (reason: FallbackReason, detail: string) => void,
   ) {
     this.portrait = new Portrait(Object.hasOwn(LOOKS, look) ? (look as Look) : "mei");
     this.show();
     this.animate();
-    if (glb) void this.bringAvatar(glb);
+    if (glb) void this.startAvatar(glb);
   }
 
-  /** Moves the lips with a track that an <audio> element is playing. Undefined closes them. */
+  /** Syncs the lips to a track that an <audio> element plays. Undefined closes the mouth. */
   follow(track: MediaStreamTrack | undefined): void {
-    if (track === this.lips?.track) return;
-    this.lips?.stop();
-    this.lips = track && new Lips(track);
+    if (track === this.lipSync?.track) return;
+    this.lipSync?.stop();
+    this.lipSync = track && new LipSync(track);
   }
 
   /** Keeps the lips still while the browser blocks playback. */
   mute(muted: boolean): void {
     this.muted = muted;
-    if (!muted) this.lips?.wake();
+    if (!muted) this.lipSync?.resume();
   }
 
-  /** Puts an avatar plugin's video in the face's place, until it is called with undefined. */
+  /** Shows an avatar plugin's video instead of the face. Undefined shows the face again. */
   showVideo(video: HTMLVideoElement | undefined): void {
     this.video = video;
     this.show();
   }
 
-  private async bringAvatar(url: string): Promise<void> {
+  private async startAvatar(url: string): Promise<void> {
     try {
-      this.avatar = await loadAvatar(url, (error) => this.giveUpAvatar(error));
+      this.avatar = await loadAvatar(url, (error) => this.fallBackToPortrait(error));
       this.show();
     } catch (error) {
-      this.giveUpAvatar(AvatarError.from(error));
+      this.fallBackToPortrait(AvatarError.from(error));
     }
   }
 
-  private giveUpAvatar({ trouble, message }: AvatarError): void {
+  private fallBackToPortrait({ reason, message }: AvatarError): void {
     this.avatar?.dispose();
     this.avatar = undefined;
     this.show();
-    this.onTrouble(trouble, message);
+    this.onFallback(reason, message);
   }
 
   private show(): void {
@@ -88,16 +87,16 @@ export class Face {
   }
 
   private draw(seconds: number): void {
-    const mouth = this.lips && !this.muted ? this.lips.mouth(seconds) : CLOSED;
+    const mouth = this.lipSync && !this.muted ? this.lipSync.mouth(seconds) : CLOSED;
     const jaw = mouth.open.toFixed(2);
     if (this.stage.dataset.mouth !== jaw) this.stage.dataset.mouth = jaw;
     if (this.video) return;
     try {
       (this.avatar ?? this.portrait).draw(this.motion.pose(seconds, this.mood, mouth));
-      if (this.avatar) this.pace.check(seconds);
+      if (this.avatar) this.frameRate.check(seconds);
     } catch (error) {
       if (!this.avatar) throw error;
-      this.giveUpAvatar(AvatarError.from(error));
+      this.fallBackToPortrait(AvatarError.from(error));
     }
   }
 }

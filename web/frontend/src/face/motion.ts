@@ -1,9 +1,9 @@
-/** What makes a face look alive: blinks, glances, breath, and a bearing for each mood. */
+/** Animates the face: blinks, glances, breathing, and a posture for each mood. */
 
 import type { Mood, Mouth, Pose } from "./pose";
 
-/** How a face holds itself. Each value is eased, so one mood flows into the next. */
-interface Bearing {
+/** The expression and head position of a mood. Values are eased, so moods change smoothly. */
+interface Posture {
   smile: number;
   brows: number;
   gazeX: number;
@@ -14,23 +14,23 @@ interface Bearing {
   /** How far the head drifts by itself. */
   sway: number;
   /** How deep the small nods of agreement are. */
-  agree: number;
+  nods: number;
 }
 
-const LEVEL = { brows: 0, gazeX: 0, gazeY: 0, turn: 0, nod: 0, tilt: 0, agree: 0 };
+const NEUTRAL = { brows: 0, gazeX: 0, gazeY: 0, turn: 0, nod: 0, tilt: 0, nods: 0 };
 
-const BEARINGS: Record<Mood, Bearing> = {
-  idle: { ...LEVEL, smile: 0.8, sway: 0.22 },
-  listening: { ...LEVEL, smile: 0.6, brows: 0.45, nod: -0.12, tilt: 0.65, sway: 0.1, agree: 0.5 },
+const POSTURES: Record<Mood, Posture> = {
+  idle: { ...NEUTRAL, smile: 0.8, sway: 0.22 },
+  listening: { ...NEUTRAL, smile: 0.6, brows: 0.45, nod: -0.12, tilt: 0.65, sway: 0.1, nods: 0.5 },
   thinking: {
     smile: 0.2, brows: -0.55, gazeX: -0.85, gazeY: 0.9,
-    turn: -0.45, nod: 0.35, tilt: -0.35, sway: 0.08, agree: 0,
+    turn: -0.45, nod: 0.35, tilt: -0.35, sway: 0.08, nods: 0,
   },
-  speaking: { ...LEVEL, smile: 0.6, brows: 0.15, sway: 0.34 },
+  speaking: { ...NEUTRAL, smile: 0.6, brows: 0.15, sway: 0.34 },
 };
 
-/** How far the eyes stray. A listener holds eye contact, and someone waiting looks about. */
-const GLANCE_REACH: Record<Mood, number> = {
+/** How far a glance moves the eyes: least while listening, to keep eye contact. */
+const GLANCE_RANGE: Record<Mood, number> = {
   idle: 0.5, listening: 0.08, thinking: 0.2, speaking: 0.25,
 };
 
@@ -42,43 +42,43 @@ const NOD_SECONDS = 1.1;
 
 export class Motion {
   private readonly reducedMotion = globalThis.matchMedia?.("(prefers-reduced-motion: reduce)");
-  private readonly bearing = { ...BEARINGS.idle };
+  private readonly posture = { ...POSTURES.idle };
   private readonly gaze = { x: 0, y: 0 };
   private glance = { x: 0, y: 0, until: 0 };
   private mood: Mood = "idle";
-  private voice = { now: 0, usual: 0, beat: 0 };
+  private voice = { now: 0, usual: 0, emphasis: 0 };
   private blinkAt = 0;
   private nodAt = 0;
   private lastSeconds?: number;
 
-  /** Call once a frame with a monotonic time. A long gap just lands on the settled pose. */
+  /** Call once a frame with a monotonic time. After a long gap it returns the mood's final pose. */
   pose(seconds: number, mood: Mood, mouth: Mouth): Pose {
     const elapsed = Math.max(0, seconds - (this.lastSeconds ?? seconds));
     this.lastSeconds = seconds;
-    if (mood !== this.mood) this.enter(mood, seconds);
+    if (mood !== this.mood) this.changeMood(mood, seconds);
 
-    const { bearing } = this;
-    for (const key of Object.keys(bearing) as (keyof Bearing)[]) {
-      bearing[key] = ease(bearing[key], BEARINGS[mood][key], elapsed, 0.3);
+    const { posture } = this;
+    for (const key of Object.keys(posture) as (keyof Posture)[]) {
+      posture[key] = ease(posture[key], POSTURES[mood][key], elapsed, 0.3);
     }
-    const beat = this.beat(mouth, elapsed);
-    const head = this.head(seconds, beat);
+    const emphasis = this.emphasis(mouth, elapsed);
+    const head = this.head(seconds, emphasis);
     return {
       mouth,
-      smile: bearing.smile + 0.08 * drift(seconds * 0.6),
+      smile: posture.smile + 0.08 * drift(seconds * 0.6),
       blink: this.blink(seconds),
-      breath: swell(seconds / BREATH_SECONDS),
-      brows: clamp(bearing.brows + 0.7 * beat),
-      gaze: this.look(seconds, elapsed, head),
+      breath: pulse(seconds / BREATH_SECONDS),
+      brows: clamp(posture.brows + 0.7 * emphasis),
+      gaze: this.moveGaze(seconds, elapsed, head),
       head,
     };
   }
 
-  private enter(mood: Mood, seconds: number): void {
+  private changeMood(mood: Mood, seconds: number): void {
     this.mood = mood;
-    this.glance = { x: 0, y: 0, until: seconds + between(0.8, 1.6) };
+    this.glance = { x: 0, y: 0, until: seconds + randomIn(0.8, 1.6) };
     // People blink as their attention shifts.
-    this.blinkAt = Math.min(this.blinkAt, seconds + between(0.05, 0.4));
+    this.blinkAt = Math.min(this.blinkAt, seconds + randomIn(0.05, 0.4));
   }
 
   private blink(seconds: number): number {
@@ -86,55 +86,56 @@ export class Motion {
     const opening = (since - BLINK_CLOSING_SECONDS - BLINK_SHUT_SECONDS) / BLINK_OPENING_SECONDS;
     if (opening >= 1) {
       const twice = Math.random() < 0.12;
-      this.blinkAt = seconds + (twice ? 0.12 : between(2, 5.5));
+      this.blinkAt = seconds + (twice ? 0.12 : randomIn(2, 5.5));
       return 0;
     }
     return smoothstep(since / BLINK_CLOSING_SECONDS) - smoothstep(opening);
   }
 
-  /** Eyes jump and then hold, well ahead of the head. A glance away is brief. */
-  private look(seconds: number, elapsed: number, head: Pose["head"]): Pose["gaze"] {
+  /** The eyes move quickly, before the head does, and then stay still. A glance away is short. */
+  private moveGaze(seconds: number, elapsed: number, head: Pose["head"]): Pose["gaze"] {
     if (seconds >= this.glance.until) {
       const away = Math.random() < 0.3;
-      const reach = away ? GLANCE_REACH[this.mood] : 0.06;
+      const range = away ? GLANCE_RANGE[this.mood] : 0.06;
       this.glance = {
-        x: between(-reach, reach),
-        y: between(-reach, reach) / 2,
-        until: seconds + (away ? between(0.5, 1.1) : between(0.8, 2.4)),
+        x: randomIn(-range, range),
+        y: randomIn(-range, range) / 2,
+        until: seconds + (away ? randomIn(0.5, 1.1) : randomIn(0.8, 2.4)),
       };
     }
-    const { gazeX, gazeY } = BEARINGS[this.mood];
+    const { gazeX, gazeY } = POSTURES[this.mood];
     this.gaze.x = ease(this.gaze.x, gazeX + this.glance.x, elapsed, 0.045);
     this.gaze.y = ease(this.gaze.y, gazeY + this.glance.y, elapsed, 0.045);
     // The eyes stay on their target while the head moves.
     return { x: clamp(this.gaze.x - 0.3 * head.turn), y: clamp(this.gaze.y - 0.3 * head.nod) };
   }
 
-  /** Emphasis: how far the voice has risen above its recent level. */
-  private beat(mouth: Mouth, elapsed: number): number {
+  /** How far the voice has risen above its recent level. */
+  private emphasis(mouth: Mouth, elapsed: number): number {
     const { voice } = this;
     const energy = this.mood === "speaking" ? mouth.open + 0.3 * (mouth.wide + mouth.round) : 0;
     voice.now = ease(voice.now, energy, elapsed, 0.12);
     voice.usual = ease(voice.usual, energy, elapsed, 0.9);
-    voice.beat = ease(voice.beat, clamp(3.5 * (voice.now - voice.usual), 0), elapsed, 0.14);
-    return voice.beat;
+    voice.emphasis = ease(voice.emphasis, clamp(3.5 * (voice.now - voice.usual), 0), elapsed, 0.14);
+    return voice.emphasis;
   }
 
-  private head(seconds: number, beat: number): Pose["head"] {
+  private head(seconds: number, emphasis: number): Pose["head"] {
     if (this.reducedMotion?.matches) return { turn: 0, nod: 0, tilt: 0 };
-    const { turn, nod, tilt, sway, agree } = this.bearing;
+    const { turn, nod, tilt, sway, nods } = this.posture;
+    const nodDrift = 0.5 * sway * drift(seconds + 40);
     return {
       turn: clamp(turn + sway * drift(seconds)),
-      nod: clamp(nod + 0.5 * sway * drift(seconds + 40) - agree * this.nod(seconds) - 0.45 * beat),
+      nod: clamp(nod + nodDrift - nods * this.nod(seconds) - 0.45 * emphasis),
       tilt: clamp(tilt + sway * drift(seconds * 0.8 + 90)),
     };
   }
 
-  /** Two dips of the chin, the second smaller, every few seconds. */
+  /** Two nods every few seconds. The second is smaller. */
   private nod(seconds: number): number {
     const progress = (seconds - this.nodAt) / NOD_SECONDS;
-    if (progress >= 1) this.nodAt = seconds + between(1.2, 3.5);
-    return progress > 0 && progress < 1 ? swell(2 * progress) * (1 - 0.7 * progress) : 0;
+    if (progress >= 1) this.nodAt = seconds + randomIn(1.2, 3.5);
+    return progress > 0 && progress < 1 ? pulse(2 * progress) * (1 - 0.7 * progress) : 0;
   }
 }
 
@@ -143,13 +144,13 @@ function ease(value: number, target: number, elapsed: number, lagSeconds: number
   return target + (value - target) * Math.exp(-elapsed / lagSeconds);
 }
 
-/** A slow wander between -1 and 1 that does not visibly repeat. */
+/** A value that varies slowly between -1 and 1, with no visible repetition. */
 function drift(seconds: number): number {
   return 0.6 * Math.sin(seconds * 0.53) + 0.4 * Math.sin(seconds * 1.27 + 1);
 }
 
-/** From 0 up to 1 and back, once a cycle. */
-function swell(cycles: number): number {
+/** Rises from 0 to 1 and falls back to 0, once per cycle. */
+function pulse(cycles: number): number {
   return Math.sin(Math.PI * cycles) ** 2;
 }
 
@@ -162,6 +163,6 @@ function clamp(value: number, lowest = -1): number {
   return Math.min(1, Math.max(lowest, value));
 }
 
-function between(low: number, high: number): number {
+function randomIn(low: number, high: number): number {
   return low + Math.random() * (high - low);
 }

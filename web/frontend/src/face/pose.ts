@@ -1,4 +1,4 @@
-/** What every kind of face is told to show, once a frame. */
+/** The pose that the portrait or the avatar draws in each frame. */
 
 export type Mood = "idle" | "listening" | "thinking" | "speaking";
 
@@ -28,7 +28,7 @@ export interface Pose {
   head: { turn: number; nod: number; tilt: number };
 }
 
-export interface Drawing {
+export interface FaceRenderer {
   readonly element: Element;
   draw(pose: Pose): void;
   dispose(): void;

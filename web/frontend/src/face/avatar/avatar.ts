@@ -1,4 +1,4 @@
-/** A 3D model, lit and framed as a bust on a transparent canvas. */
+/** Renders the head and shoulders of a 3D model on a transparent canvas. */
 
 import {
   ACESFilmicToneMapping,
@@ -10,21 +10,21 @@ import {
   WebGLRenderer,
 } from "three";
 
-import type { Drawing, Pose } from "../pose";
+import type { FaceRenderer, Pose } from "../pose";
 import { Body } from "./body";
 import { Expression } from "./expression";
-import { BustCamera, standardise } from "./framing";
+import { HeadCamera, normalizeModel } from "./framing";
 
-export { readModel } from "./model";
+export { parseGlb } from "./glb";
 
-/** Finer screens than this cost frames and show no more. */
-const FINEST_PIXEL_RATIO = 2;
+/** A higher pixel ratio lowers the frame rate and shows no more detail. */
+const MAX_PIXEL_RATIO = 2;
 
-export class Avatar implements Drawing {
+export class Avatar implements FaceRenderer {
   private readonly scene = new Scene();
   private readonly expression: Expression;
   private readonly body: Body;
-  private readonly camera = new BustCamera();
+  private readonly camera = new HeadCamera();
   private readonly renderer: WebGLRenderer;
   private size = "";
 
@@ -35,7 +35,7 @@ export class Avatar implements Drawing {
     private readonly onLost: () => void,
   ) {
     this.expression = new Expression(model);
-    const figure = standardise(model, this.expression.jawMorphs);
+    const figure = normalizeModel(model, this.expression.jawMorphs);
     this.body = new Body(figure, { turnEyes: !this.expression.movesEyes });
     // A skinned mesh's bounds do not follow its bones, so eyes and teeth would vanish.
     model.traverse((node) => (node.frustumCulled = false));
@@ -63,7 +63,7 @@ export class Avatar implements Drawing {
 
   private fitCanvas(): void {
     const { clientWidth: width, clientHeight: height } = this.element;
-    const ratio = Math.min(devicePixelRatio, FINEST_PIXEL_RATIO);
+    const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO);
     const size = `${width} ${height} ${ratio}`;
     if (size === this.size || !width || !height) return;
     this.size = size;
@@ -72,7 +72,7 @@ export class Avatar implements Drawing {
   }
 }
 
-/** A warm key and a cool fill. With no shadows, a light from behind would shine in the mouth. */
+/** A warm key light and a cool fill. No back light: without shadows it would light the mouth. */
 function studioLights(): Light[] {
   const lamp = (colour: number, intensity: number, x: number, y: number, z: number) => {
     const light = new DirectionalLight(colour, intensity);

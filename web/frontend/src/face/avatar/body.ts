@@ -1,13 +1,13 @@
-/** Shows a pose with a model's bones. A model lacking one just goes without that movement. */
+/** Applies a pose to a model's bones. If a bone is missing, its movement is skipped. */
 
 import { Euler, type Object3D, Quaternion, Vector3 } from "three";
 
 import type { Pose } from "../pose";
 
 /** Radians at the ends of a pose's range. */
-const REACH = { turn: 0.26, nod: 0.16, tilt: 0.11, gazeX: 0.3, gazeY: 0.2, breath: 0.014 };
+const MAX_ANGLE = { turn: 0.26, nod: 0.16, tilt: 0.11, gazeX: 0.3, gazeY: 0.2, breath: 0.014 };
 /** How far a hanging arm stands out from the body, for each unit of its length. */
-const ARM_SPLAY = 0.16;
+const ARM_SPREAD = 0.16;
 const SHOULDER_DROP = 0.14;
 
 export class Body {
@@ -32,21 +32,21 @@ export class Body {
   }
 
   show({ head, gaze, breath }: Pose): void {
-    const up = head.nod * REACH.nod;
-    const right = head.turn * REACH.turn;
-    const tilt = head.tilt * REACH.tilt;
+    const up = head.nod * MAX_ANGLE.nod;
+    const right = head.turn * MAX_ANGLE.turn;
+    const tilt = head.tilt * MAX_ANGLE.tilt;
     const neckShare = this.neck ? 0.35 : 0;
-    this.neck?.face(up * neckShare, right * neckShare, tilt * neckShare);
-    this.head.face(up * (1 - neckShare), right * (1 - neckShare), tilt * (1 - neckShare));
-    this.chest?.face(breath * REACH.breath, 0, 0);
-    // Eyes turn against the head, or they would lose the visitor whenever it moved.
+    this.neck?.orient(up * neckShare, right * neckShare, tilt * neckShare);
+    this.head.orient(up * (1 - neckShare), right * (1 - neckShare), tilt * (1 - neckShare));
+    this.chest?.orient(breath * MAX_ANGLE.breath, 0, 0);
+    // The eyes turn opposite to the head, so that they keep looking at the visitor.
     for (const eye of this.eyes) {
-      eye.face(gaze.y * REACH.gazeY - up / 2, gaze.x * REACH.gazeX - right / 2, 0);
+      eye.orient(gaze.y * MAX_ANGLE.gazeY - up / 2, gaze.x * MAX_ANGLE.gazeX - right / 2, 0);
     }
   }
 }
 
-/** Ignores a rig's prefix, as in mixamorigHead or CC_Base_Head. */
+/** Finds the first of the named bones. Ignores a prefix, as in mixamorigHead or CC_Base_Head. */
 export function findBone(model: Object3D, ...names: string[]): Object3D | undefined {
   const bones = model.getObjectsByProperty("type", "Bone");
   return names
@@ -55,7 +55,7 @@ export function findBone(model: Object3D, ...names: string[]): Object3D | undefi
     .find((bone) => bone !== undefined);
 }
 
-/** Turns a bone about the viewer's axes, since every rig points its own a different way. */
+/** Rotates a bone about the viewer's axes, because a bone's own axes differ between rigs. */
 class Joint {
   private readonly rest: Quaternion;
   private readonly toWorld: Quaternion;
@@ -65,7 +65,7 @@ class Joint {
     this.toWorld = bone.getWorldQuaternion(new Quaternion());
   }
 
-  face(up: number, right: number, tilt: number): void {
+  orient(up: number, right: number, tilt: number): void {
     this.turn(new Quaternion().setFromEuler(new Euler(-up, right, -tilt)));
   }
 
@@ -75,14 +75,14 @@ class Joint {
   }
 }
 
-/** Avatars are exported with their arms held out. */
+/** Lowers an arm to the side. Avatars are exported with their arms held out. */
 function lowerArm(model: Object3D, side: "Left" | "Right"): void {
   const arm = findBone(model, `${side}Arm`, `${side}UpperArm`);
   const elbow = findBone(model, `${side}ForeArm`, `${side}LowerArm`);
   if (!arm || !elbow) return;
   const shoulder = findBone(model, `${side}Shoulder`);
-  if (shoulder) new Joint(shoulder).face(0, 0, side === "Left" ? SHOULDER_DROP : -SHOULDER_DROP);
-  const held = elbow.getWorldPosition(new Vector3()).sub(arm.getWorldPosition(new Vector3()));
-  const hanging = new Vector3(Math.sign(held.x) * ARM_SPLAY, -1, 0);
-  new Joint(arm).turn(new Quaternion().setFromUnitVectors(held.normalize(), hanging.normalize()));
+  if (shoulder) new Joint(shoulder).orient(0, 0, side === "Left" ? SHOULDER_DROP : -SHOULDER_DROP);
+  const current = elbow.getWorldPosition(new Vector3()).sub(arm.getWorldPosition(new Vector3()));
+  const target = new Vector3(Math.sign(current.x) * ARM_SPREAD, -1, 0);
+  new Joint(arm).turn(new Quaternion().setFromUnitVectors(current.normalize(), target.normalize()));
 }

@@ -5,18 +5,18 @@ import { Box3, Group, MathUtils, type Object3D, PerspectiveCamera, Vector3 } fro
 import { findBone } from "./body";
 import type { Morph } from "./expression";
 
-/** A long lens, as portrait photographers use, which does not swell the nose. */
+/** A narrow field of view, as in portrait photos, so that the nose does not look too large. */
 const FIELD_OF_VIEW_DEGREES = 18;
-/** These are in heads, measured from the jaw to the top of the hair. */
+/** The unit of these three is the head's height, from the jaw to the top of the hair. */
 const FRAME_HEIGHT = 2.25;
 const HEADROOM = 0.22;
-const NARROWEST_FRAME = 1.4;
+const MIN_FRAME_WIDTH = 1.4;
 
-/** Moves and scales a model so that its head stands on the origin and is one unit tall. */
-export function standardise(model: Object3D, jawMorphs: Morph[]): Object3D {
+/** Moves and scales a model so that its head starts at the origin and is one unit tall. */
+export function normalizeModel(model: Object3D, jawMorphs: Morph[]): Object3D {
   model.updateMatrixWorld(true);
   const head = findBone(model, "Head");
-  const base = head?.getWorldPosition(new Vector3()) ?? jawOf(jawMorphs);
+  const base = head?.getWorldPosition(new Vector3()) ?? jawPosition(jawMorphs);
   const height = new Box3().setFromObject(model, true).max.y - base.y;
   if (!(height > 0)) throw new Error("its head cannot be found");
   model.position.sub(base);
@@ -25,13 +25,13 @@ export function standardise(model: Object3D, jawMorphs: Morph[]): Object3D {
   return figure;
 }
 
-export class BustCamera extends PerspectiveCamera {
+export class HeadCamera extends PerspectiveCamera {
   constructor() {
     super(FIELD_OF_VIEW_DEGREES, 1, 1, 100);
   }
 
   fit(aspect: number): void {
-    const height = Math.max(FRAME_HEIGHT, NARROWEST_FRAME / aspect);
+    const height = Math.max(FRAME_HEIGHT, MIN_FRAME_WIDTH / aspect);
     const distance = height / 2 / Math.tan(MathUtils.degToRad(this.fov / 2));
     this.position.set(0, 1 + HEADROOM - height / 2, distance);
     this.aspect = aspect;
@@ -40,7 +40,7 @@ export class BustCamera extends PerspectiveCamera {
 }
 
 /** The middle of the vertices that an opening mouth moves most. */
-function jawOf(jawMorphs: Morph[]): Vector3 {
+function jawPosition(jawMorphs: Morph[]): Vector3 {
   const [jaw, vertex] = [new Box3(), new Vector3()];
   for (const { mesh, index } of jawMorphs) {
     const moves = mesh.geometry.morphAttributes.position?.[index];

@@ -1,19 +1,19 @@
-/** What each family of avatars calls the shapes of a face. */
+/** The morph names that each family of avatars uses for each shape of the face. */
 
 export type Shape =
   | "open" | "wide" | "round" | "teeth"
   | "smile" | "blink" | "browsUp" | "browsDown"
   | "lookLeft" | "lookRight" | "lookUp" | "lookDown";
 
-/** Morph names, and how far each goes when its shape is at its fullest. */
-export type Recipe = Record<string, number>;
+/** Morph names, each with its weight when the shape is at its maximum. */
+export type MorphWeights = Record<string, number>;
 
-const bothSides = (name: string, weight: number): Recipe => ({
+const bothSides = (name: string, weight: number): MorphWeights => ({
   [`${name}Left`]: weight,
   [`${name}Right`]: weight,
 });
 
-/** With the few combined morphs that Ready Player Me adds to the visemes. */
+/** The Oculus visemes, and the few combined morphs that Ready Player Me adds. */
 const OCULUS = {
   open: { viseme_aa: 0.9 },
   wide: { viseme_I: 0.7, viseme_ih: 0.7 },
@@ -23,7 +23,7 @@ const OCULUS = {
   blink: { eyesClosed: 1 },
 };
 
-/** Left and right in these names are the avatar's own, and in a shape's name the viewer's. */
+/** Left and right are the avatar's in a morph's name, and the viewer's in a shape's name. */
 const ARKIT = {
   open: { jawOpen: 0.5, ...bothSides("mouthLowerDown", 0.2) },
   wide: { ...bothSides("mouthStretch", 0.35), ...bothSides("mouthDimple", 0.3) },
@@ -39,7 +39,7 @@ const ARKIT = {
   lookDown: bothSides("eyeLookDown", 0.5),
 };
 
-/** The teeth are a mesh of their own, whose morphs begin with t_. Full vowels would gape. */
+/** The teeth are a separate mesh, with t_ morphs. Vowels at full weight open the mouth too far. */
 const VALID = {
   open: { AE_AA_h: 0.5, t_AE_AA_h: 0.5 },
   wide: { TD_I_h: 0.45, t_TD_I_h: 0.45 },
@@ -51,10 +51,10 @@ const VALID = {
   browsDown: { RbrowDown_h: 0.5, LbrowDown_h: 0.5 },
 };
 
-/** Each shape comes from the first family that has it, so a file with two is not moved twice. */
-export const FAMILIES: Partial<Record<Shape, Recipe>>[] = [OCULUS, ARKIT, VALID];
+/** Each shape uses the first family that has it, so it is not applied twice if a file has two. */
+export const FAMILIES: Partial<Record<Shape, MorphWeights>>[] = [OCULUS, ARKIT, VALID];
 
-/** Exporters add a prefix and a dot, change the case, and write _L and _R for the sides. */
-export function plainName(morph: string): string {
+/** Removes differences between exporters: a prefix with a dot, case, and _L or _R for a side. */
+export function normalizeName(morph: string): string {
   return morph.replace(/^.*\./, "").toLowerCase().replace(/_l$/, "left").replace(/_r$/, "right");
 }

@@ -1,7 +1,7 @@
 /**
- * What sets one look apart from another. All art shares one sheet, with x = 0 down the middle:
- * the crown is at y = 55, eyes 178, nose 220, mouth 247, chin 290 and the bottom edge 440.
- * Light falls from the upper left.
+ * The data of one look. All looks share one coordinate system, with x = 0 in the middle:
+ * the top of the head is at y = 55, eyes 178, nose 220, mouth 247, chin 290, bottom edge 440.
+ * Light comes from the upper left.
  */
 export interface Person {
   /** Colours here are #rrggbb, so that an alpha can be appended. */
@@ -11,7 +11,7 @@ export interface Person {
   eyes: {
     iris: string;
     irisLight: string;
-    ink: string;
+    dark: string;
     /** How high the upper lid arches, and how far the outer corner lifts. */
     height: number;
     slant: number;

@@ -1,49 +1,49 @@
-/** Listens to the track that is being played, so the mouth cannot drift from it. */
+/** Analyses the audio track that is being played, so the mouth stays in sync with it. */
 
-import { LipShapes } from "./lips-shapes";
+import { MouthShapeEstimator } from "./mouth-shapes";
 import { CLOSED, type Mouth } from "./pose";
 
 /** About 20 ms at 48 kHz: two periods of a low voice, and short enough to see a "p". */
 const WINDOW_SAMPLES = 1024;
 /** Roughly how long a sound takes to get from the analyser to the screen. */
-const DRAWING_SECONDS = 0.06;
-const LONGEST_DELAY_SECONDS = 0.5;
+const DISPLAY_LATENCY_SECONDS = 0.06;
+const MAX_DELAY_SECONDS = 0.5;
 
-export class Lips {
+export class LipSync {
   private readonly context = new AudioContext();
-  private readonly delay = this.context.createDelay(LONGEST_DELAY_SECONDS);
+  private readonly delay = this.context.createDelay(MAX_DELAY_SECONDS);
   private readonly analyser = new AnalyserNode(this.context, {
     fftSize: WINDOW_SAMPLES,
     smoothingTimeConstant: 0,
   });
   private readonly spectrum = new Float32Array(this.analyser.frequencyBinCount);
-  private readonly shapes = new LipShapes(this.context.sampleRate / WINDOW_SAMPLES);
+  private readonly estimator = new MouthShapeEstimator(this.context.sampleRate / WINDOW_SAMPLES);
   private readonly stopped = new AbortController();
-  /** Held because some browsers collect a source that nothing refers to. */
+  /** Kept in a field, because some browsers garbage-collect a source that has no reference. */
   private readonly source: MediaStreamAudioSourceNode;
 
   constructor(readonly track: MediaStreamTrack) {
     this.source = this.context.createMediaStreamSource(new MediaStream([track]));
     this.source.connect(this.delay).connect(this.analyser);
     const options = { capture: true, signal: this.stopped.signal };
-    for (const occasion of ["click", "keydown", "visibilitychange"]) {
-      document.addEventListener(occasion, () => this.wake(), options);
+    for (const eventName of ["click", "keydown", "visibilitychange"]) {
+      document.addEventListener(eventName, () => this.resume(), options);
     }
-    this.wake();
+    this.resume();
   }
 
   /** A browser may start the context suspended until a gesture, or suspend it in a hidden tab. */
-  wake(): void {
+  resume(): void {
     // It rejects only if the context is closed first.
     if (this.context.state !== "running") this.context.resume().catch(() => {});
   }
 
   mouth(seconds: number): Mouth {
-    // A context that is not running repeats the last thing that it heard.
+    // A context that is not running keeps returning its last spectrum.
     if (this.context.state !== "running" || this.track.readyState === "ended") return CLOSED;
-    this.waitForSlowSpeakers();
+    this.matchOutputLatency();
     this.analyser.getFloatFrequencyData(this.spectrum);
-    return this.shapes.next(seconds, this.spectrum);
+    return this.estimator.next(seconds, this.spectrum);
   }
 
   stop(): void {
@@ -52,10 +52,10 @@ export class Lips {
     void this.context.close();
   }
 
-  /** Bluetooth headphones play a fifth of a second late, and the lips must not run ahead. */
-  private waitForSlowSpeakers(): void {
-    const ahead = (this.context.outputLatency || 0) - DRAWING_SECONDS;
-    const wanted = Math.min(Math.max(ahead, 0), LONGEST_DELAY_SECONDS);
+  /** Delays the lips to match the audio output. Bluetooth headphones play about 0.2 s late. */
+  private matchOutputLatency(): void {
+    const ahead = (this.context.outputLatency || 0) - DISPLAY_LATENCY_SECONDS;
+    const wanted = Math.min(Math.max(ahead, 0), MAX_DELAY_SECONDS);
     const { delayTime } = this.delay;
     if (Math.abs(wanted - delayTime.value) > 0.01) delayTime.value = wanted;
   }
