@@ -1,10 +1,10 @@
-/** A call as a line of the list, and in full. */
+/** Draws a call as a list item, and in detail. */
 
 import { button, make } from "../shared/dom";
+import { dateTime } from "../shared/format";
 import { request } from "../shared/http";
 import { timeline, type Turn } from "../shared/timeline";
-import { moment } from "./plots";
-import { words } from "./words";
+import { strings } from "./strings";
 
 export interface CallRow {
   id: string;
@@ -21,43 +21,44 @@ export interface Call extends CallRow {
   turns: Turn[];
 }
 
-export const pathOf = (id: string) => `/api/calls/${encodeURIComponent(id)}`;
+export const callPath = (id: string) => `/api/calls/${encodeURIComponent(id)}`;
 
-export function callLine(call: CallRow, isChosen: boolean): HTMLElement {
+export function callListItem(call: CallRow, isSelected: boolean): HTMLElement {
   const tag = (text: string, tone = "") => make("span", { className: `tag ${tone}` }, text);
-  const unit = call.turn_count === 1 ? words.turn : words.turns;
+  const unit = call.turn_count === 1 ? strings.turn : strings.turns;
   const link = make(
     "a",
-    { href: `#${encodeURIComponent(call.id)}`, ariaCurrent: String(isChosen) },
-    make("time", {}, moment(call.began)),
+    { href: `#${encodeURIComponent(call.id)}`, ariaCurrent: String(isSelected) },
+    make("time", {}, dateTime(call.began)),
     make("code", {}, `/run/${call.project}`),
-    call.live > 0 && tag(words.live, "good"),
-    call.kind === "typed" && tag(words.typed),
-    call.fallbacks > 0 && tag(`${call.fallbacks} ${words.onBackup}`, "warning"),
+    call.live > 0 && tag(strings.live, "good"),
+    call.kind === "typed" && tag(strings.typed),
+    call.fallbacks > 0 && tag(`${call.fallbacks} ${strings.onBackup}`, "warning"),
     make("span", { className: "kind" }, `${call.turn_count} ${unit}`),
   );
   return make("li", {}, link);
 }
 
-/** Drawn apart from the turns, so that a new turn does not wipe what is being typed. */
-export function callHeading(call: Call, act: (action: Promise<unknown>) => void): HTMLElement {
-  const input = make("input", { placeholder: words.toSay, ariaLabel: words.toSay, required: true });
+/** Drawn separately from the turns, so that a new turn does not erase what the operator types. */
+export function callHeading(call: Call, run: (action: Promise<unknown>) => void): HTMLElement {
+  const { toSay } = strings;
+  const input = make("input", { placeholder: toSay, ariaLabel: toSay, required: true });
   const onsubmit = (event: Event) => {
     event.preventDefault();
-    const spoken = request("POST", `${pathOf(call.id)}/speak`, { text: input.value });
-    act(spoken.then(() => (input.value = "")));
+    const spoken = request("POST", `${callPath(call.id)}/speak`, { text: input.value });
+    run(spoken.then(() => (input.value = "")));
   };
   const remove = () => {
-    if (confirm(words.sure))
-      act(request("DELETE", pathOf(call.id)).then(() => (location.hash = "")));
+    if (confirm(strings.sure))
+      run(request("DELETE", callPath(call.id)).then(() => (location.hash = "")));
   };
   return make(
     "header",
     {},
     make("p", {}, make("code", {}, call.id), make("small", { className: "kind" }, call.ending)),
     call.live
-      ? make("form", { className: "secret", onsubmit }, input, make("button", {}, words.say))
-      : button(words.delete, remove),
+      ? make("form", { className: "secret", onsubmit }, input, make("button", {}, strings.say))
+      : button(strings.delete, remove),
   );
 }
 

@@ -1,116 +1,117 @@
-/** The operator's console. It asks again every two seconds, and redraws only what has changed. */
+/** The operator's console. It polls every two seconds, and redraws only what has changed. */
 
 import {
   callHeading,
-  callLine,
+  callListItem,
   callTurns,
-  pathOf,
+  callPath,
   type Call,
   type CallRow,
 } from "../console/calls";
 import { plots, type Trend } from "../console/plots";
-import { words } from "../console/words";
-import { byId, fragment, make, rejectSecret, secretForm } from "../shared/dom";
+import { strings } from "../console/strings";
+import { byId, make, secretForm, showFormError, urlFragment } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
-import { get, hasCredential, request, useCredential, type Problem } from "../shared/http";
+import { get, hasCredential, request, setCredential, type PageError } from "../shared/http";
 import { translatePage } from "../shared/language";
 
 const REFRESH_MS = 2000;
-const TREND_MS = 15_000;
+const TREND_REFRESH_MS = 15_000;
 
 const hours = byId<HTMLSelectElement>("hours");
-const problem = byId("problem");
+const errorBox = byId("problem");
 const [heading, turns] = [make("div"), make("div")];
-const drawnFrom = new Map<HTMLElement, string>();
-let pageEnd: number | undefined;
-let trendAt = -Infinity;
+const drawnJson = new Map<HTMLElement, string>();
+let cursor: number | undefined;
+let trendLoadedAt = -Infinity;
 let isLocked = false;
 
-function draw(place: HTMLElement, source: unknown, children: () => (Node | string)[]): void {
-  if (drawnFrom.get(place) === JSON.stringify(source)) return;
-  drawnFrom.set(place, JSON.stringify(source));
-  const focused = place.querySelector<HTMLAnchorElement>("a:focus")?.href;
-  place.replaceChildren(...children());
-  const links = [...place.querySelectorAll("a")];
+function drawIfChanged(box: HTMLElement, source: unknown, children: () => (Node | string)[]): void {
+  if (drawnJson.get(box) === JSON.stringify(source)) return;
+  drawnJson.set(box, JSON.stringify(source));
+  const focused = box.querySelector<HTMLAnchorElement>("a:focus")?.href;
+  box.replaceChildren(...children());
+  const links = [...box.querySelectorAll("a")];
   links.find(({ href }) => href === focused)?.focus({ preventScroll: true });
 }
 
 async function refresh(): Promise<void> {
   const health = await get<Health[]>("/api/health");
-  draw(byId("health"), health, () => [healthList(health)]);
+  drawIfChanged(byId("health"), health, () => [healthList(health)]);
   document.querySelector("main")!.hidden = false;
-  await Promise.all([showCalls(), showChosen(), showTrend()]);
+  await Promise.all([showCalls(), showSelectedCall(), showTrend()]);
 }
 
 async function showTrend(): Promise<void> {
-  if (performance.now() - trendAt < TREND_MS) return;
+  if (performance.now() - trendLoadedAt < TREND_REFRESH_MS) return;
   byId("plots").replaceChildren(...plots(await get<Trend>(`/api/trend?hours=${hours.value}`)));
-  trendAt = performance.now();
+  trendLoadedAt = performance.now();
 }
 
 async function showCalls(): Promise<void> {
   type Page = { live: CallRow[]; calls: CallRow[]; next: number | null };
-  const { live, calls, next } = await get<Page>(`/api/calls${pageEnd ? `?before=${pageEnd}` : ""}`);
+  const { live, calls, next } = await get<Page>(`/api/calls${cursor ? `?before=${cursor}` : ""}`);
   const rows = [...live, ...calls.filter((call) => !call.live)];
-  draw(byId("calls"), [rows, fragment()], () =>
-    rows.length ? rows.map((row) => callLine(row, row.id === fragment())) : [words.noCalls],
+  const selected = urlFragment();
+  drawIfChanged(byId("calls"), [rows, selected], () =>
+    rows.length ? rows.map((row) => callListItem(row, row.id === selected)) : [strings.noCalls],
   );
   const more = byId("older");
-  more.hidden = !next && !pageEnd;
-  more.textContent = next ? words.older : words.newest;
+  more.hidden = !next && !cursor;
+  more.textContent = next ? strings.older : strings.newest;
   more.onclick = () => {
-    pageEnd = next ?? undefined;
-    act();
+    cursor = next ?? undefined;
+    runAndRefresh();
   };
 }
 
-async function showChosen(): Promise<void> {
-  const call = fragment() && (await get<Call>(pathOf(fragment())).catch(() => undefined));
-  const invitation = () => make("p", { className: "kind" }, words.chooseCall);
-  draw(heading, call ? [call.id, call.ending] : "", () => [
-    call ? callHeading(call, act) : invitation(),
+async function showSelectedCall(): Promise<void> {
+  const call = urlFragment() && (await get<Call>(callPath(urlFragment())).catch(() => undefined));
+  const hint = () => make("p", { className: "kind" }, strings.chooseCall);
+  drawIfChanged(heading, call ? [call.id, call.ending] : "", () => [
+    call ? callHeading(call, runAndRefresh) : hint(),
   ]);
-  draw(turns, call || "", () => (call ? [callTurns(call)] : []));
+  drawIfChanged(turns, call || "", () => (call ? [callTurns(call)] : []));
 }
 
-/** Does something, if given anything, and then shows how things stand. */
-function act(action: Promise<unknown> = Promise.resolve()): void {
-  action.then(refresh).then(() => (problem.hidden = true), explain);
+/** Waits for the action, if there is one, and then refreshes the page or shows the error. */
+function runAndRefresh(action: Promise<unknown> = Promise.resolve()): void {
+  action.then(refresh).then(() => (errorBox.hidden = true), showError);
 }
 
-function explain({ code, message }: Problem): void {
+function showError({ code, message }: PageError): void {
   isLocked = code === "unauthorized";
   const unlock = (token: string) => {
-    useCredential(token);
+    setCredential(token);
     isLocked = false;
-    act();
+    runAndRefresh();
   };
-  problem.replaceChildren(
-    make("p", {}, isLocked ? words.needsToken : message || words.unreachable),
+  errorBox.replaceChildren(
+    make("p", {}, isLocked ? strings.needsToken : message || strings.unreachable),
   );
-  problem.hidden = false;
+  errorBox.hidden = false;
   if (!isLocked) return;
-  const form = problem.appendChild(secretForm(words.token, words.unlock, unlock));
+  const form = errorBox.appendChild(secretForm(strings.token, strings.unlock, unlock));
   form.querySelector("input")!.focus();
-  if (hasCredential()) rejectSecret(form, words.wrongToken);
+  if (hasCredential()) showFormError(form, strings.wrongToken);
 }
 
-async function download(): Promise<void> {
+async function downloadCalls(): Promise<void> {
   const href = URL.createObjectURL(await (await request("GET", "/api/calls.jsonl")).blob());
   make("a", { href, download: "calls.jsonl" }).click();
   URL.revokeObjectURL(href);
 }
 
-translatePage(words);
+translatePage(strings);
 byId("call").append(heading, turns);
-byId("export").onclick = () => act(download());
+byId("export").onclick = () => runAndRefresh(downloadCalls());
 hours.onchange = () => {
-  trendAt = -Infinity;
-  act();
+  trendLoadedAt = -Infinity;
+  runAndRefresh();
 };
 addEventListener("hashchange", () => {
-  // On a phone, the chosen call is below the list.
-  act(showChosen().then(() => byId("call").scrollIntoView({ block: "nearest" })));
+  // On a phone, the selected call is below the list.
+  runAndRefresh(showSelectedCall().then(() => byId("call").scrollIntoView({ block: "nearest" })));
 });
-setInterval(() => document.hidden || isLocked || act(), REFRESH_MS);
-act();
+setInterval(() => document.hidden || isLocked || runAndRefresh(), REFRESH_MS);
+runAndRefresh();

@@ -1,4 +1,4 @@
-/** The list of projects, each with its portrait. */
+/** The home page: a list of projects, each with its portrait. */
 
 import { Motion } from "../face/motion";
 import { Portrait, type Look } from "../face/portrait/index";

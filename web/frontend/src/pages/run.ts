@@ -1,34 +1,34 @@
-/** The run page: a face, one button for a call, and a box to type in with or without one. */
+/** The run page: a face, a call button, and a text box that works with or without a call. */
 
 import { Face } from "../face/index";
 import { Composer } from "../run/composer";
+import { Connection } from "../run/connection";
 import { Inspector } from "../run/inspector";
-import { Line } from "../run/line";
-import { explain } from "../run/notices";
+import { showNotice } from "../run/notices";
 import { settings } from "../run/settings";
-import { words } from "../run/words";
-import { byId, fragment } from "../shared/dom";
-import { Problem, useCredential } from "../shared/http";
+import { strings } from "../run/strings";
+import { byId, urlFragment } from "../shared/dom";
+import { PageError, setCredential } from "../shared/http";
 import { language, translatePage } from "../shared/language";
 
-translatePage(words);
+translatePage(strings);
 Object.assign(byId("language"), {
   href: `?lang=${language === "zh" ? "en" : "zh"}${location.hash === "#inspect" ? "#inspect" : ""}`,
-  textContent: words.otherLanguage,
+  textContent: strings.otherLanguage,
 });
 
-// After the #, a key reaches no server's log.
-const key = /^key=(.+)/.exec(fragment())?.[1];
+// The key is in the URL fragment, which browsers do not send, so no server logs it.
+const key = /^key=(.+)/.exec(urlFragment())?.[1];
 if (key) {
-  useCredential(key);
+  setCredential(key);
   history.replaceState(null, "", location.pathname + location.search);
 }
-// A browser loads nothing when only that part of the address is edited.
+// A browser does not reload the page when only the fragment changes.
 addEventListener("hashchange", () => location.reload());
 
-const face = new Face(byId("face"), settings.face, (trouble, detail) =>
-  explain("face", new Problem(trouble, detail)),
+const face = new Face(byId("face"), settings.face, (reason, detail) =>
+  showNotice("face", new PageError(reason, detail)),
 );
-const inspector: Inspector = new Inspector(() => line);
-const line: Line = new Line(face, (news) => inspector.show(news));
-new Composer(line, (question, answer) => inspector.showAnswer(question, answer));
+const inspector: Inspector = new Inspector(() => connection);
+const connection: Connection = new Connection(face, (update) => inspector.show(update));
+new Composer(connection, (question, answer) => inspector.showAnswer(question, answer));

@@ -1,11 +1,11 @@
-/** The project's API. One session runs through calls, typed turns and reloads alike. */
+/** The project's HTTP API. Calls and typed turns share one session, which survives a reload. */
 
 import { EventSourceParserStream } from "eventsource-parser/stream";
-import { Problem, request } from "../shared/http";
-import { recall, remember } from "../shared/memory";
+import { PageError, request } from "../shared/http";
+import { readStored, writeStored } from "../shared/session-storage";
 import { settings } from "./settings";
 
-export interface Label {
+export interface ModelLabel {
   model: string | null;
   fallback: boolean;
 }
@@ -23,18 +23,18 @@ export interface Attempt {
   estimated_cost: number | null;
 }
 
-export interface Answer extends Label {
+export interface Answer extends ModelLabel {
   reply: string;
   attempts: Attempt[];
   passages: string[];
 }
 
-const SESSION = `${settings.project}.session`;
-let session = recall<string>(SESSION);
+const SESSION_KEY = `${settings.project}.session`;
+let session = readStored<string>(SESSION_KEY);
 let typedTurn: Promise<unknown> = Promise.resolve();
 
-function resume(next: string | undefined): void {
-  remember(SESSION, (session = next));
+function setSession(next: string | undefined): void {
+  writeStored(SESSION_KEY, (session = next));
 }
 
 async function post(route: string, body: object): Promise<Response> {
@@ -42,17 +42,17 @@ async function post(route: string, body: object): Promise<Response> {
     const path = `/api/run/${encodeURIComponent(settings.project)}/${route}`;
     return await request("POST", path, { ...body, session });
   } catch (error) {
-    if ((error as Problem).code !== "unknown_session") throw error;
-    resume(undefined); // it has expired, so begin afresh
+    if ((error as PageError).code !== "unknown_session") throw error;
+    setSession(undefined); // the session has expired, so start a new one
     return post(route, body);
   }
 }
 
 export async function connect(): Promise<{ url: string; token: string }> {
-  await typedTurn.catch(() => {}); // or the call would begin without it, in a session of its own
-  const admission = await (await post("connect", {})).json();
-  resume(admission.session);
-  return admission;
+  await typedTurn.catch(() => {}); // wait for its session, or the call would start another one
+  const details = await (await post("connect", {})).json();
+  setSession(details.session);
+  return details;
 }
 
 export function say(...turn: Parameters<typeof streamAnswer>): Promise<Answer> {
@@ -73,11 +73,11 @@ async function streamAnswer(
   for (let next = await read(); next; next = await read()) {
     const data = JSON.parse(next.data);
     if (next.event === "text") onText(data.text);
-    if (next.event === "error") throw new Problem(data.error.code, data.error.message);
+    if (next.event === "error") throw new PageError(data.error.code, data.error.message);
     if (next.event === "done") {
-      resume(data.session);
+      setSession(data.session);
       return data;
     }
   }
-  throw new Problem("unreachable");
+  throw new PageError("unreachable");
 }

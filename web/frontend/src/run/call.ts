@@ -1,4 +1,4 @@
-/** One stay in one LiveKit room. */
+/** One visit to a LiveKit room, from joining to leaving. */
 
 import {
   DisconnectReason,
@@ -11,21 +11,21 @@ import {
 } from "livekit-client";
 import type { Face } from "../face/index";
 import type { Health } from "../shared/health";
-import { Problem } from "../shared/http";
+import { PageError } from "../shared/http";
 import type { Turn } from "../shared/timeline";
-import { connect, type Label } from "./api";
+import { connect, type ModelLabel } from "./api";
 import { Caption } from "./captions";
-import { explain } from "./notices";
+import { showNotice } from "./notices";
 
-export type State =
+export type CallState =
   "connecting" | "reconnecting" | "listening" | "thinking" | "lookingUp" | "speaking";
 
-export interface Listener {
-  state(state: State): void;
-  soundBlocked(blocked: boolean): void;
-  inspected(news: { turn?: Turn; health?: Health[] }): void;
-  /** `byAccident` is true if the network dropped it, and false if the agent ended it. */
-  ended(byAccident: boolean): void;
+export interface CallListener {
+  onState(state: CallState): void;
+  onSoundBlocked(blocked: boolean): void;
+  onInspectorUpdate(update: { turn?: Turn; health?: Health[] }): void;
+  /** `unexpected` is true if the connection or the agent was lost, false if the agent hung up. */
+  onEnded(unexpected: boolean): void;
 }
 
 type AgentEvent =
@@ -34,58 +34,58 @@ type AgentEvent =
 
 const AGENT_STATE = "lk.agent.state";
 const MEDIA_TIMEOUT_MS = 8000;
-const TAKEOVER_MS = 40_000; // for the server to replace an agent that has died
-const SETTLING_MS = 10_000;
-const ON_PURPOSE = [
+const AGENT_WAIT_MS = 40_000; // time for the server to replace an agent that has died
+const AFTER_RECONNECT_MS = 10_000;
+const EXPECTED_REASONS = [
   DisconnectReason.CLIENT_INITIATED,
   DisconnectReason.ROOM_DELETED,
   DisconnectReason.PARTICIPANT_REMOVED,
 ];
 
 export class Call {
-  // LiveKit would leave as soon as a navigation begins, though it may be slow or come to nothing.
+  // By default LiveKit disconnects when a navigation starts, but that may be slow or be cancelled.
   readonly room = new Room({ stopLocalTrackOnUnpublish: false, disconnectOnPageLeave: false });
-  /** The visitor's words while they speak, and the last turn that they finished. */
-  private liveCaption?: Caption;
-  private lastTurn?: Caption;
-  private speech?: Caption;
-  private nextLabel?: Label;
-  /** One for each message since the agent's last sign of life. */
+  /** The captions of the visitor's unfinished turn, and of their last finished turn. */
+  private interimCaption?: Caption;
+  private lastFinalCaption?: Caption;
+  private agentCaption?: Caption;
+  private nextLabel?: ModelLabel;
+  /** A resend callback for each message sent since the agent's state last changed. */
   private resends: (() => void)[] = [];
   private isJoined = false;
   private hasLeft = false;
   private hasHadAgent = false;
   private isLookingUp = false;
-  private unsteadyAt = -Infinity;
-  private givingUp?: number;
+  private lastReconnectAt = -Infinity;
+  private giveUpTimer?: number;
 
   constructor(
     private readonly face: Face,
-    private readonly listener: Listener,
+    private readonly listener: CallListener,
   ) {
-    const refresh = () => this.refresh();
+    const updateState = () => this.updateState();
     this.room
       .on(RoomEvent.TrackSubscribed, (track) => this.play(track))
       .on(RoomEvent.ParticipantAttributesChanged, (changed) => {
         if (changed[AGENT_STATE]) this.resends = [];
-        refresh();
+        updateState();
       })
-      .on(RoomEvent.ParticipantConnected, refresh)
-      .on(RoomEvent.ParticipantDisconnected, refresh)
-      .on(RoomEvent.ConnectionStateChanged, refresh)
-      .on(RoomEvent.AudioPlaybackStatusChanged, (playing) => listener.soundBlocked(!playing))
-      .on(RoomEvent.Reconnecting, () => (this.unsteadyAt = performance.now()))
-      .on(RoomEvent.Reconnected, () => (this.unsteadyAt = performance.now()))
-      .on(RoomEvent.Disconnected, (reason) => this.end(this.isAccident(reason)));
+      .on(RoomEvent.ParticipantConnected, updateState)
+      .on(RoomEvent.ParticipantDisconnected, updateState)
+      .on(RoomEvent.ConnectionStateChanged, updateState)
+      .on(RoomEvent.AudioPlaybackStatusChanged, (playing) => listener.onSoundBlocked(!playing))
+      .on(RoomEvent.Reconnecting, () => (this.lastReconnectAt = performance.now()))
+      .on(RoomEvent.Reconnected, () => (this.lastReconnectAt = performance.now()))
+      .on(RoomEvent.Disconnected, (reason) => this.end(this.isUnexpected(reason)));
     this.room.registerTextStreamHandler("lk.transcription", (reader, { identity }) => {
       const isVisitor = identity === this.room.localParticipant.identity;
-      // A stream that a hang-up cuts short has shown all that it had.
-      (isVisitor ? this.showVisitor(reader) : this.showAgent(reader)).catch(() => {});
+      // A hang-up may cut a stream short. Its text is already shown, so ignore the error.
+      (isVisitor ? this.showVisitorCaption(reader) : this.showAgentCaption(reader)).catch(() => {});
     });
-    this.subscribe("nevermute.event", (event: AgentEvent) => this.note(event));
-    this.subscribe("nevermute.inspector", listener.inspected);
-    this.subscribe("nevermute.model", (label: Label) => {
-      if (this.speech) this.speech.update({ label });
+    this.subscribe("nevermute.event", (event: AgentEvent) => this.handleEvent(event));
+    this.subscribe("nevermute.inspector", listener.onInspectorUpdate);
+    this.subscribe("nevermute.model", (label: ModelLabel) => {
+      if (this.agentCaption) this.agentCaption.update({ label });
       else this.nextLabel = label;
     });
   }
@@ -101,20 +101,20 @@ export class Call {
     this.room.once(RoomEvent.SignalConnected, () => (code = "no_media"));
     const options = { peerConnectionTimeout: MEDIA_TIMEOUT_MS, maxRetries: 0 };
     await this.room.connect(url, token, options).catch((error) => {
-      throw new Problem(code, `${url}: ${error.message}`);
+      throw new PageError(code, `${url}: ${error.message}`);
     });
     this.isJoined = true;
-    this.refresh();
+    this.updateState();
   }
 
   leave(): void {
     this.hasLeft = true;
-    clearTimeout(this.givingUp);
-    this.speech?.update({ interrupted: true });
+    clearTimeout(this.giveUpTimer);
+    this.agentCaption?.update({ interrupted: true });
     void this.room.disconnect();
   }
 
-  /** A dead agent seems present for some seconds. `resend` is called if it turns out so. */
+  /** A dead agent stays in the room for some seconds. If the message went to one, `resend` runs. */
   async send(text: string, picture: File | undefined, resend: () => void): Promise<void> {
     const visitor = this.room.localParticipant;
     if (picture) await visitor.sendFile(picture, { topic: "images" });
@@ -123,12 +123,12 @@ export class Call {
     this.resends.push(resend);
   }
 
-  /** With no agent, there is nobody to tell. */
-  talk(isDown: boolean): void {
-    this.ask("talk", { down: isDown }).catch(() => {});
+  /** Tells the agent whether the talk button is down. The error when it is absent is ignored. */
+  sendTalkState(isDown: boolean): void {
+    this.rpc("talk", { down: isDown }).catch(() => {});
   }
 
-  async ask(method: string, payload: object = {}): Promise<string> {
+  async rpc(method: string, payload: object = {}): Promise<string> {
     return this.room.localParticipant.performRpc({
       destinationIdentity: this.agent?.identity ?? "",
       method: `nevermute.${method}`,
@@ -140,39 +140,40 @@ export class Call {
     return [...this.room.remoteParticipants.values()].find((each) => each.attributes[AGENT_STATE]);
   }
 
-  private refresh(): void {
+  private updateState(): void {
     if (!this.isJoined || this.hasLeft) return;
-    clearTimeout(this.givingUp);
+    clearTimeout(this.giveUpTimer);
     const state = this.isLive ? this.agent?.attributes[AGENT_STATE] : undefined;
     if (state === "listening" || state === "thinking" || state === "speaking") {
       this.hasHadAgent = true;
-      this.listener.state(this.isLookingUp && state !== "listening" ? "lookingUp" : state);
+      this.listener.onState(this.isLookingUp && state !== "listening" ? "lookingUp" : state);
     } else {
       this.isLookingUp = false;
-      this.listener.state(this.hasHadAgent ? "reconnecting" : "connecting");
-      this.givingUp = setTimeout(() => this.end(true), TAKEOVER_MS);
+      this.listener.onState(this.hasHadAgent ? "reconnecting" : "connecting");
+      this.giveUpTimer = setTimeout(() => this.end(true), AGENT_WAIT_MS);
       if (!this.agent) for (const resend of this.resends.splice(0)) resend();
     }
   }
 
-  /** LiveKit may leave the room in order to rejoin it, which the agent takes for a hang-up. */
-  private isAccident(reason: DisconnectReason | undefined): boolean {
-    return !ON_PURPOSE.includes(reason!) || performance.now() - this.unsteadyAt < SETTLING_MS;
+  /** To reconnect, LiveKit may leave and rejoin the room. The agent treats that as a hang-up. */
+  private isUnexpected(reason: DisconnectReason | undefined): boolean {
+    const justReconnected = performance.now() - this.lastReconnectAt < AFTER_RECONNECT_MS;
+    return !EXPECTED_REASONS.includes(reason!) || justReconnected;
   }
 
-  private end(byAccident: boolean): void {
+  private end(unexpected: boolean): void {
     if (!this.isJoined || this.hasLeft) return;
     this.leave();
-    this.listener.ended(byAccident);
+    this.listener.onEnded(unexpected);
   }
 
-  private note(event: AgentEvent): void {
+  private handleEvent(event: AgentEvent): void {
     if (event.type === "interrupted") Caption.latest("agent")?.update({ interrupted: true });
-    if (event.type === "continued") this.lastTurn?.removeWithReply();
-    if (event.type === "withdrawn") this.takeLiveCaption()?.remove();
-    if (event.type === "no_avatar") explain("face", new Problem("no_avatar"));
+    if (event.type === "continued") this.lastFinalCaption?.removeWithReply();
+    if (event.type === "withdrawn") this.takeInterimCaption()?.remove();
+    if (event.type === "no_avatar") showNotice("face", new PageError("no_avatar"));
     if (event.type === "tool") this.isLookingUp = event.running;
-    this.refresh();
+    this.updateState();
   }
 
   private play(track: RemoteTrack): void {
@@ -193,39 +194,39 @@ export class Call {
     this.room.on(RoomEvent.TrackUnsubscribed, stop);
   }
 
-  private subscribe<News>(topic: string, use: (news: News) => void): void {
+  private subscribe<Message>(topic: string, onMessage: (message: Message) => void): void {
     this.room.registerTextStreamHandler(topic, (reader) => {
       reader.readAll().then(
-        (text) => use(JSON.parse(text)),
+        (text) => onMessage(JSON.parse(text)),
         () => {},
       );
     });
   }
 
-  /** Each stream holds the whole turn so far. */
-  private async showVisitor(reader: TextStreamReader): Promise<void> {
-    const caption = (this.liveCaption ??= new Caption({ speaker: "visitor", text: "" }));
+  /** Each stream holds the whole text of the turn so far. */
+  private async showVisitorCaption(reader: TextStreamReader): Promise<void> {
+    const caption = (this.interimCaption ??= new Caption({ speaker: "visitor", text: "" }));
     if (reader.info.attributes?.["lk.transcription_final"] === "true") {
-      this.lastTurn = this.takeLiveCaption();
+      this.lastFinalCaption = this.takeInterimCaption();
     }
     caption.update({ text: await reader.readAll() });
   }
 
-  private takeLiveCaption(): Caption | undefined {
-    const caption = this.liveCaption;
-    this.liveCaption = undefined;
+  private takeInterimCaption(): Caption | undefined {
+    const caption = this.interimCaption;
+    this.interimCaption = undefined;
     return caption;
   }
 
-  /** One stream is one speech, a word at a time. */
-  private async showAgent(reader: TextStreamReader): Promise<void> {
+  /** Each stream holds one utterance, and delivers it a word at a time. */
+  private async showAgentCaption(reader: TextStreamReader): Promise<void> {
     const caption = new Caption({ speaker: "agent", text: "", label: this.nextLabel });
-    [this.speech, this.nextLabel] = [caption, undefined];
+    [this.agentCaption, this.nextLabel] = [caption, undefined];
     try {
       for await (const text of reader) caption.append(text);
     } catch {
       caption.update({ interrupted: true });
     }
-    if (this.speech === caption) this.speech = undefined;
+    if (this.agentCaption === caption) this.agentCaption = undefined;
   }
 }

@@ -1,72 +1,72 @@
-/** The conversation as a list, which a reload brings back. */
+/** The list of captions. It is saved in session storage and restored after a reload. */
 
 import { byId, make } from "../shared/dom";
-import { recall, remember } from "../shared/memory";
-import type { Label } from "./api";
+import { readStored, writeStored } from "../shared/session-storage";
+import type { ModelLabel } from "./api";
 import { settings } from "./settings";
-import { words } from "./words";
+import { strings } from "./strings";
 
-interface Line {
+interface CaptionData {
   speaker: "visitor" | "agent";
   text: string;
-  label?: Label;
+  label?: ModelLabel;
   interrupted?: boolean;
 }
 
-const MEMORY = `${settings.project}.captions`;
-const MOST_CAPTIONS = 300;
+const CAPTIONS_KEY = `${settings.project}.captions`;
+const MAX_CAPTIONS = 300;
 
 const list = byId("captions");
 const captions: Caption[] = [];
-let followsNewest = true;
+let autoScroll = true;
 
 export class Caption {
   private readonly item = make("li");
   private readonly body = make("p");
-  private readonly credit = make("small");
+  private readonly footnote = make("small");
 
   constructor(
-    readonly line: Line,
+    readonly data: CaptionData,
     picture?: string,
   ) {
-    const name = line.speaker === "visitor" ? words.you : document.title;
-    this.item.append(make("b", { className: "unseen" }, name), this.body, this.credit);
+    const name = data.speaker === "visitor" ? strings.you : document.title;
+    this.item.append(make("b", { className: "unseen" }, name), this.body, this.footnote);
     if (picture)
-      this.body.before(make("img", { src: picture, alt: words.picture, onload: scroll }));
+      this.body.before(make("img", { src: picture, alt: strings.picture, onload: scroll }));
     list.append(this.item);
-    if (captions.push(this) > MOST_CAPTIONS) captions[0]!.remove();
-    followsNewest ||= line.speaker === "visitor";
+    if (captions.push(this) > MAX_CAPTIONS) captions[0]!.remove();
+    autoScroll ||= data.speaker === "visitor";
     this.update({});
   }
 
-  static latest(speaker: Line["speaker"]): Caption | undefined {
-    return captions.findLast(({ line }) => line.speaker === speaker && line.text.trim());
+  static latest(speaker: CaptionData["speaker"]): Caption | undefined {
+    return captions.findLast(({ data }) => data.speaker === speaker && data.text.trim());
   }
 
   append(text: string): void {
-    this.update({ text: this.line.text + text });
+    this.update({ text: this.data.text + text });
   }
 
-  update(changes: Partial<Line>): void {
-    const { speaker, text, label, interrupted } = Object.assign(this.line, changes);
+  update(changes: Partial<CaptionData>): void {
+    const { speaker, text, label, interrupted } = Object.assign(this.data, changes);
     this.item.className = speaker;
     this.item.classList.toggle("interrupted", Boolean(interrupted));
     this.item.hidden = !text.trim() && !this.item.querySelector("img");
     this.body.textContent = text;
-    this.credit.textContent = [
-      label && (label.model ?? words.noModel),
-      label?.fallback && words.fallback,
-      interrupted && words.interrupted,
+    this.footnote.textContent = [
+      label && (label.model ?? strings.noModel),
+      label?.fallback && strings.fallback,
+      interrupted && strings.interrupted,
     ]
       .filter(Boolean)
       .join(" · ");
-    this.credit.classList.toggle("degraded", Boolean(label && (label.fallback || !label.model)));
+    this.footnote.classList.toggle("degraded", Boolean(label && (label.fallback || !label.model)));
     scroll();
   }
 
   removeWithReply(): void {
     const next = captions[captions.indexOf(this) + 1];
-    if (captions.includes(this) && next?.line.speaker === "agent") next.remove();
+    if (captions.includes(this) && next?.data.speaker === "agent") next.remove();
     this.remove();
   }
 
@@ -77,23 +77,21 @@ export class Caption {
 }
 
 function scroll(): void {
-  if (followsNewest) list.scrollTop = list.scrollHeight;
+  if (autoScroll) list.scrollTop = list.scrollHeight;
 }
 
-// A visitor who has scrolled up to read is left there.
+// Automatic scrolling stops when the visitor scrolls up, and resumes at the end of the list.
 let lastTop = 0;
 list.addEventListener("scroll", () => {
   const isAtEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 40;
-  followsNewest = isAtEnd || (followsNewest && list.scrollTop >= lastTop);
+  autoScroll = isAtEnd || (autoScroll && list.scrollTop >= lastTop);
   lastTop = list.scrollTop;
 });
 // A notice, or a phone's keyboard, must not push the newest caption out of view.
 new ResizeObserver(scroll).observe(list);
 
-for (const line of recall<Line[]>(MEMORY) ?? []) new Caption(line);
-addEventListener("pagehide", () =>
-  remember(
-    MEMORY,
-    captions.map(({ line }) => line),
-  ),
-);
+for (const data of readStored<CaptionData[]>(CAPTIONS_KEY) ?? []) new Caption(data);
+addEventListener("pagehide", () => {
+  const saved = captions.map(({ data }) => data);
+  writeStored(CAPTIONS_KEY, saved);
+});

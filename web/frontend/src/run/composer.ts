@@ -1,24 +1,24 @@
-/** Typed messages and pictures: into the room if there is one, and otherwise to `/say`. */
+/** Sends typed messages and pictures: to the room during a call, and otherwise to `/say`. */
 
 import { byId } from "../shared/dom";
-import { Problem } from "../shared/http";
+import { PageError } from "../shared/http";
 import { say, type Answer } from "./api";
 import { Caption } from "./captions";
-import type { Line } from "./line";
-import { dismiss, explain } from "./notices";
+import type { Connection } from "./connection";
+import { dismiss, showNotice } from "./notices";
 import { settings } from "./settings";
-import { words } from "./words";
+import { strings } from "./strings";
 
 interface Picture {
   file: File;
   url: string;
 }
 
-const LONGEST_SIDE = 1568; // models scale anything larger down, and a phone's photo is over 5 MB
+const MAX_SIDE_PIXELS = 1568; // models shrink larger images, and a phone photo is over 5 MB
 
 const form = byId<HTMLFormElement>("composer");
 const input = byId<HTMLInputElement>("text");
-const chooser = byId<HTMLInputElement>("file");
+const fileInput = byId<HTMLInputElement>("file");
 const sendButton = byId<HTMLButtonElement>("send");
 const preview = byId("attached");
 
@@ -26,15 +26,15 @@ export class Composer {
   private picture?: Picture;
 
   constructor(
-    private readonly line: Line,
-    private readonly answered: (question: string, answer: Answer) => void,
+    private readonly connection: Connection,
+    private readonly onAnswer: (question: string, answer: Answer) => void,
   ) {
     sendButton.disabled = false;
-    input.placeholder = words.placeholder;
-    byId("attach").onclick = () => chooser.click();
-    chooser.onchange = () => void this.attach(chooser.files?.[0]);
+    input.placeholder = strings.placeholder;
+    byId("attach").onclick = () => fileInput.click();
+    fileInput.onchange = () => void this.attach(fileInput.files?.[0]);
     input.onpaste = (event) => void this.attach(event.clipboardData?.files[0]);
-    preview.querySelector("button")!.onclick = () => this.hold(undefined);
+    preview.querySelector("button")!.onclick = () => this.setPicture(undefined);
     form.onsubmit = (event) => {
       event.preventDefault();
       if (input.value.trim() || this.picture) void this.send(input.value.trim(), this.picture);
@@ -45,14 +45,14 @@ export class Composer {
     if (!file) return;
     dismiss("message");
     try {
-      this.hold(await shrunk(file));
+      this.setPicture(await downscale(file));
     } catch {
-      explain("message", new Problem("bad_image"));
+      showNotice("message", new PageError("bad_image"));
     }
-    chooser.value = "";
+    fileInput.value = "";
   }
 
-  private hold(picture: Picture | undefined): void {
+  private setPicture(picture: Picture | undefined): void {
     this.picture = picture;
     preview.hidden = !picture;
     if (picture) preview.querySelector("img")!.src = picture.url;
@@ -61,59 +61,60 @@ export class Composer {
 
   private async send(text: string, picture: Picture | undefined): Promise<void> {
     if ([...text].length > settings.limits.text) {
-      return explain("message", new Problem("text_too_long"));
+      return showNotice("message", new PageError("text_too_long"));
     }
     dismiss("message");
     input.value = "";
-    this.hold(undefined);
+    this.setPicture(undefined);
     await this.deliver(new Caption({ speaker: "visitor", text }, picture?.url), picture);
   }
 
   private async deliver(question: Caption, picture: Picture | undefined): Promise<void> {
-    const { text } = question.line;
+    const { text } = question.data;
     sendButton.disabled = true;
     try {
-      await this.untilSettled();
-      if (!this.line.call) return await this.sayAlone(text, picture);
-      await this.line.call.send(text, picture?.file, () => void this.deliver(question, picture));
-      if (!text) question.update({ text: words.askAboutIt });
+      await this.waitWhileConnecting();
+      if (!this.connection.call) return await this.sendWithoutCall(text, picture);
+      const resend = () => void this.deliver(question, picture);
+      await this.connection.call.send(text, picture?.file, resend);
+      if (!text) question.update({ text: strings.askAboutIt });
     } catch (error) {
-      question.remove(); // it goes back into the box, so nothing is lost
+      question.remove(); // the message returns to the text box, so it is not lost
       input.value ||= text;
-      this.hold(this.picture ?? picture);
-      explain("message", error, () => form.requestSubmit());
+      this.setPicture(this.picture ?? picture);
+      showNotice("message", error, () => form.requestSubmit());
     } finally {
       sendButton.disabled = false;
     }
   }
 
-  /** A call that is connecting soon either has an agent, or has failed. */
-  private async untilSettled(): Promise<void> {
+  /** Waits until a call that is connecting has an agent or has failed. */
+  private async waitWhileConnecting(): Promise<void> {
     while (document.body.dataset.state?.endsWith("connecting")) {
       await new Promise((resolve) => setTimeout(resolve, 100));
     }
   }
 
-  private async sayAlone(text: string, picture: Picture | undefined): Promise<void> {
+  private async sendWithoutCall(text: string, picture: Picture | undefined): Promise<void> {
     const reply = new Caption({ speaker: "agent", text: "" });
-    this.line.show("thinking");
+    this.connection.showState("thinking");
     try {
       const answer = await say(text, picture?.url, (piece) => reply.append(piece));
       reply.update({ label: { model: answer.model, fallback: answer.fallback } });
-      this.answered(text, answer);
+      this.onAnswer(text, answer);
     } catch (error) {
       reply.remove();
       throw error;
     } finally {
-      if (!this.line.call) this.line.show("idle");
+      if (!this.connection.call) this.connection.showState("idle");
     }
   }
 }
 
-/** Drawing it anew also drops its metadata, such as where it was taken. */
-async function shrunk(file: File): Promise<Picture> {
+/** Scales a picture down to a JPEG. This also removes its metadata, such as the GPS position. */
+async function downscale(file: File): Promise<Picture> {
   const image = await createImageBitmap(file);
-  const scale = Math.min(1, LONGEST_SIDE / Math.max(image.width, image.height));
+  const scale = Math.min(1, MAX_SIDE_PIXELS / Math.max(image.width, image.height));
   const canvas = document.createElement("canvas");
   canvas.width = Math.ceil(image.width * scale);
   canvas.height = Math.ceil(image.height * scale);

@@ -1,16 +1,16 @@
-/** The engineer's panel: drills, health and each turn's timeline. The worker decides who gets it. */
+/** The debugging panel: drills, health and turn timelines. The worker decides who gets its data. */
 
-import { button, byId, make, rejectSecret, secretForm } from "../shared/dom";
+import { button, byId, make, secretForm, showFormError } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
-import { get, hasCredential, useOperatorToken, type Problem } from "../shared/http";
+import { get, hasCredential, tryOperatorToken, type PageError } from "../shared/http";
 import { translated } from "../shared/language";
-import { recall, remember } from "../shared/memory";
+import { readStored, writeStored } from "../shared/session-storage";
 import { stageNames, timeline, type Step, type Turn } from "../shared/timeline";
 import type { Answer } from "./api";
-import type { Line } from "./line";
+import type { Connection } from "./connection";
 import { settings } from "./settings";
 
-const words = translated({
+const strings = translated({
   drills: ["Break it, for this call only", "故障演练（仅影响本次通话）"],
   health: ["Health", "健康状况"],
   turns: ["Turns", "每轮时间线"],
@@ -31,31 +31,31 @@ const DRILLS = {
   stt: ["hang", "503"],
   tts: ["break", "hang"],
 } as const;
-const MOST_TURNS = 50;
+const MAX_TURNS = 50;
 
 const panel = byId("inspector");
 const toggle = byId<HTMLButtonElement>("inspecting");
 
 export class Inspector {
   private readonly drills = make("fieldset", { disabled: true });
-  private readonly remark = make("p", { className: "remark", role: "status" });
+  private readonly statusText = make("p", { className: "remark", role: "status" });
   private readonly health = make("div");
   private readonly turns = make("div", { className: "turns" });
-  private readonly shown = new Map<string, HTMLElement>();
+  private readonly turnElements = new Map<string, HTMLElement>();
 
-  constructor(private readonly line: () => Line) {
+  constructor(private readonly connection: () => Connection) {
     if (!settings.inspects && location.hash !== "#inspect") return;
     toggle.hidden = false;
     toggle.onclick = () => this.open(panel.hidden === true);
-    this.open(location.hash === "#inspect" || (recall<boolean>("inspecting") ?? false));
+    this.open(location.hash === "#inspect" || (readStored<boolean>("inspecting") ?? false));
     for (const [chain, faults] of Object.entries(DRILLS)) {
       const name = make("span", { className: "kind" }, stageNames[chain as keyof typeof DRILLS]);
       const buttons = [...faults, "heal" as const].map((fault) => this.drillButton(chain, fault));
       this.drills.append(make("div", { id: `drill-${chain}` }, name, ...buttons));
     }
     const heading = (text: string) => make("h2", {}, text);
-    panel.append(heading(words.drills), this.drills, this.remark, this.health);
-    panel.append(heading(words.turns), this.turns);
+    panel.append(heading(strings.drills), this.drills, this.statusText, this.health);
+    panel.append(heading(strings.turns), this.turns);
     if (!settings.inspects) this.askForToken();
     this.show({ health: [] });
   }
@@ -64,9 +64,9 @@ export class Inspector {
     if (turn) this.showTurn(turn);
     if (!health) return;
     this.drills.disabled = !health.length;
-    this.remark.textContent = health.length ? "" : words.needsCall;
+    this.statusText.textContent = health.length ? "" : strings.needsCall;
     this.health.replaceChildren(
-      ...(health.length ? [make("h2", {}, words.health), healthList(health)] : []),
+      ...(health.length ? [make("h2", {}, strings.health), healthList(health)] : []),
     );
     for (const each of this.drills.querySelectorAll("button")) {
       const isOn = ({ kind, drill }: Health) => each.value === `${kind} ${drill}`;
@@ -74,7 +74,7 @@ export class Inspector {
     }
   }
 
-  /** For a turn that was typed with no call. */
+  /** Shows the timeline of a turn that was typed outside a call. */
   showAnswer(heard: string, { reply, attempts, passages }: Answer): void {
     const steps = attempts.map(({ model, first_text, estimated_cost, usage, ...same }): Step => ({
       ...{ ...same, ...usage, stage: "model" },
@@ -86,46 +86,46 @@ export class Inspector {
 
   private showTurn(turn: Turn): void {
     if (toggle.hidden || !turn.steps.length) return;
-    const [earlier, drawn] = [this.shown.get(turn.id), timeline(turn)];
-    if (earlier) earlier.replaceWith(drawn);
+    const [previous, drawn] = [this.turnElements.get(turn.id), timeline(turn)];
+    if (previous) previous.replaceWith(drawn);
     else this.turns.prepend(drawn);
-    this.shown.set(turn.id, drawn);
-    for (const [id, old] of [...this.shown].slice(0, -MOST_TURNS)) {
+    this.turnElements.set(turn.id, drawn);
+    for (const [id, old] of [...this.turnElements].slice(0, -MAX_TURNS)) {
       old.remove();
-      this.shown.delete(id);
+      this.turnElements.delete(id);
     }
   }
 
   private open(isOpen: boolean): void {
     panel.hidden = !isOpen;
     toggle.ariaExpanded = String(isOpen);
-    remember("inspecting", isOpen);
+    writeStored("inspecting", isOpen);
   }
 
-  private drillButton(chain: string, fault: keyof typeof words): HTMLElement {
+  private drillButton(chain: string, fault: keyof typeof strings): HTMLElement {
     const drill = () =>
-      this.line()
-        .call?.ask("drill", { chain, fault: fault === "heal" ? null : fault })
-        .catch((error) => (this.remark.textContent = error.message));
-    return Object.assign(button(words[fault], drill), { value: `${chain} ${fault}` });
+      this.connection()
+        .call?.rpc("drill", { chain, fault: fault === "heal" ? null : fault })
+        .catch((error) => (this.statusText.textContent = error.message));
+    return Object.assign(button(strings[fault], drill), { value: `${chain} ${fault}` });
   }
 
   private askForToken(): void {
-    const form = secretForm(words.token, words.unlock, async (token) => {
+    const form = secretForm(strings.token, strings.unlock, async (token) => {
       try {
-        await useOperatorToken(token);
+        await tryOperatorToken(token);
       } catch (error) {
-        const isWrong = (error as Problem).code === "unauthorized";
-        return rejectSecret(form, isWrong ? words.wrongToken : words.unreachable);
+        const isWrong = (error as PageError).code === "unauthorized";
+        return showFormError(form, isWrong ? strings.wrongToken : strings.unreachable);
       }
       form.remove();
       toggle.focus();
       this.show({ health: [] });
-      this.line().redial();
+      this.connection().reconnect();
     });
     panel.prepend(form);
     if (!hasCredential()) return;
-    // The token outlasts a reload, but the request for the page does not carry it.
+    // The token survives a reload, but the page request does not send it, so check it here.
     get("/api/health").then(
       () => form.remove(),
       () => {},

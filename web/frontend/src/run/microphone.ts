@@ -1,4 +1,4 @@
-/** The visitor's microphone: which one, how loud, and whether it is muted. */
+/** The visitor's microphone: device selection, level meter and mute. */
 
 import {
   createAudioAnalyser,
@@ -7,73 +7,73 @@ import {
   type LocalAudioTrack,
   type Room,
 } from "livekit-client";
-import { byId, make, passFocus } from "../shared/dom";
-import { Problem } from "../shared/http";
-import { recall, remember } from "../shared/memory";
-import { dismiss, explain } from "./notices";
+import { byId, make, moveFocus } from "../shared/dom";
+import { PageError } from "../shared/http";
+import { readStored, writeStored } from "../shared/session-storage";
+import { dismiss, showNotice } from "./notices";
 import { settings } from "./settings";
+import { strings } from "./strings";
 import { TalkButton } from "./talk-button";
-import { words } from "./words";
 
-const MUTED = `${settings.project}.muted`;
+const MUTED_KEY = `${settings.project}.muted`;
 const METER_MS = 80;
 const METER_GAIN = 6;
 
 const panel = byId("microphone");
 const muteButton = byId<HTMLButtonElement>("mute");
-const choice = byId<HTMLSelectElement>("device");
+const deviceList = byId<HTMLSelectElement>("device");
 
-/** By the page that frames this one. Only Chromium tells. */
-function isWithheld(): boolean {
+/** Whether the page that embeds this one blocks the microphone. Only Chromium reports it. */
+function isBlockedByParentPage(): boolean {
   const { featurePolicy } = document as { featurePolicy?: { allowsFeature(_: string): boolean } };
   return featurePolicy?.allowsFeature("microphone") === false;
 }
 
-/** It stays open from room to room, so that a reconnection does not ask for it again. */
+/** Stays open across rooms, so that a reconnection does not ask for permission again. */
 export class Microphone {
   private track?: LocalAudioTrack;
   private room?: Room;
-  private wanted?: symbol;
+  private attempt?: symbol;
   private stopMeter?: () => void;
   private readonly talkButton?: TalkButton;
 
-  /** `talking` follows the button, if the project is push-to-talk. */
-  constructor(talking: (isDown: boolean) => void) {
+  /** In a push-to-talk project, `onTalk` is called when the button is pressed or released. */
+  constructor(onTalk: (isDown: boolean) => void) {
     if (settings.pushToTalk) {
       muteButton.hidden = true;
       this.talkButton = new TalkButton((isDown) => {
-        this.followTalkButton();
-        talking(isDown);
+        this.applyTalkButton();
+        onTalk(isDown);
       });
     }
     muteButton.onclick = () => void this.setMuted(!this.track?.isMuted);
-    choice.onchange = () => {
-      remember("microphone", choice.value);
-      this.track?.setDeviceId({ exact: choice.value }).catch((error) => this.complain(error));
+    deviceList.onchange = () => {
+      writeStored("microphone", deviceList.value);
+      this.track?.setDeviceId({ exact: deviceList.value }).catch((error) => this.showError(error));
     };
     navigator.mediaDevices?.addEventListener("devicechange", () => void this.listDevices());
   }
 
   async open(): Promise<void> {
-    const wanted = (this.wanted = Symbol());
+    const attempt = (this.attempt = Symbol());
     dismiss("microphone");
-    if (!isSecureContext) return explain("microphone", new Problem("insecure"));
-    if (isWithheld()) return explain("microphone", new Problem("not_delegated"));
+    if (!isSecureContext) return showNotice("microphone", new PageError("insecure"));
+    if (isBlockedByParentPage()) return showNotice("microphone", new PageError("not_delegated"));
     try {
-      const track = await createLocalAudioTrack({ deviceId: recall<string>("microphone") });
-      if (this.wanted !== wanted) return track.stop(); // they hung up before they allowed it
+      const track = await createLocalAudioTrack({ deviceId: readStored<string>("microphone") });
+      if (this.attempt !== attempt) return track.stop(); // hung up during the permission prompt
       this.track?.stop();
       this.track = track.on(TrackEvent.Restarted, () => {
-        this.followTalkButton();
+        this.applyTalkButton();
         this.startMeter();
       });
-      await this.setMuted(!this.talkButton && (recall<boolean>(MUTED) ?? false));
-      this.followTalkButton();
+      await this.setMuted(!this.talkButton && (readStored<boolean>(MUTED_KEY) ?? false));
+      this.applyTalkButton();
       this.startMeter();
       panel.hidden = false;
       await Promise.all([this.listDevices(), this.publishTo(this.room)]);
     } catch (error) {
-      if (this.wanted === wanted) this.complain(error);
+      if (this.attempt === attempt) this.showError(error);
     }
   }
 
@@ -86,24 +86,24 @@ export class Microphone {
     this.talkButton?.set(false);
     this.stopMeter?.();
     this.track?.stop();
-    this.track = this.room = this.wanted = this.stopMeter = undefined;
-    passFocus(panel, byId("call"));
+    this.track = this.room = this.attempt = this.stopMeter = undefined;
+    moveFocus(panel, byId("call"));
     panel.hidden = true;
   }
 
-  /** Not part of closing, since a page that is being reloaded hangs up too. */
-  forgetMute(): void {
-    remember(MUTED, false);
+  /** Separate from `close`, because a reload also closes the microphone and must keep the mute. */
+  clearStoredMute(): void {
+    writeStored(MUTED_KEY, false);
   }
 
   private async setMuted(muted: boolean): Promise<void> {
     await (muted ? this.track?.mute() : this.track?.unmute());
     muteButton.ariaPressed = String(muted);
-    remember(MUTED, muted); // a reload must not open it behind their back
+    writeStored(MUTED_KEY, muted); // a reload must not unmute the microphone
   }
 
-  /** Only silence is sent while it is up. Muting would take too long to undo. */
-  private followTalkButton(): void {
+  /** Sends silence while the button is up. It does not mute, because unmuting is too slow. */
+  private applyTalkButton(): void {
     if (this.track && this.talkButton) this.track.mediaStreamTrack.enabled = this.talkButton.isDown;
   }
 
@@ -111,10 +111,10 @@ export class Microphone {
     const devices = await navigator.mediaDevices.enumerateDevices();
     const options = devices
       .filter(({ kind }) => kind === "audioinput")
-      .map(({ deviceId, label }) => make("option", { value: deviceId }, label || words.microphone));
-    choice.replaceChildren(...options);
+      .map(({ deviceId: value, label }) => make("option", { value }, label || strings.microphone));
+    deviceList.replaceChildren(...options);
     const current = this.track?.mediaStreamTrack.getSettings().deviceId;
-    choice.selectedIndex = Math.max(
+    deviceList.selectedIndex = Math.max(
       0,
       options.findIndex(({ value }) => value === current),
     );
@@ -135,10 +135,10 @@ export class Microphone {
     };
   }
 
-  private complain(error: unknown): void {
+  private showError(error: unknown): void {
     const { name, message } = error as Error;
     const code = ["NotAllowedError", "NotFoundError"].includes(name) ? name : "no_microphone";
-    explain("microphone", new Problem(code, message), () => void this.open());
+    showNotice("microphone", new PageError(code, message), () => void this.open());
     byId("text").focus();
   }
 }

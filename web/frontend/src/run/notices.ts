@@ -1,15 +1,15 @@
-/** Says what went wrong in the visitor's words, and what they can do about it. */
+/** Error notices that tell the visitor, in their language, what went wrong and what to do. */
 
-import { button, byId, make, passFocus, rejectSecret, secretForm } from "../shared/dom";
-import { hasCredential, Problem, useCredential } from "../shared/http";
+import { button, byId, make, moveFocus, secretForm, showFormError } from "../shared/dom";
+import { hasCredential, PageError, setCredential } from "../shared/http";
 import { translated } from "../shared/language";
 import { settings } from "./settings";
 
-/** Each holds one notice at a time. */
-export type Subject = "call" | "microphone" | "face" | "message";
+/** Each category shows at most one notice at a time. */
+export type Category = "call" | "microphone" | "face" | "message";
 
 const { mediaPorts, limits } = settings;
-const words = translated({
+const strings = translated({
   retry: ["Try again", "重试"],
   dismiss: ["Dismiss", "关闭"],
   key: ["Access key", "访问密钥"],
@@ -88,36 +88,36 @@ const explanations: Record<string, string | undefined> = translated({
   ],
 });
 
-const shown = new Map<Subject, HTMLElement>();
+const shown = new Map<Category, HTMLElement>();
 
-export function dismiss(subject: Subject): void {
-  passFocus(shown.get(subject), byId("captions"));
-  shown.get(subject)?.remove();
+export function dismiss(category: Category): void {
+  moveFocus(shown.get(category), byId("captions"));
+  shown.get(category)?.remove();
 }
 
-export function explain(subject: Subject, error: unknown, retry?: () => void): void {
-  const { code, message } = error instanceof Problem ? error : new Problem("", String(error));
+export function showNotice(category: Category, error: unknown, retry?: () => void): void {
+  const { code, message } = error instanceof PageError ? error : new PageError("", String(error));
   const explanation = explanations[code];
   const unlock = (key: string) => {
-    useCredential(key);
+    setCredential(key);
     retry?.();
   };
-  const isDetailed = !explanation || settings.inspects || subject === "face";
-  const form = code === "key_required" && secretForm(words.key, words.unlock, unlock);
+  const isDetailed = !explanation || settings.inspects || category === "face";
+  const form = code === "key_required" && secretForm(strings.key, strings.unlock, unlock);
   const notice = make(
     "div",
-    { className: `notice ${subject}`, role: "alert" },
-    make("p", {}, explanation ?? words.unknown, isDetailed && make("small", {}, message)),
-    form || (retry && button(words.retry, retry)),
+    { className: `notice ${category}`, role: "alert" },
+    make("p", {}, explanation ?? strings.unknown, isDetailed && make("small", {}, message)),
+    form || (retry && button(strings.retry, retry)),
     Object.assign(
-      button("×", () => dismiss(subject), "round quiet"),
-      { ariaLabel: words.dismiss },
+      button("×", () => dismiss(category), "round quiet"),
+      { ariaLabel: strings.dismiss },
     ),
   );
-  dismiss(subject);
-  shown.set(subject, notice);
+  dismiss(category);
+  shown.set(category, notice);
   byId("notices").append(notice);
   if (!form) return;
   form.querySelector("input")!.focus();
-  if (hasCredential()) rejectSecret(form, words.wrongKey);
+  if (hasCredential()) showFormError(form, strings.wrongKey);
 }

@@ -1,4 +1,4 @@
-/** What the server wrote into the page. */
+/** The settings that the server embeds in the page as JSON. */
 
 import type { FaceSettings } from "../face/index";
 import { byId } from "../shared/dom";

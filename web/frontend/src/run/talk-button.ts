@@ -1,4 +1,4 @@
-/** Push-to-talk: a button to hold, and the space bar. */
+/** Push-to-talk: the visitor holds a button or the space bar. */
 
 import { byId } from "../shared/dom";
 
@@ -7,7 +7,7 @@ const button = byId<HTMLButtonElement>("talk");
 export class TalkButton {
   isDown = false;
 
-  constructor(private readonly changed: (isDown: boolean) => void) {
+  constructor(private readonly onChange: (isDown: boolean) => void) {
     button.hidden = false;
     button.onpointerdown = ({ pointerId, button: which }) => {
       if (which !== 0) return;
@@ -15,23 +15,23 @@ export class TalkButton {
       this.set(true);
     };
     button.onlostpointercapture = () => this.set(false);
-    button.oncontextmenu = (event) => event.preventDefault(); // a long touch would open it
-    addEventListener("keydown", (event) => this.followKey(event, true));
-    addEventListener("keyup", (event) => this.followKey(event, false));
-    addEventListener("blur", () => this.set(false)); // the key may go up in another window
+    button.oncontextmenu = (event) => event.preventDefault(); // a long touch opens the menu
+    addEventListener("keydown", (event) => this.handleKey(event, true));
+    addEventListener("keyup", (event) => this.handleKey(event, false));
+    addEventListener("blur", () => this.set(false)); // the key may be released elsewhere
   }
 
   set(isDown: boolean): void {
     if (isDown === this.isDown) return;
     this.isDown = isDown;
     button.ariaPressed = String(isDown);
-    this.changed(isDown);
+    this.onChange(isDown);
   }
 
-  private followKey(event: KeyboardEvent, isDown: boolean): void {
+  private handleKey(event: KeyboardEvent, isDown: boolean): void {
     const isTyping = (event.target as Element).matches("input, select, textarea");
     if (event.code !== "Space" || !(this.isDown || (button.offsetParent && !isTyping))) return;
-    event.preventDefault(); // or it would press "Hang up", if that has the focus
+    event.preventDefault(); // otherwise Space would click "Hang up" when that has the focus
     this.set(isDown);
   }
 }

@@ -1,4 +1,4 @@
-/** Builds elements. Strings become text nodes, so nothing from outside is ever markup. */
+/** DOM helpers. Strings become text nodes, so outside text is never parsed as HTML. */
 
 type Child = Node | string | false | null | undefined;
 
@@ -20,13 +20,13 @@ export function button(text: string, onclick: () => void, className = ""): HTMLB
   return make("button", { type: "button", onclick, className }, text);
 }
 
-/** Call it before an element goes, or a keyboard would have to start again from the top. */
-export function passFocus(from: Element | undefined, to: HTMLElement): void {
+/** Call it before removing or hiding `from`, so that a keyboard user does not lose the focus. */
+export function moveFocus(from: Element | undefined, to: HTMLElement): void {
   if (from?.contains(document.activeElement)) to.focus();
 }
 
-/** What follows the address's #. A stray % stands for itself. */
-export function fragment(): string {
+/** The decoded part of the URL after #, or the raw part if it cannot be decoded. */
+export function urlFragment(): string {
   try {
     return decodeURIComponent(location.hash.slice(1));
   } catch {
@@ -34,19 +34,19 @@ export function fragment(): string {
   }
 }
 
-/** A field for a key or a token. */
-export function secretForm(label: string, action: string, use: (secret: string) => void) {
+/** A form with one password field, for a key or a token. */
+export function secretForm(label: string, action: string, onSecret: (secret: string) => void) {
   const input = make("input", { type: "password", placeholder: label, ariaLabel: label });
   const onsubmit = (event: Event) => {
     event.preventDefault();
-    use(input.value.trim());
+    onSecret(input.value.trim());
   };
   return make("form", { className: "secret", onsubmit }, input, make("button", {}, action));
 }
 
-/** Says why beside the field, and leaves it ready for another try. */
-export function rejectSecret(form: HTMLFormElement, why: string): void {
+/** Shows an error beside the field, and selects the field's text for another try. */
+export function showFormError(form: HTMLFormElement, message: string): void {
   form.querySelector("small")?.remove();
-  form.append(make("small", { role: "alert" }, why));
+  form.append(make("small", { role: "alert" }, message));
   form.querySelector("input")!.select();
 }

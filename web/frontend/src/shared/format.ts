@@ -1,4 +1,4 @@
-/** Numbers as the inspector and the console write them. Unknown is a dash, never zero. */
+/** Formats numbers and times for the inspector and the console. An unknown value is a dash. */
 
 export function seconds(value: number | null): string {
   return value === null ? "–" : `${value.toFixed(2)} s`;
@@ -14,4 +14,9 @@ export function dollars(value: number | null): string {
 
 export function percent(share: number | null): string {
   return share === null ? "–" : `${(100 * share).toFixed(1)}%`;
+}
+
+export function dateTime(unixTime: number): string {
+  const parts = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" } as const;
+  return new Date(1000 * unixTime).toLocaleString(document.documentElement.lang, parts);
 }

@@ -1,4 +1,4 @@
-/** Each provider's health, as a list. */
+/** Draws the list that shows each provider's health. */
 
 import { make } from "./dom";
 import { seconds } from "./format";
@@ -14,7 +14,7 @@ export interface Health {
   drill?: string | null;
 }
 
-const words = translated({
+const strings = translated({
   well: ["well", "正常"],
   ill: ["skipped", "已跳过"],
   drill: ["drill", "演练"],
@@ -34,11 +34,11 @@ function healthRow(row: Health): HTMLElement {
     { className: state },
     make("span", { className: "kind" }, stageNames[kind]),
     make("code", {}, spec),
-    usual !== null && make("span", { className: "kind" }, `${words.usually} ${seconds(usual)}`),
-    Boolean(in_flight) && make("span", { className: "kind" }, `${in_flight} ${words.inFlight}`),
-    drill && make("span", { className: "tag warning" }, `${words.drill}: ${drill}`),
+    usual !== null && make("span", { className: "kind" }, `${strings.usually} ${seconds(usual)}`),
+    Boolean(in_flight) && make("span", { className: "kind" }, `${in_flight} ${strings.inFlight}`),
+    drill && make("span", { className: "tag warning" }, `${strings.drill}: ${drill}`),
     (illness || !drill) &&
-      make("span", { className: `tag ${illness ? "bad" : "good"}` }, words[state]),
+      make("span", { className: `tag ${illness ? "bad" : "good"}` }, strings[state]),
     illness && make("small", {}, illness),
   );
 }

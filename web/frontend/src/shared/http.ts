@@ -1,10 +1,10 @@
-/** Requests to our own server, with the credential that this tab was given. */
+/** HTTP requests to the nevermute server, with this tab's access key or operator token. */
 
 import { language } from "./language";
-import { recall, remember } from "./memory";
+import { readStored, writeStored } from "./session-storage";
 
-/** A failure with the code that the API gave, or that the page gives to one of its own. */
-export class Problem extends Error {
+/** An error with a code, which comes either from the API or from the page itself. */
+export class PageError extends Error {
   constructor(
     readonly code: string,
     message = "",
@@ -13,23 +13,23 @@ export class Problem extends Error {
   }
 }
 
-let credential = recall<string>("credential");
+let credential = readStored<string>("credential");
 
-export function useCredential(secret: string): void {
-  credential = secret.replace(/[^\x20-\x7e]/g, ""); // a header can hold nothing else
-  remember("credential", credential);
+export function setCredential(secret: string): void {
+  credential = secret.replace(/[^\x20-\x7e]/g, ""); // a header allows only printable ASCII
+  writeStored("credential", credential);
 }
 
 export function hasCredential(): boolean {
   return Boolean(credential);
 }
 
-/** Keeps the token only if it is the operator's, so that a typo does not cost the access key. */
-export async function useOperatorToken(token: string): Promise<void> {
-  const earlier = credential ?? "";
-  useCredential(token);
+/** Keeps the token only if the server accepts it, so that a typo does not erase the access key. */
+export async function tryOperatorToken(token: string): Promise<void> {
+  const previous = credential ?? "";
+  setCredential(token);
   await get("/api/health").catch((error) => {
-    useCredential(earlier);
+    setCredential(previous);
     throw error;
   });
 }
@@ -38,11 +38,11 @@ export async function request(method: string, path: string, body?: object): Prom
   const headers = new Headers({ "Accept-Language": language, "Content-Type": "application/json" });
   if (credential) headers.set("Authorization", `Bearer ${credential}`);
   const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
-    throw new Problem("unreachable");
+    throw new PageError("unreachable");
   });
   if (response.ok) return response;
-  const { error } = await response.json().catch(() => ({})); // a proxy answers in HTML
-  throw new Problem(error?.code ?? "unreachable", error?.message);
+  const { error } = await response.json().catch(() => ({})); // a proxy's error may be HTML
+  throw new PageError(error?.code ?? "unreachable", error?.message);
 }
 
 export async function get<T>(path: string): Promise<T> {

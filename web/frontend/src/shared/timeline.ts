@@ -1,4 +1,4 @@
-/** One turn as a timeline, from the end of speech to the first sound of the answer. */
+/** Draws one turn as a timeline, from the end of the visitor's speech to the first reply audio. */
 
 import { make } from "./dom";
 import { dollars, seconds } from "./format";
@@ -39,7 +39,7 @@ export const stageNames = translated<Stage>({
   tts: ["Voice", "语音"],
 });
 
-const words = translated({
+const strings = translated({
   firstAudio: ["first audio", "首个声音"],
   tokens: ["tokens in / out", "输入 / 输出 token"],
   cost: ["cost", "费用"],
@@ -60,12 +60,13 @@ const words = translated({
 });
 
 export function timeline(turn: Turn): HTMLElement {
-  const steps = worthShowing(turn.steps);
+  const steps = visibleSteps(turn.steps);
   const ends = steps.map((step) => step.started + step.duration);
   const span = 1.03 * Math.max(0.5, turn.first_audio ?? 0, ...ends);
   const rows = steps.map((step) => row(step, tagsOf(step, turn.steps), span));
   const chart = make("ol", { className: "steps" }, ...rows);
-  if (turn.first_audio !== null) chart.style.setProperty("--audio", share(turn.first_audio, span));
+  if (turn.first_audio !== null)
+    chart.style.setProperty("--audio", percentOf(turn.first_audio, span));
   return make(
     "article",
     { className: "turn" },
@@ -76,26 +77,26 @@ export function timeline(turn: Turn): HTMLElement {
   );
 }
 
-/** Of the clauses after the first, only those that met trouble. */
-function worthShowing(steps: Step[]): Step[] {
+/** Hides the TTS steps after the first clause, except those that did not succeed at once. */
+function visibleSteps(steps: Step[]): Step[] {
   const first = steps.find((step) => step.stage === "tts" && !step.wasted);
   const isRoutine = (step: Step) => step.why === "first choice" && step.outcome === "ok";
   const isLaterClause = (step: Step) => step.stage === "tts" && step.started > first!.started;
-  const isTrouble = (step: Step) => !isRoutine(step) && step.outcome !== "skipped";
-  return steps.filter((step) => !first || !isLaterClause(step) || isTrouble(step)).slice(0, 24);
+  const isNotable = (step: Step) => !isRoutine(step) && step.outcome !== "skipped";
+  return steps.filter((step) => !first || !isLaterClause(step) || isNotable(step)).slice(0, 24);
 }
 
 function tagsOf(step: Step, all: Step[]): [text: string, tone: string][] {
-  const rivals = all.filter((other) => other.stage === step.stage && other.outcome !== "skipped");
-  const spoke = (other: Step) => other.first !== null && !other.wasted;
-  const before = rivals.slice(0, rivals.indexOf(step)).findLast(spoke);
+  const attempts = all.filter((other) => other.stage === step.stage && other.outcome !== "skipped");
+  const hasOutput = (other: Step) => other.first !== null && !other.wasted;
+  const prior = attempts.slice(0, attempts.indexOf(step)).findLast(hasOutput);
   const tags: [string, string][] = [];
-  if (step.why.startsWith("hedge")) tags.push([words.hedge, "warning"]);
-  if (step.why === "retry") tags.push([words.retry, "warning"]);
-  if (spoke(step) && before && before.outcome !== "ok") tags.push([words.handover, "warning"]);
-  const hadRival = rivals.some((other) => other.outcome !== "ok");
-  const outcome = step.outcome === "ok" && hadRival && !step.wasted ? "won" : step.outcome;
-  return [...tags, [words[outcome as keyof typeof words] ?? outcome, toneOf(step)]];
+  if (step.why.startsWith("hedge")) tags.push([strings.hedge, "warning"]);
+  if (step.why === "retry") tags.push([strings.retry, "warning"]);
+  if (hasOutput(step) && prior && prior.outcome !== "ok") tags.push([strings.handover, "warning"]);
+  const anyNotOk = attempts.some((other) => other.outcome !== "ok");
+  const outcome = step.outcome === "ok" && anyNotOk && !step.wasted ? "won" : step.outcome;
+  return [...tags, [strings[outcome as keyof typeof strings] ?? outcome, toneOf(step)]];
 }
 
 function toneOf({ outcome, error }: Step): string {
@@ -106,9 +107,9 @@ function toneOf({ outcome, error }: Step): string {
 function row(step: Step, tags: [string, string][], span: number): HTMLElement {
   const bar = make("span", { className: `bar ${toneOf(step)}` });
   const start = Math.max(0, step.started);
-  bar.style.left = share(start, span);
-  bar.style.width = share(Math.max(0, step.started + step.duration - start), span);
-  bar.style.setProperty("--waiting", share(step.first ?? step.duration, step.duration || 1));
+  bar.style.left = percentOf(start, span);
+  bar.style.width = percentOf(Math.max(0, step.started + step.duration - start), span);
+  bar.style.setProperty("--waiting", percentOf(step.first ?? step.duration, step.duration || 1));
   const note = step.error ?? (step.outcome === "skipped" ? step.why : step.detail);
   return make(
     "li",
@@ -131,11 +132,11 @@ function totals(turn: Turn): string[] {
   );
   const useful = models.filter((step) => !step.wasted);
   return [
-    turn.first_audio !== null && `${words.firstAudio} ${seconds(turn.first_audio)}`,
-    finished.length > 0 && `${words.tokens} ${tokens.join(" / ")}`,
-    useful.length > 0 && `${words.cost} ${dollars(sum(useful, "cost"))}`,
-    wasted.length > 0 && `${words.wasted} ${dollars(sum(wasted, "cost"))}`,
-    turn.interrupted && words.interrupted,
+    turn.first_audio !== null && `${strings.firstAudio} ${seconds(turn.first_audio)}`,
+    finished.length > 0 && `${strings.tokens} ${tokens.join(" / ")}`,
+    useful.length > 0 && `${strings.cost} ${dollars(sum(useful, "cost"))}`,
+    wasted.length > 0 && `${strings.wasted} ${dollars(sum(wasted, "cost"))}`,
+    turn.interrupted && strings.interrupted,
     ...turn.passages,
   ].filter((text) => text !== false);
 }
@@ -145,6 +146,6 @@ function sum(steps: Step[], key: "cost" | "input_tokens" | "output_tokens"): num
   return values.includes(null) ? null : values.reduce((total: number, each) => total + each!, 0);
 }
 
-function share(part: number, whole: number): string {
+function percentOf(part: number, whole: number): string {
   return `${(100 * part) / whole}%`;
 }

@@ -1,8 +1,8 @@
-/** Everything that the run page says, but for its problems. */
+/** The run page's translated strings. Error messages are in notices.ts. */
 
 import { translated } from "../shared/language";
 
-export const words = translated({
+export const strings = translated({
   start: ["Start talking", "开始对话"],
   hangUp: ["Hang up", "挂断"],
   soundOn: ["Turn the sound on", "打开声音"],

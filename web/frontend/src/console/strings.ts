@@ -1,6 +1,6 @@
 import { translated } from "../shared/language";
 
-export const words = translated({
+export const strings = translated({
   console: ["Console", "控制台"],
   period: ["Period", "时间范围"],
   hour: ["Last hour", "最近一小时"],
