@@ -1,6 +1,6 @@
 # Copy this file to nevermute.yaml. Every key is optional; docs/configuration.md lists them all.
 
-providers:                       # any OpenAI-compatible server, under a prefix of your choice
+providers:                       # add any OpenAI-compatible server; you choose its prefix
   lab: {base-url: "http://127.0.0.1:9000/v1", api-key-env: LAB_KEY}
 
 digitalhuman:                    # defaults for every project
