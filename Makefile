@@ -10,7 +10,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --timeou
 	--constraint constraints.txt --editable
 PIP_FAILED := { echo "error: the install failed. If pip could not download, set PIP_INDEX_URL to a mirror." >&2; exit 1; }
 
-.PHONY: run setup test check prerequisites
+.PHONY: run setup test test-fast check prerequisites
 
 run: .venv/.installed $(PAGE)
 	@exec $(BIN)/nevermute up $(ARGS)
@@ -21,6 +21,9 @@ setup: .venv/.developing $(PAGE)
 test: check $(PAGE)
 	@$(BIN)/nevermute download --all || echo "The tests that need it will be skipped."
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+test-fast: .venv/.developing $(PAGE)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 check: .venv/.developing
 	$(BIN)/ruff check .

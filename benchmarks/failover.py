@@ -51,7 +51,7 @@ class Figure:
 
 
 @dataclass
-class Lane:
+class SerialExecutor:
     """One contender with its own pair of models."""
 
     ask: Ask
@@ -69,10 +69,10 @@ class Lane:
         return Turn(text, min(moments, default=math.inf), max(gaps, default=0), by_primary)
 
 
-Measure = Callable[[Lane], Awaitable[dict[str, Figure]]]
+Measure = Callable[[SerialExecutor], Awaitable[dict[str, Figure]]]
 
 
-async def one_fault(fault: str, lane: Lane) -> dict[str, Figure]:
+async def one_fault(fault: str, lane: SerialExecutor) -> dict[str, Figure]:
     await lane.set_fault(fault)
     turn, is_mid = await lane.turn(), fault in _MID_ANSWER
     figure = _seconds(turn.longest_gap if is_mid else turn.first_text)
@@ -82,7 +82,7 @@ async def one_fault(fault: str, lane: Lane) -> dict[str, Figure]:
     return {f"{fault}: {'gap' if is_mid else 'first text'}": figure}
 
 
-async def many_turns(fault: str, count: int, lane: Lane) -> dict[str, Figure]:
+async def many_turns(fault: str, count: int, lane: SerialExecutor) -> dict[str, Figure]:
     await lane.set_fault(fault)
     turns = [await lane.turn() for _ in range(count)]
     extra = await lane.set_fault("none") / count - 1
@@ -96,7 +96,7 @@ async def many_turns(fault: str, count: int, lane: Lane) -> dict[str, Figure]:
     }
 
 
-async def stays_hung(lane: Lane) -> dict[str, Figure]:
+async def stays_hung(lane: SerialExecutor) -> dict[str, Figure]:
     await lane.set_fault("hang")
     turns, ends = [], time.monotonic() + _HUNG_SECONDS
     while time.monotonic() < ends:
@@ -116,7 +116,7 @@ async def stays_hung(lane: Lane) -> dict[str, Figure]:
     }
 
 
-async def processor(lane: Lane) -> dict[str, Figure]:
+async def processor(lane: SerialExecutor) -> dict[str, Figure]:
     count, started = 40, time.process_time()
     for _ in range(count):
         await lane.turn()
@@ -139,7 +139,7 @@ class Bench:
         ready = asyncio.Barrier(len(jobs))  # building a client blocks, which would teach a delay
 
         async def measure(place: int, name: str, how: Measure) -> dict[str, Figure]:
-            async with self._lane(CONTENDERS[name], seed) as lane:
+            async with self._executor(CONTENDERS[name], seed) as lane:
                 await ready.wait()
                 await asyncio.sleep(place * _STAGGER_SECONDS)
                 for _ in range(_HEALTHY_TURNS):
@@ -161,7 +161,7 @@ class Bench:
         return "\n".join(lines)
 
     @asynccontextmanager
-    async def _lane(self, contender: Contender, seed: int) -> AsyncIterator[Lane]:
+    async def _executor(self, contender: Contender, seed: int) -> AsyncIterator[SerialExecutor]:
         opened = (await self._control.post("/lanes", json={"seed": seed})).json()
 
         async def set_fault(fault: str) -> int:
@@ -169,7 +169,7 @@ class Bench:
             return int(response.json()["requests"])
 
         async with contender(*(f"http://127.0.0.1:{port}/v1" for port in opened["ports"])) as ask:
-            yield Lane(ask, set_fault)
+            yield SerialExecutor(ask, set_fault)
 
 
 def _median(figures: list[Figure]) -> Figure:

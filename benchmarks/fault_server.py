@@ -21,7 +21,7 @@ _TOKENS_BEFORE_A_FAULT = 8
 _ERROR = {"error": {"message": "a stand-in's fault", "type": "server_error"}}
 
 
-class Lane:
+class SerialExecutor:
     def __init__(self, seed: int) -> None:
         self.fault = "none"
         self.requests = 0
@@ -99,10 +99,10 @@ async def _listen(*routes: web.RouteDef) -> web.AppRunner:
 
 
 async def _main() -> None:
-    lanes: list[Lane] = []
+    lanes: list[SerialExecutor] = []
 
     async def open_lane(request: web.Request) -> web.Response:
-        lanes.append(lane := Lane((await request.json())["seed"]))
+        lanes.append(lane := SerialExecutor((await request.json())["seed"]))
         return web.json_response({"lane": len(lanes) - 1, "ports": await lane.open()})
 
     async def set_fault(request: web.Request) -> web.Response:

@@ -17,7 +17,7 @@ from typing import TypedDict
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
-from agent.clips import SAMPLE_RATE, read_clip
+from agent.client.audio import SAMPLE_RATE, read_clip
 from tests.support.face_harness import face_site, launch
 
 _CLIPS = Path(__file__).parents[1] / "agent" / "loadtest" / "clips"

@@ -15,10 +15,10 @@ from pathlib import Path
 import httpx
 from livekit import rtc
 
-from agent import local
-from agent.clips import SAMPLE_RATE
-from agent.loadtest.script import CLIPS, load
-from agent.stack.local_host import local_host
+from agent.client.audio import SAMPLE_RATE
+from agent.launcher.local_server import local_server
+from agent.loadtest.questions import CLIPS, load
+from agent.local import downloads
 from agent.text.script import simplified
 from model_layer.language import words_of
 
@@ -30,9 +30,9 @@ _SPELT = {"8": "eight", "12": "twelve", "16": "sixteen", "20": "twenty", "oz": "
 
 
 @contextmanager
-def local_models(names: Sequence[str]) -> Iterator[httpx.Client]:
-    assert all(map(local.obtain, names))
-    with local_host(names) as (health, child):
+def local_client(names: Sequence[str]) -> Iterator[httpx.Client]:
+    assert all(map(downloads.obtain, names))
+    with local_server(names) as (health, child):
         child.wait_until_healthy(health)
         url = health.replace("healthz", "v1")
         with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
@@ -80,7 +80,7 @@ def main() -> None:
     }
     if folder := parser.parse_args().folder:
         sets["people"] = Dataset(folder, "all").recordings()
-    with local_models([*_RECOGNISERS, "piper", "kokoro"]) as host:
+    with local_client([*_RECOGNISERS, "piper", "kokoro"]) as host:
         for name in _RECOGNISERS:
             for label, clips in sets.items():
                 print(recognition(host, name, label, clips))

@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from agent.loadtest.lab import Lab, open_lab
+from agent.loadtest.deployment import Deployment, open_deployment
 
 from . import voice_load, voice_turns
 from .voice_contenders import CONTENDERS, OURS, TUNED, Contender, started
@@ -39,8 +39,10 @@ def rows_for(name: str, only: list[str] | None) -> list[str]:
     return [row for row in chosen if name == OURS or row not in OURS_ALONE]
 
 
-async def measure(name: str, lab: Lab, rows: list[str], repeats: int, figures: Figures) -> None:
-    with started(name, lab, repeats) as contender:
+async def measure(
+    name: str, deployment: Deployment, rows: list[str], repeats: int, figures: Figures
+) -> None:
+    with started(name, deployment, repeats) as contender:
         await contender.settle()
         async with contender.warm_call():
             pass  # no figure includes a worker's first call
@@ -50,10 +52,10 @@ async def measure(name: str, lab: Lab, rows: list[str], repeats: int, figures: F
 
 
 async def compare(options: argparse.Namespace, scores: dict[str, Figures]) -> None:
-    with open_lab() as lab, lab.livekit_server():
+    with open_deployment() as deployment, deployment.livekit_server():
         for name in dict.fromkeys(options.contender or CONTENDERS):
             if rows := rows_for(name, options.only):
-                await measure(name, lab, rows, options.repeats, scores.setdefault(name, {}))
+                await measure(name, deployment, rows, options.repeats, scores.setdefault(name, {}))
 
 
 def main() -> None:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import psutil
 
-from agent.caller import Caller, Surroundings, joined
-from agent.loadtest.lab import PROJECT, Lab
-from agent.loadtest.script import built_in
-from agent.loadtest.spoken import FRAME_MS, ask
-from agent.stack.children import python_module
-from agent.stack.ports import LOOPBACK, free_port
-from agent.ticket import Ticket
+from agent.client.caller import Caller, Surroundings, joined
+from agent.config.ticket import Ticket
+from agent.launcher.ports import LOOPBACK, free_port
+from agent.launcher.processes import python_module
+from agent.loadtest.deployment import PROJECT, Deployment
+from agent.loadtest.questions import built_in
+from agent.loadtest.spoken_turn import FRAME_MS, ask
 
 OURS, STOCK, TUNED = CONTENDERS = ("nevermute", "stock", "tuned")
 
@@ -59,7 +59,7 @@ class Processes:
 @dataclass
 class Contender:
     name: str
-    lab: Lab
+    deployment: Deployment
     worker: Processes
     repeats: int
     calls_held: int = 0
@@ -67,7 +67,7 @@ class Contender:
 
     @asynccontextmanager
     async def dial(self, surroundings: Surroundings | None = None) -> AsyncIterator[Caller]:
-        livekit = self.lab.livekit
+        livekit = self.deployment.livekit
         assert livekit
         ticket = Ticket(project=PROJECT, session=secrets.token_hex(16), visitor="visitor")
         room, token = await livekit.open_room(ticket)
@@ -97,18 +97,18 @@ class Contender:
 
 
 @contextmanager
-def started(name: str, lab: Lab, repeats: int) -> Iterator[Contender]:
-    with lab.worker() if name == OURS else _stock_worker(lab, name):
-        yield Contender(name, lab, newest_child(), repeats)
+def started(name: str, deployment: Deployment, repeats: int) -> Iterator[Contender]:
+    with deployment.worker() if name == OURS else _stock_worker(deployment, name):
+        yield Contender(name, deployment, newest_child(), repeats)
 
 
 def newest_child() -> Processes:
     return Processes(max(psutil.Process().children(), key=lambda child: child.create_time()))
 
 
-def _stock_worker(lab: Lab, name: str) -> AbstractContextManager[None]:
+def _stock_worker(deployment: Deployment, name: str) -> AbstractContextManager[None]:
     port, repository = free_port(), {"PYTHONPATH": str(Path(__file__).parents[1])}
-    command = python_module("benchmarks.voice_stock", port, lab.stand_in_url, name)
+    command = python_module("benchmarks.voice_stock", port, deployment.stand_in_url, name)
     # Like ours, it must keep ONNX Runtime from reporting home.
     env = repository | {"ORT_DISABLE_TELEMETRY": "1"}
-    return lab.running(f"the {name} worker", command, f"http://{LOOPBACK}:{port}", env)
+    return deployment.running(f"the {name} worker", command, f"http://{LOOPBACK}:{port}", env)

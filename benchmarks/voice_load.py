@@ -5,15 +5,14 @@ import math
 import sys
 from collections.abc import Sequence
 
-from agent.loadtest.crowd import run_crowd, talking
-from agent.loadtest.lab import PROJECT
-from agent.loadtest.schedule import Change, follow
-from agent.loadtest.script import QUESTIONS, built_in
-from agent.loadtest.shapes import Plan, Results
-from agent.loadtest.spoken import ask
-from agent.loadtest.summary import Spread, Summary, summarise
+from agent.loadtest.callers import run_callers, talking
+from agent.loadtest.deployment import PROJECT, Change, follow
+from agent.loadtest.questions import QUESTIONS, built_in
+from agent.loadtest.results import Plan, Results
+from agent.loadtest.spoken_turn import ask
+from agent.loadtest.summary import Percentiles, Summary, summarise
 from agent.loadtest.target import Target
-from agent.loadtest.typed import typing
+from agent.loadtest.typed_turn import typing
 from agent.loadtest.verdict import generator_is_the_limit
 
 from .voice_contenders import Contender, Processes, newest_child
@@ -49,7 +48,7 @@ async def cpu(contender: Contender) -> Figures:
 async def capacity(contender: Contender) -> Figures:
     async with contender.warm_call() as caller:
         clips = map(built_in, _PROMPT_QUESTIONS * contender.repeats)
-        alone = Spread.of([(await ask(caller, clip)).wait for clip in clips]).p95 or math.nan
+        alone = Percentiles.of([(await ask(caller, clip)).wait for clip in clips]).p95 or math.nan
     p95s = {1: alone}
 
     async def holds(calls: int) -> bool:
@@ -74,7 +73,9 @@ async def outage(contender: Contender) -> Figures:
     plan = _plan(contender.calls_held or _USUAL_CALLS, 35)
     start = plan.duration - 35
     schedule = [Change(at=start, condition="hang"), Change(at=start + 30, condition="heal")]
-    results, _ = await asyncio.gather(_hold(contender, plan), follow(schedule, contender.lab))
+    results, _ = await asyncio.gather(
+        _hold(contender, plan), follow(schedule, contender.deployment)
+    )
     summary = summarise(results)
     label = f"The primary hangs for 30 s under {plan.callers} calls: dropped calls"
     return {
@@ -87,7 +88,7 @@ async def outage(contender: Contender) -> Figures:
 
 async def say(contender: Contender) -> Figures:
     figures: Figures = {}
-    with contender.lab.web_server() as url:
+    with contender.deployment.web_server() as url:
         target, server = Target(url, PROJECT), newest_child()
         await _type(target, 2, turns=2)  # so that imports are in no figure
         idle = server.megabytes()
@@ -124,7 +125,7 @@ async def _p95_under_load(contender: Contender, calls: int) -> float:
         return math.inf
     firsts = {turn.caller: turn for turn in reversed(results.turns)}
     later = (turn.wait for turn in results.turns if turn is not firsts[turn.caller])
-    return Spread.of(later).p95 or math.inf
+    return Percentiles.of(later).p95 or math.inf
 
 
 def _plan(calls: int, seconds: float) -> Plan:
@@ -138,7 +139,7 @@ def _dropped(summary: Summary) -> int:
 
 async def _hold(contender: Contender, plan: Plan, names: Sequence[str] = QUESTIONS) -> Results:
     clips, results = [*map(built_in, names)], Results()
-    await run_crowd(plan, clips, talking(contender.dial, plan, results), results)
+    await run_callers(plan, clips, talking(contender.dial, plan, results), results)
     for problem, count in summarise(results).problems.items():
         print(f"At {plan.callers} calls, {count} × {problem}", file=sys.stderr)
     return results
@@ -147,5 +148,5 @@ async def _hold(contender: Contender, plan: Plan, names: Sequence[str] = QUESTIO
 async def _type(target: Target, streams: int, turns: int) -> Results:
     plan = Plan(callers=streams, duration=30 * turns, think=0, turns=turns, text=True)
     clips, results = [*map(built_in, QUESTIONS)], Results()
-    await run_crowd(plan, clips, typing(target, plan, results), results)
+    await run_callers(plan, clips, typing(target, plan, results), results)
     return results

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from statistics import fmean
 
-from agent.caller import Caller
-from agent.clips import SAMPLE_RATE
-from agent.loadtest.script import QUESTIONS, Clip, built_in
-from agent.loadtest.spoken import ask
+from agent.client.audio import SAMPLE_RATE
+from agent.client.caller import Caller
+from agent.loadtest.questions import QUESTIONS, Clip, built_in
+from agent.loadtest.spoken_turn import ask
 from agent.loadtest.stand_ins import REPLIES, Service
 
 from .voice_contenders import Contender
@@ -38,9 +38,9 @@ async def latency(contender: Contender) -> Figures:
     made, wasted = Counter[Service](), Counter[Service]()
     async with contender.warm_call() as caller:
         for clip in map(built_in, QUESTIONS * contender.repeats):
-            before = await contender.lab.tally()
+            before = await contender.deployment.tally()
             waits[clip.name].append(await wait_for_answer(caller, clip))
-            after = await contender.lab.tally()
+            after = await contender.deployment.tally()
             made += (requests := Counter(after.requests) - Counter(before.requests))
             wasted += requests - _needed(clip, after.last_spoken[::-1][: requests["tts"]])
     figures: Figures = {MEAN_WAIT: fmean(itertools.chain(*waits.values()))}
@@ -119,9 +119,9 @@ async def _waits_around_a_hang(contender: Contender, service: Service) -> tuple[
         clip = built_in(f"{code}_intro")
         async with contender.warm_call() as caller:
             usual.append(await wait_for_answer(caller, clip))
-            await contender.lab.make("hang", service)
+            await contender.deployment.make("hang", service)
             outage.append(await wait_for_answer(caller, clip))
-            await contender.lab.make("heal", service)
+            await contender.deployment.make("heal", service)
     return fmean(usual), fmean(outage)
 
 

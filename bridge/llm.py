@@ -39,12 +39,12 @@ class GatewayLLM(llm.LLM[Any]):
 
     def __init__(self, gateway: Gateway, *, settings: Settings | None = None) -> None:
         super().__init__()
-        self._gateway = gateway
+        self.gateway = gateway
         self._settings = settings or Settings()
 
     @property
     def model(self) -> str:
-        return self._gateway.policy.primary
+        return self.gateway.policy.primary
 
     @property
     def provider(self) -> str:
@@ -89,7 +89,7 @@ class _Stream(llm.LLMStream):
     async def _run(self) -> None:
         chunk_id = utils.shortuuid()
         try:
-            events = self._llm._gateway.stream(self._request, trace=self._trace)
+            events = self._llm.gateway.stream(self._request, trace=self._trace)
             async with aclosing(events):
                 async for event in events:
                     self._event_ch.send_nowait(_to_chunk(chunk_id, event))

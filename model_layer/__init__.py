@@ -3,13 +3,7 @@
 from .dialects import Dialect
 from .drills import Fault
 from .endpoints import Endpoint, Profile
-from .errors import (
-    AllModelsFailedError,
-    ContentFilterError,
-    ModelError,
-    SpecError,
-    TransientError,
-)
+from .errors import AllModelsFailedError, ContentFilterError, ModelError, SpecError, TransientError
 from .events import Attempt, Finish, Reply, Started, TextDelta
 from .gateway import Gateway
 from .messages import Image, Message, Text, ToolCall, ToolResult

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .clipping import READ_MORE, clipped
 from .errors import BadRequestError
 from .messages import Message, turns_of
 from .model import Model
 from .request import Request
 from .tokens import tokens_in, tool_tokens
 from .tools import Tool
+from .truncation import READ_MORE, clipped
 
 DEFAULT_OUTPUT_TOKENS = 1024
 

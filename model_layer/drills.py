@@ -8,9 +8,9 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Literal, Self, TypeVar, get_args
 
+from .classification import classify
 from .errors import TransientError
-from .events import Finish, ModelEvent, Pulse, TextDelta
-from .failures import classify
+from .events import Finish, ModelEvent, Progress, TextDelta
 from .model import Model
 from .request import Request
 from .usage import Usage
@@ -67,7 +67,7 @@ class DrilledModel(Model):
             return self._watched(stream)
         if next(self._requests) % self.fault.every:
             return stream
-        return afflicted(self.fault, stream, chunks=4, weigh=_weight)
+        return with_fault(self.fault, stream, chunks=4, weigh=_weight)
 
     async def _watched(
         self, stream: AsyncGenerator[ModelEvent, None]
@@ -78,17 +78,17 @@ class DrilledModel(Model):
                     return
                 yield event
             self._requests = itertools.count(1)
-            async with aclosing(afflicted(self.fault, stream, chunks=0, weigh=_weight)) as rest:
+            async with aclosing(with_fault(self.fault, stream, chunks=0, weigh=_weight)) as rest:
                 async for event in rest:
                     yield event
 
 
 def _weight(event: ModelEvent) -> float:
-    ending = event is Pulse.ENDING or isinstance(event, Finish)
+    ending = event is Progress.ENDING or isinstance(event, Finish)
     return math.inf if ending else isinstance(event, TextDelta)
 
 
-async def afflicted(
+async def with_fault(
     fault: Fault,
     stream: AsyncGenerator[Item, None],
     *,

@@ -19,7 +19,7 @@ class TextDelta:
     model: str
 
 
-class Pulse(Enum):
+class Progress(Enum):
     """A sign of life from a model, with nothing to say aloud."""
 
     FIRST_BYTE = "first byte"
@@ -102,7 +102,7 @@ class Reply:
     timings: Timings
 
 
-ModelEvent = TextDelta | Pulse | Usage | Finish
+ModelEvent = TextDelta | Progress | Usage | Finish
 Event = TextDelta | Reply
 TraceEvent = Started | Attempt | ToolCall | ToolResult
 Trace = Callable[[TraceEvent], None]

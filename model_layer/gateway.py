@@ -9,14 +9,14 @@ from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
+from .background_requests import BackgroundRequests
 from .budget import Budget
 from .drills import DrilledModel, Fault
-from .errands import Errands
 from .errors import ContentFilterError, SpecError
 from .events import Event, Reply, Trace
 from .failover.health import Health
 from .policy import Policy
-from .prompts import Memory
+from .prompts import PromptCache
 from .registry import Registry
 from .request import Request, Settings
 from .turn import Turn, reply_of
@@ -38,8 +38,8 @@ class Gateway:
         self.policy = replace(policy, primary=primary, fallback=tuple(fallback))
         self.health = health or Health()
         self._models = resolved
-        self._memory = Memory()
-        self._errands = Errands(self.policy, self._models, self.health, self._memory)
+        self._cache = PromptCache()
+        self._background = BackgroundRequests(self.policy, self._models, self.health, self._cache)
 
     async def __aenter__(self) -> Self:
         return self
@@ -54,17 +54,17 @@ class Gateway:
 
         `trace` is told of each attempt and tool run as it happens.
         """
-        turn = Turn(request, self.policy, self._models, self.health, self._memory, trace)
+        turn = Turn(request, self.policy, self._models, self.health, self._cache, trace)
         try:
             async with aclosing(turn.events()) as events:
                 async for event in events:
                     if isinstance(event, Reply):
                         fallback = str(event.fallback).lower()
                         log.info("served by %s, fallback=%s", event.model, fallback)
-                        self._errands.summarise(turn.prompters[event.model].wanted)
+                        self._background.summarise(turn.prompters[event.model].wanted)
                     yield event
         finally:
-            self._errands.nurse_the_ill()
+            self._background.prober.start_needed()
 
     async def complete(self, request: Request, *, trace: Trace | None = None) -> Reply:
         return await reply_of(self.stream(request, trace=trace))
@@ -78,7 +78,7 @@ class Gateway:
 
     async def aside(self, request: Request) -> str:
         """For work that no listener waits for. Empty if filtered, or if the policy asks once."""
-        return await self._errands.ask(request)
+        return await self._background.ask(request)
 
     def least_room(self, settings: Settings) -> int:
         """The tokens of prompt that every usable model has room for."""
@@ -103,6 +103,6 @@ class Gateway:
 
     async def aclose(self) -> None:
         """Stop probes and summaries. A registry that was passed in is left open."""
-        await self._errands.aclose()
+        await self._background.aclose()
         if self._owns_registry:
             await self._registry.aclose()

@@ -16,11 +16,11 @@ from .errors import (
 )
 from .failover import now, passed
 from .handover import continuation
-from .ledger import shaped_for
+from .history import shaped_for
 from .messages import Message, Reasoning
 from .model import Model
 from .request import Request
-from .summaries import Summaries, Wanted
+from .summaries import Summaries, SummaryRequest
 from .tokens import tokens_in, tool_tokens
 
 _LOWEST_CEILING = 1500  # tokens; one odd overflow must not starve every later conversation
@@ -37,7 +37,7 @@ class Prompt:
 
 
 @dataclass
-class Memory:
+class PromptCache:
     """What a gateway keeps between turns to make its prompts."""
 
     summaries: Summaries = field(default_factory=Summaries)
@@ -48,16 +48,16 @@ class Memory:
 class Prompter:
     """For one model, in one turn."""
 
-    def __init__(self, model: Model, memory: Memory) -> None:
+    def __init__(self, model: Model, cache: PromptCache) -> None:
         self._model = model
-        self._memory = memory
-        ceiling, lapses_at = memory.ceilings.get(model.spec, (math.inf, 0))
+        self._cache = cache
+        ceiling, lapses_at = cache.ceilings.get(model.spec, (math.inf, 0))
         self._ceiling = math.inf if passed(lapses_at) else ceiling
         self._overflowed_at = math.inf
         self._takes_prefix = model.takes_prefix
         self._more_output = False
         self._without_reasoning = False
-        self.wanted: Wanted | None = None
+        self.wanted: SummaryRequest | None = None
 
     def prompt(self, request: Request, said: str, *, briefly: bool) -> Prompt:
         request = self._amended(request)
@@ -65,7 +65,7 @@ class Prompter:
         tail = continuation(said, request.language, as_prefix, briefly) if said else []
         budget = Budget.of(self._model, request, self._ceiling)
         fitted = fit(request, budget, tail_tokens=tokens_in(tail))
-        history, self.wanted = self._memory.summaries.history(fitted, budget)
+        history, self.wanted = self._cache.summaries.history(fitted, budget)
         messages = shaped_for(self._model.spec, [*history, *tail])
         if messages[-1].role == "assistant" and not (said and as_prefix):
             messages.append(Message.user("…"))
@@ -88,7 +88,7 @@ class Prompter:
     def note_success(self) -> None:
         if self._overflowed_at < math.inf:
             ceiling = max(self._ceiling, _LOWEST_CEILING)
-            self._memory.ceilings[self._model.spec] = (ceiling, now() + _CEILING_SECONDS)
+            self._cache.ceilings[self._model.spec] = (ceiling, now() + _CEILING_SECONDS)
             self._overflowed_at = math.inf
 
     def _amended(self, request: Request) -> Request:

@@ -9,8 +9,8 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from .budget import Budget, Fitted
+from .history import digest
 from .language import language_of
-from .ledger import digest
 from .messages import Message, ToolCall, ToolResult
 from .request import Request, Settings
 from .tokens import count, head
@@ -24,7 +24,7 @@ _INSTRUCTION = (
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class SummaryRequest:
     """A summary to make once the listener has been served."""
 
     key: str
@@ -37,7 +37,9 @@ class Summaries:
     def __init__(self) -> None:
         self._cache = OrderedDict[str, str]()
 
-    def history(self, fitted: Fitted, budget: Budget) -> tuple[list[Message], Wanted | None]:
+    def history(
+        self, fitted: Fitted, budget: Budget
+    ) -> tuple[list[Message], SummaryRequest | None]:
         """The messages to send now, with the best summary to hand; and a better one to make."""
         turns, first, summary, wanted = fitted.turns, fitted.first_kept, "", None
         if first:
@@ -47,7 +49,7 @@ class Summaries:
             if covered < first and budget.summary_tokens:
                 until = fitted.first_of_newer_half
                 request = _request(summary, turns[covered:until], budget)
-                wanted = Wanted(keys[until], keys[covered + 1], request)
+                wanted = SummaryRequest(keys[until], keys[covered + 1], request)
             first = max(first, covered)
         kept = [message for turn in turns[first:] for message in turn]
         room = min(budget.summary_tokens, fitted.spare_tokens)

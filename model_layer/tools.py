@@ -1,22 +1,25 @@
-"""Tools: one definition gives the schema, checks the arguments and runs the function."""
+"""Defines tools and runs them. A failover or an interruption never runs one twice."""
 
 import asyncio
 import inspect
+import itertools
 import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import jsonschema
 import pydantic
 import pydantic_core
 
-from .messages import ToolCall, ToolResult
+from .messages import Message, ToolCall, ToolResult
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 15.0
+
+_EARLIER_TURN = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,3 +88,31 @@ async def run_call(call: ToolCall, tools: Sequence[Tool], seconds_left: float) -
         return failure(f"{type(error).__name__}: {error}")
     encoded = text.encode(errors="replace") if isinstance(text, str) else text
     return ToolResult(call.id, encoded.decode())
+
+
+class ToolRuns:
+    def __init__(self, history: Sequence[Message]) -> None:
+        self._done: dict[str, tuple[int, ToolResult]] = {}
+        unanswered = list(itertools.takewhile(_is_no_answer, reversed(history)))
+        results = {r.call_id: r for message in unanswered for r in message.all(ToolResult)}
+        for call in (call for message in unanswered for call in message.all(ToolCall)):
+            if (result := results.get(call.id)) and not result.failed:
+                self._done.setdefault(fingerprint(call), (_EARLIER_TURN, result))
+
+    async def result_of(
+        self, call: ToolCall, tools: Sequence[Tool], *, failures: int, seconds_left: float
+    ) -> ToolResult:
+        """`failures` counts the turn's failures so far.
+
+        The same call runs again only if nothing has gone wrong since it last ran: then the model
+        has seen the result, and means it.
+        """
+        failures_then, result = self._done.get(fingerprint(call), (failures, None))
+        if result is None or failures_then == failures:
+            result = await run_call(call, tools, seconds_left)
+            self._done[fingerprint(call)] = (failures, result)
+        return replace(result, call_id=call.id)
+
+
+def _is_no_answer(message: Message) -> bool:
+    return message.role != "assistant" or bool(message.all(ToolCall))

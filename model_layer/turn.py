@@ -6,24 +6,24 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-from .clipping import reader_of
+from .attempt_reader import AttemptReader
 from .errors import AllModelsFailedError
 from .events import Attempt, Event, FinishReason, Reply, Started, TextDelta, Timings, Trace
 from .failover import now
+from .failover.candidates import Candidate
 from .failover.health import Health
-from .failover.lineup import Entrant
 from .failover.race import Race, RaceLostError
 from .failover.run import Run
+from .history import without_filtered_turns
 from .language import Language, main_language
-from .ledger import without_filtered_turns
 from .messages import Image, Message, Text, ToolCall, ToolResult
 from .model import Model
+from .overlap import joined
 from .policy import Policy
-from .prompts import Memory, Prompter
-from .reading import Reading
+from .prompts import PromptCache, Prompter
 from .request import Request
-from .seam import joined
-from .tool_runs import ToolRuns
+from .tools import ToolRuns
+from .truncation import reader_of
 from .usage import Cost, Usage, known_sum
 
 POLICY_NOTICE: dict[Language, str] = {
@@ -39,25 +39,25 @@ class Turn:
         policy: Policy,
         models: Mapping[str, Model],
         health: Health,
-        memory: Memory,
+        cache: PromptCache,
         trace: Trace | None = None,
     ) -> None:
         self._request = request
         self._policy = policy
         self._models = models
         self._health = health
-        self.prompters = {spec: Prompter(model, memory) for spec, model in models.items()}
+        self.prompters = {spec: Prompter(model, cache) for spec, model in models.items()}
         self._trace: Trace = trace or (lambda _: None)
         self._started = now()
         self._deadline = self._started + policy.turn_seconds
         self._history = without_filtered_turns(request.messages)
-        self._needs_eyes = any(message.all(Image) for message in self._history) and any(
+        self._needs_vision = any(message.all(Image) for message in self._history) and any(
             model.sees_images and not model.unusable for model in models.values()
         )
         self._added: list[Message] = []
-        self._readings: dict[Run, Reading] = {}
+        self._readers: dict[Run, AttemptReader] = {}
         self._attempts: dict[Run, Attempt] = {}
-        self._winner: Reading | None = None
+        self._winner: AttemptReader | None = None
         self._text = ""
         self._said = ""  # of the text, this round's part
         self._moments: list[float] = []
@@ -72,7 +72,7 @@ class Turn:
                         yield delta
             except RaceLostError:
                 causes = [run.error for run in self._attempts if run.error]
-                raise AllModelsFailedError(self._story(), causes, self._added) from None
+                raise AllModelsFailedError(self._attempts_in_order(), causes, self._added) from None
             assert self._winner
             if self._winner.finish.reason == "length" and not self._policy.asks_once:
                 with suppress(RaceLostError):  # the reply stands as it is, and says "length"
@@ -100,47 +100,53 @@ class Turn:
     async def _race(
         self, request: Request, *, briefly: bool = False
     ) -> AsyncGenerator[TextDelta, None]:
-        async def read(run: Run, reading: Reading) -> AsyncGenerator[tuple[Run, str] | None, None]:
-            texts = reading.texts(self.prompters[run.spec], request, briefly=briefly)
+        async def read(
+            run: Run, reader: AttemptReader
+        ) -> AsyncGenerator[tuple[Run, str] | None, None]:
+            texts = reader.texts(self.prompters[run.spec], request, briefly=briefly)
             async with aclosing(texts):
                 async for text in texts:
                     yield (run, text) if text else None
 
         def start(run: Run) -> AsyncGenerator[tuple[Run, str] | None, None]:
-            self._readings[run] = reading = Reading(run, self._models[run.spec], self._said)
+            self._readers[run] = reader = AttemptReader(run, self._models[run.spec], self._said)
             self._trace(Started(run.spec, run.why))
-            return read(run, reading)
+            return read(run, reader)
 
         race = Race(
-            self._policy, self._entrants(), deadline=self._deadline, start=start, report=self._note
+            self._policy,
+            self._candidates(),
+            deadline=self._deadline,
+            start=start,
+            report=self._note,
         )
         async with aclosing(race.items()) as items:
             async for run, text in items:
                 yield self._say(text, run.spec)
 
-    def _entrants(self) -> list[Entrant]:
+    def _candidates(self) -> list[Candidate]:
         """Whoever won the last round goes first, so that one fault is paid for once."""
         leader = self._winner and self._winner.model
         return [
-            Entrant(model.spec, self._health[model.spec], model.limits, self._unfit(model))
+            Candidate(model.spec, self._health[model.spec], model.limits, self._unfit(model))
             for model in sorted(self._models.values(), key=lambda model: model is not leader)
         ]
 
     def _unfit(self, model: Model) -> str | None:
         if model.english_only and self._request.language == "zh":
             return "it knows only English, and this turn is in Chinese"
-        if not model.sees_images and self._needs_eyes:
+        if not model.sees_images and self._needs_vision:
             return "it cannot see the picture"
         return model.unusable
 
     def _note(self, run: Run) -> None:
-        reading = self._readings.setdefault(run, Reading(run, self._models[run.spec], ""))
+        reader = self._readers.setdefault(run, AttemptReader(run, self._models[run.spec], ""))
         if run.outcome == "ok":
-            self._winner = reading
+            self._winner = reader
             self.prompters[run.spec].note_success()
-        elif run.error and reading.prompt:
-            self.prompters[run.spec].note_failure(run.error, reading.prompt)
-        self._attempts[run] = attempt = reading.record(self._started)
+        elif run.error and reader.prompt:
+            self.prompters[run.spec].note_failure(run.error, reader.prompt)
+        self._attempts[run] = attempt = reader.record(self._started)
         self._trace(attempt)
 
     def _say(self, text: str, spec: str) -> TextDelta:
@@ -173,18 +179,18 @@ class Turn:
         result = await self._tool_runs.result_of(
             call,
             [*self._request.tools, reader_of([*self._history, *self._added])],
-            upsets=sum(each.error is not None for each in self._attempts.values()),  # skips too
+            failures=sum(each.error is not None for each in self._attempts.values()),  # skips too
             seconds_left=self._deadline - now(),
         )
         self._trace(result)
         return result
 
-    def _story(self) -> list[Attempt]:
-        return [self._attempts[run] for run in self._readings]
+    def _attempts_in_order(self) -> list[Attempt]:
+        return [self._attempts[run] for run in self._readers]
 
     def _reply(self, spec: str, finish: FinishReason) -> Reply:
-        attempts = self._story()
-        useful = [self._attempts[run] for run in self._readings if run.spoke]
+        attempts = self._attempts_in_order()
+        useful = [self._attempts[run] for run in self._readers if run.spoke]
         wasted = [attempt for attempt in attempts if attempt.wasted]
         gaps = (later - earlier for earlier, later in itertools.pairwise(self._moments))
         return Reply(

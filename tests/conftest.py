@@ -10,7 +10,7 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
-from agent.stack.livekit_server import USUAL_MEDIA_PORT, USUAL_PORT
+from agent.launcher.livekit_server import USUAL_MEDIA_PORT, USUAL_PORT
 from tests.support.stand_in import StandIn
 
 settings.register_profile(

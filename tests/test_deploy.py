@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from agent import worker
+from agent.call import worker
 from agent.config import load_config
-from agent.stack import livekit_binary
+from agent.launcher import livekit_binary
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"

@@ -7,13 +7,19 @@ from typing import Annotated
 import typer
 import uvicorn
 
-from agent import logs, tracing
-from agent.config.environment import setting
+from agent import logs
+from agent.config import setting
+from agent.launcher import (
+    LOOPBACK,
+    SUPERVISED,
+    Scope,
+    command,
+    listen,
+    running_config,
+    starting_config,
+)
 from agent.rooms import LiveKit
-from agent.stack.last_good import starting_config
-from agent.stack.local_host import Need
-from agent.stack.ports import LOOPBACK, listen
-from agent.stack.startup import SUPERVISED, command, running_config
+from agent.storage import start_exporting
 
 from .access import Access
 from .app import create_app
@@ -35,11 +41,11 @@ def serve(
     """Serve the pages and the HTTP API. Typed chat needs no LiveKit server."""
     access = Access.for_address(host)
     logs.configure(production=access.is_exposed and not setting(SUPERVISED))
-    need = Need(speech=False)
-    config = starting_config(need)
+    scope = Scope(speech=False)
+    config = starting_config(scope)
     livekit = LiveKit.from_environment() if setting("LIVEKIT_URL") else None
-    tracing.start_exporting()
-    with listen(port, host) as listener, running_config(config, need) as config:
+    start_exporting()
+    with listen(port, host) as listener, running_config(config, scope) as config:
         if not setting(SUPERVISED):
             shown = "localhost" if host == LOOPBACK else host
             scheme = "https" if certificate else "http"

@@ -7,10 +7,9 @@ from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
-from agent.config import Project
-from agent.config.environment import setting
+from agent.config import Project, setting
 from agent.errors import RefusedError, SetupError
-from agent.stack.startup import SUPERVISED
+from agent.launcher import SUPERVISED
 from model_layer.network import is_loopback
 
 TOKEN = "NEVERMUTE_OPERATOR_TOKEN"

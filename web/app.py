@@ -1,6 +1,5 @@
 """Puts the web application together."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
@@ -9,19 +8,19 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.staticfiles import StaticFiles
 
 from agent.config import Config
+from agent.conversation import TypedChat
 from agent.rooms import LiveKit
-from agent.storage.reports import Reports
-from agent.storage.store import LocalStore
-from agent.typed_chat import TypedChat
+from agent.storage import LocalStore, Reports
+from model_layer.tasks import TaskSet
 
-from . import errors, upkeep
+from . import errors, maintenance
 from .access import Access
 from .context import Context
-from .gate import Gate
 from .metrics import Metrics
+from .middleware import OriginMiddleware
 from .rate_limit import RateLimit
 from .routes import calls, connect, pages, say, signalling, store
-from .watch import watch_calls
+from .takeover import watch_calls
 
 
 def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastAPI:
@@ -31,7 +30,7 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     # FastAPI's own documentation pages would load from a CDN.
     app = FastAPI(lifespan=_lifespan, openapi_url=None, exception_handlers=errors.HANDLERS)
     app.state.context = context
-    app.add_middleware(Gate, context)
+    app.add_middleware(OriginMiddleware, context)
     for routes in (pages, connect, say, calls, store, signalling):
         app.include_router(routes.router)
     app.mount("/static", GZipMiddleware(StaticFiles(directory=pages.STATIC, check_dir=False)))
@@ -43,15 +42,14 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     context: Context = app.state.context
     async with aclosing(context.store), aclosing(context.reports):
         await context.metrics.start()
-        await context.chat.wake()
-        chores = [upkeep.follow_edits(context), upkeep.tidy(context)]
+        await context.chat.start()
+        jobs = TaskSet()
+        jobs.start(maintenance.follow_config(context))
+        jobs.start(maintenance.delete_old_data(context))
         if context.livekit:
-            chores.append(watch_calls(context.store, context.livekit))
-        tasks = [asyncio.create_task(chore) for chore in chores]
+            jobs.start(watch_calls(context.store, context.livekit))
         try:
             yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            await jobs.aclose()
             await context.chat.aclose()

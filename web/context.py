@@ -6,15 +6,11 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
-from agent.config import Config, Project
-from agent.config.environment import setting
+from agent.config import Config, Project, setting
+from agent.conversation import MAX_TEXT_CHARACTERS, TypedChat, too_large
 from agent.errors import RefusedError
-from agent.pictures import too_large
-from agent.prompt import MAX_TEXT_CHARACTERS
 from agent.rooms import LiveKit
-from agent.storage.reports import Reports
-from agent.storage.store import LocalStore
-from agent.typed_chat import TypedChat
+from agent.storage import LocalStore, Reports
 
 from .access import TOKEN, Access
 from .metrics import Metrics

@@ -16,6 +16,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from agent.errors import SetupError
 from model_layer.network import is_loopback
+from model_layer.tasks import TaskSet
 
 _TLS_HANDSHAKE = b"\x16"
 _FIRST_BYTE_SECONDS = 30
@@ -23,7 +24,7 @@ _FIRST_BYTE_SECONDS = 30
 
 def either_protocol(certificate: Path) -> type[asyncio.Protocol]:
     """For uvicorn, which by itself speaks only one of the two on a port."""
-    tls, opening = _load(certificate), set[asyncio.Task[None]]()
+    tls, opening = _load(certificate), TaskSet()
 
     class Either(asyncio.Protocol):
         def __init__(self, **from_uvicorn: Any) -> None:
@@ -32,8 +33,7 @@ def either_protocol(certificate: Path) -> type[asyncio.Protocol]:
         def connection_made(self, transport: asyncio.BaseTransport) -> None:
             connection = transport.get_extra_info("socket").dup()
             cast(asyncio.Transport, transport).abort()  # before it reads what TLS will need
-            opening.add(task := asyncio.create_task(_open(connection, self._http, tls)))
-            task.add_done_callback(opening.discard)
+            opening.start(_open(connection, self._http, tls))
 
     return Either
 

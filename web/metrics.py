@@ -4,8 +4,7 @@ import asyncio
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from agent.storage.reports import Reports
-from agent.storage.shapes import TurnRecord
+from agent.storage import Reports, TurnRecord
 
 _SECONDS = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 10)
 

@@ -3,17 +3,18 @@
 import ipaddress
 import math
 import time
-from collections import OrderedDict, deque
-from collections.abc import Callable
 from typing import Self
 
-from agent.config.environment import count_setting, setting
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import MovingWindowRateLimiter
+
+from agent.config import count_setting, setting
 from agent.errors import RefusedError
 
 VARIABLE = "NEVERMUTE_RATE_LIMIT"
 
 _DEFAULT = 60
-_WINDOW_SECONDS = 60
 
 
 class RateLimitedError(RefusedError):
@@ -23,15 +24,10 @@ class RateLimitedError(RefusedError):
 
 
 class RateLimit:
-    def __init__(
-        self,
-        a_minute: int | None,
-        *,
-        spares_operator: bool = False,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._limit, self.spares_operator, self._clock = a_minute, spares_operator, clock
-        self._moments = OrderedDict[str, deque[float]]()  # the client seen longest ago is first
+    def __init__(self, a_minute: int | None, *, spares_operator: bool = False) -> None:
+        self.spares_operator = spares_operator
+        self._limit = RateLimitItemPerMinute(a_minute) if a_minute else None
+        self._limiter = MovingWindowRateLimiter(MemoryStorage())
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -40,16 +36,10 @@ class RateLimit:
         return cls(_DEFAULT, spares_operator=True)
 
     def count(self, address: str) -> None:
-        if self._limit is None:
-            return
-        now, client = self._clock(), _client_at(address)
-        while self._moments and next(iter(self._moments.values()))[-1] <= now - _WINDOW_SECONDS:
-            self._moments.popitem(last=False)
-        moments = self._moments.setdefault(client, deque(maxlen=self._limit))
-        if len(moments) == self._limit and (wait := moments[0] + _WINDOW_SECONDS - now) > 0:
-            raise RateLimitedError(self._limit, wait)
-        moments.append(now)
-        self._moments.move_to_end(client)
+        """Count one request, or raise `RateLimitedError`."""
+        if self._limit and not self._limiter.hit(self._limit, client := _client_at(address)):
+            resets_at = self._limiter.get_window_stats(self._limit, client).reset_time
+            raise RateLimitedError(self._limit.amount, resets_at - time.time())
 
 
 def _client_at(address: str) -> str:

@@ -1,1 +1,3 @@
-"""One call in a room, from dispatch to hang-up. It runs in a job process of its own."""
+"""The LiveKit worker, and one call from joining its room to hanging up. Start at `job.py`."""
+
+PRELOAD = "agent.call.preload"

@@ -9,32 +9,37 @@ from livekit import rtc
 from livekit.agents import AgentSession, utils
 from livekit.agents.voice.avatar import AvatarSession
 
-from ..config.imports import imported
-from ..config.settled import Face
+from model_layer.tasks import TaskSet
+
+from ..config.settings import Face
+from ..imports import import_object
 
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 15
-_dismissals: set[asyncio.Task[None]] = set()
 
 
 async def start_avatar(
-    face: Face, session: AgentSession[None], room: rtc.Room, on_loss: Callable[[], None]
+    face: Face,
+    session: AgentSession[None],
+    room: rtc.Room,
+    tasks: TaskSet,
+    *,
+    on_loss: Callable[[], None],
 ) -> bool:
     """Before the session starts. If it fails, the agent speaks for itself."""
     assert face.plugin
     avatar = None
     try:
         async with asyncio.timeout(_START_SECONDS):
-            avatar = imported(face.plugin)(**face.options)
+            avatar = import_object(face.plugin)(**face.options)
             await avatar.start(session, room=room)
             await avatar.wait_for_join()
     except Exception as error:  # a plugin checks its own key and options
         log.error("showing the portrait, since the avatar plugin failed: %r", error)
         session.output.audio = None
         if avatar:
-            _dismissals.add(task := asyncio.create_task(_dismiss(avatar, room)))
-            task.add_done_callback(_dismissals.discard)
+            tasks.start(_close_if_it_joins(avatar, room))
         return False
 
     @room.on("participant_disconnected")
@@ -45,7 +50,7 @@ async def start_avatar(
     return True
 
 
-async def _dismiss(avatar: AvatarSession[Any], room: rtc.Room) -> None:
+async def _close_if_it_joins(avatar: AvatarSession[Any], room: rtc.Room) -> None:
     """One that comes late gets no audio, and would cover the portrait with a still face."""
     try:
         await utils.wait_for_participant(room, identity=avatar.avatar_identity)

@@ -2,30 +2,28 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from livekit import rtc
 from pydantic import BaseModel
 
 from model_layer import Fault, Gateway
-from model_layer.language import Language
 
-from .. import topics
+from ..cluster.cluster import Cluster, Kind
+from ..config import Config
+from ..conversation.conversation import Conversation
 from ..logs import redact
-from ..speech.chain import Chain
-from ..speech.services import Services
-from ..speech.synthesis import voices_for
-from ..timeline import Timeline
-from .announcer import Announcer
+from ..rooms import topics
+from ..speech_services.chain import Chain, voices_for
+from ..speech_services.vendors import SpeechServices
+from .page_updates import PageUpdates
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["model", "stt", "tts"]
 
 _REFUSED, _WRONG = 403, 400
-_LOOK_SECONDS = 0.3
+_UPDATE_SECONDS = 0.3
 
 
 class Drill(BaseModel):
@@ -37,37 +35,32 @@ class Drill(BaseModel):
 class Inspector:
     def __init__(
         self,
-        gateway: Gateway,
-        usable_models: list[str],
-        services: Services,
-        announcer: Announcer,
-        *,
-        language: Callable[[], Language],
-        before_drilling: Callable[[], None],
+        config: Config,
+        conversation: Conversation,
+        speech: SpeechServices,
+        cluster: Cluster,
+        page: PageUpdates,
     ) -> None:
+        gateway, project = conversation.assistant.gateway, conversation.assistant.project
         self._chains: dict[Kind, Gateway | Chain[Any]] = {
             "model": gateway,
-            "stt": services.recognisers,
-            "tts": services.voices,
+            "stt": speech.recognisers,
+            "tts": speech.voices,
         }
-        self._models, self._services, self._announcer = usable_models, services, announcer
-        self._language, self._before_drilling = language, before_drilling
+        self._models = [spec for spec in project.policy.chain if not config.key_problem(spec)]
+        self._conversation, self._speech = conversation, speech
+        self._cluster, self._page = cluster, page
         self._drills: dict[Kind, tuple[str, Fault]] = {}
-        self._changed: dict[Timeline, None] = {}
-        gateway.drill(usable_models[0], None)  # so that a fault can strike an answer under way
+        gateway.drill(self._models[0], None)  # so that a later fault can hit a reply in progress
 
-    def watch(self, turn: Timeline) -> None:
-        self._changed[turn] = None
-
-    async def run(self) -> None:
+    async def run(self, room: rtc.Room) -> None:
+        room.local_participant.register_rpc_method(topics.DRILL_METHOD, self.drill)
         shown = None
         while True:
-            changed, self._changed = self._changed, {}
-            for turn in changed:
-                self._announcer.send(topics.INSPECTOR, turn=turn.record())
+            self._page.send_changed_turns()
             if shown != (shown := self._health()):
-                self._announcer.send(topics.INSPECTOR, health=shown)
-            await asyncio.sleep(_LOOK_SECONDS)
+                self._page.send(topics.INSPECTOR, health=shown)
+            await asyncio.sleep(_UPDATE_SECONDS)
 
     def drill(self, invocation: rtc.RpcInvocationData) -> str:
         try:
@@ -75,27 +68,25 @@ class Inspector:
             fault = Fault.parse(wanted.fault) if wanted.fault else None
         except ValueError:
             raise rtc.RpcError(_WRONG, "expected a chain, and a fault or null") from None
-        if not (specs := self._lineup(wanted.chain)):
+        if not (specs := self._specs(wanted.chain)):
             raise rtc.RpcError(_WRONG, "this project has no such chain")
-        chain, victim = self._chains[wanted.chain], specs[0]
+        chain, target = self._chains[wanted.chain], specs[0]
         if earlier := self._drills.pop(wanted.chain, None):
             chain.drill(earlier[0], None)
-            chain.health[earlier[0]].forgive()
+            chain.health[earlier[0]].reset()
         if fault:
-            self._before_drilling()
-            self._drills[wanted.chain] = victim, fault
+            self._cluster.detach()  # other calls must not learn from this fault
+            self._drills[wanted.chain] = target, fault
             # A lone model has only its own retry to take over.
-            chain.drill(victim, replace(fault, every=2) if len(specs) == 1 else fault)
-        log.info("drill in this call: %s is %s", victim, f"set to {fault}" if fault else "healed")
-        return victim
+            chain.drill(target, replace(fault, every=2) if len(specs) == 1 else fault)
+        log.info("drill in this call: %s is %s", target, f"set to {fault}" if fault else "healed")
+        return target
 
-    def _lineup(self, kind: Kind) -> list[str]:
+    def _specs(self, kind: Kind) -> list[str]:
         if kind == "tts":
-            voices = voices_for(self._services.voices.links, "", self._language())
+            voices = voices_for(self._speech.voices.links, "", self._conversation.language())
             return [link.spec for link in voices]
-        return (
-            self._models if kind == "model" else [x.spec for x in self._services.recognisers.links]
-        )
+        return self._models if kind == "model" else [x.spec for x in self._speech.recognisers.links]
 
     def _health(self) -> list[dict[str, object]]:
         drilled = {(kind, spec): str(fault) for kind, (spec, fault) in self._drills.items()}
@@ -103,13 +94,13 @@ class Inspector:
             {
                 "kind": kind,
                 "spec": spec,
-                "illness": redact(vitals.reason_to_rest or "") or None,
-                "usual_seconds": vitals.first_item.usual,
+                "illness": redact(health.reason_to_avoid or "") or None,
+                "usual_seconds": health.first_item.usual,
                 "drill": drilled.get((kind, spec)),
             }
             for kind in self._chains
-            for spec in self._lineup(kind)
-            for vitals in [self._chains[kind].health[spec]]
+            for spec in self._specs(kind)
+            for health in [self._chains[kind].health[spec]]
         ]
 
 

@@ -2,8 +2,8 @@
 
 import typer
 
-from ..ending import exit_before_teardown
-from ..stack.startup import command
+from ..client.process_exit import exit_before_teardown
+from ..launcher.startup import command
 from . import align, converse, doctor, drill, loadtest, serve
 
 app = typer.Typer(

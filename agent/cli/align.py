@@ -11,8 +11,9 @@ import typer
 
 from ..config import load_config
 from ..errors import SetupError
-from ..stack.local_host import Need
-from ..stack.startup import checked_config, running_config
+from ..launcher.local_server import Scope
+from ..launcher.startup import running_config
+from ..launcher.validation import checked_config
 from .converse import ProjectId
 from .doctor import Timeout, verdict_only
 from .printing import show
@@ -34,23 +35,24 @@ def align(
     time_limit: Annotated[int, typer.Option(min=1, help="Seconds for all the requests.")] = 600,
 ) -> None:
     """Ask each model of the chain the same things, and compare the backups with the primary."""
-    from ..align.comparison import compare
-    from ..align.plan import check_size
-    from ..align.prompts import BUILT_IN, read_prompts
-    from ..align.report import print_report
-    from ..align.survey import survey
+    from ..evaluation.comparison import compare
+    from ..evaluation.prompts import BUILT_IN, read_prompts
+    from ..evaluation.report import print_report
+    from ..evaluation.sampling import check_size, collect_samples
 
     if math.isnan(threshold):
         raise SetupError("--threshold must be a number from 0 to 1")
     with verdict_only():
         prompts = read_prompts(file) if file else BUILT_IN
-        need = Need(speech=False, project_id=load_config().project(project).id)
-        check_size((config := checked_config(need)).project(project), prompts, repeats)
-        with running_config(config, need, describe=False) as config:
+        scope = Scope(speech=False, project_id=load_config().project(project).id)
+        check_size((config := checked_config(scope)).project(project), prompts, repeats)
+        with running_config(config, scope, describe=False) as config:
             chosen = config.project(project)
             check_size(chosen, prompts, repeats)  # a download may have shortened the chain
-            sittings = asyncio.run(survey(config, chosen, prompts, repeats, timeout, time_limit))
-        comparison = compare(sittings, threshold)
+            samples = asyncio.run(
+                collect_samples(config, chosen, prompts, repeats, timeout, time_limit)
+            )
+        comparison = compare(samples, threshold)
         if as_json:
             show(json.dumps(asdict(comparison), ensure_ascii=False, indent=2) + "\n")
         else:

@@ -11,11 +11,12 @@ import typer
 from model_layer import AllModelsFailedError, Reply
 
 from ..config import Config, Project, load_config
+from ..conversation.typed_chat import TypedChat, checked_text
 from ..errors import SetupError
-from ..stack.local_host import Need
-from ..stack.startup import checked_config, running_config
+from ..launcher.local_server import Scope
+from ..launcher.startup import running_config
+from ..launcher.validation import checked_config
 from ..storage.store import LocalStore
-from ..typed_chat import TypedChat, checked_text
 from .printing import Tracer, show
 
 ProjectId = Annotated[str | None, typer.Option(help="The project's id; by default the first.")]
@@ -30,8 +31,8 @@ def say(
 ) -> None:
     """Send one typed turn through the gateway, and print the reply. No server need run."""
     checked_text(text)
-    need = Need(speech=False, project_id=load_config().project(project).id)
-    with running_config(checked_config(need), need, describe=False) as config:
+    scope = Scope(speech=False, project_id=load_config().project(project).id)
+    with running_config(checked_config(scope), scope, describe=False) as config:
         asyncio.run(_say(config, config.project(project), text, session, trace))
 
 
@@ -43,8 +44,8 @@ def talk(
     session: Session = None,
 ) -> None:
     """Join a real room as a visitor, play a clip, and print and save the answer."""
-    from ..caller import Exchange, call
-    from ..clips import read_clip, trim_silence, write_clip
+    from ..client.audio import read_clip, trim_silence, write_clip
+    from ..client.caller import Exchange, call
 
     async def converse(samples: bytes) -> tuple[str, Exchange]:
         async with call(url, project or load_config().project().id, session) as caller:
@@ -68,7 +69,7 @@ async def _say(
         aclosing(LocalStore()) as store,
         aclosing(TypedChat(config, store)) as chat,
     ):
-        await chat.fleet.start()
+        await chat.cluster.start()
         tracer = Tracer() if trace else None
         turn = await chat.say(project, text, session)
         try:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..errors import SetupError
-from ..stack.children import Stopped
+from ..launcher.processes import Stopped
 
 Timeout = Annotated[int, typer.Option(min=1, max=600, help="Seconds to wait for each request.")]
 
@@ -28,11 +28,11 @@ def doctor(
     with verdict_only():
         print("Checking, with one small real request to each service...", file=sys.stderr)
         from ..doctor.checkup import checkup
-        from ..doctor.report import print_report
-        from ..doctor.site import Site
+        from ..doctor.findings import print_report
+        from ..doctor.web_server import WebServer
 
         try:
-            site = Site(url)
+            site = WebServer(url)
         except SetupError as error:
             raise SetupError(f"--url: {error}") from None
         print_report(findings := checkup(project, site, timeout))

@@ -21,11 +21,12 @@ from model_layer import (
 from model_layer.language import Language
 
 from ..config import Config, Project, load_config
+from ..conversation.assistant import build_request
+from ..conversation.typed_chat import checked_text
 from ..errors import SetupError
-from ..prompt import build_request
-from ..stack.local_host import Need
-from ..stack.startup import checked_config, running_config
-from ..typed_chat import checked_text
+from ..launcher.local_server import Scope
+from ..launcher.startup import running_config
+from ..launcher.validation import checked_config
 from .converse import ProjectId
 from .printing import show
 
@@ -56,42 +57,42 @@ def drill(
         faults = [Fault.parse(each) for each in fault or _FAULTS]
     except ValueError as error:
         raise SetupError(str(error)) from None
-    need = Need(speech=chain != "model", project_id=load_config().project(project).id)
-    with running_config(checked_config(need), need, describe=False) as config:
+    scope = Scope(speech=chain != "model", project_id=load_config().project(project).id)
+    with running_config(checked_config(scope), scope, describe=False) as config:
         logging.getLogger("model_layer").setLevel(logging.CRITICAL)  # the report says it all
         chosen = config.project(project)
         question = checked_text(_QUESTION[chosen.language or "en"] if text is None else text)
         if chain == "model":
             request = build_request(chosen, [Message.user(question)])  # with no tools to set off
-            rehearsal = _rehearse(config, chosen, model, faults, request)
+            drilling = _drill_models(config, chosen, model, faults, request)
         else:
-            from .drill_speech import rehearse
+            from .drill_speech import drill_speech_chain
 
-            rehearsal = rehearse(config, chosen, chain, model, faults, question)
+            drilling = drill_speech_chain(config, chosen, chain, model, faults, question)
         try:
-            unanswered = asyncio.run(rehearsal)
+            unanswered = asyncio.run(drilling)
         except SpecError as error:
             raise SetupError(str(error)) from None
     if unanswered:
         raise SetupError(f"{unanswered} of {len(faults)} drills went unanswered")
 
 
-async def _rehearse(
-    config: Config, project: Project, victim: str | None, faults: list[Fault], request: Request
+async def _drill_models(
+    config: Config, project: Project, target: str | None, faults: list[Fault], request: Request
 ) -> int:
-    victim = victim or next(spec for spec in project.policy.chain if not config.key_problem(spec))
+    target = target or next(spec for spec in project.policy.chain if not config.key_problem(spec))
     unanswered = 0
     async with aclosing(Registry(config.endpoints)) as registry:
         async with Gateway(project.policy, registry) as healthy:
-            healthy.drill(victim, None)  # refuses a model that is not in the chain
-            show(f"Drilling {victim} in {' -> '.join(project.policy.chain)}\n\n")
+            healthy.drill(target, None)  # refuses a model that is not in the chain
+            show(f"Drilling {target} in {' -> '.join(project.policy.chain)}\n\n")
             for _ in range(_HEALTHY_TURNS):
                 if not await _report("healthy", healthy, request):
                     raise SetupError("the chain does not answer even with no fault")
         for fault in faults:
-            health = healthy.health.pace_only()  # or one fault's lesson would soften the next
+            health = healthy.health.latency_only()  # or one fault's lesson would soften the next
             async with Gateway(project.policy, registry, health=health) as gateway:
-                gateway.drill(victim, fault)
+                gateway.drill(target, fault)
                 unanswered += not await _report(str(fault), gateway, request)
     return unanswered
 

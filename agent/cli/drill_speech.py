@@ -15,24 +15,36 @@ from model_layer.language import main_language
 
 from ..config import Config, Project
 from ..errors import SetupError
-from ..speech.chain import Chain, Link, Service
-from ..speech.interfaces import HEARING_RATE, Utterance
-from ..speech.recognition import Recognition
-from ..speech.services import Services
-from ..speech.synthesis import SAMPLE_RATE, synthesize, voices_for
+from ..speech_services.chain import (
+    SAMPLE_RATE,
+    Chain,
+    Link,
+    Recognition,
+    Service,
+    synthesize,
+    voices_for,
+)
+from ..speech_services.interfaces import INPUT_SAMPLE_RATE, Utterance
+from ..speech_services.vendors import SpeechServices
 from .printing import show
 
 
-async def rehearse(
+async def drill_speech_chain(
     config: Config,
     project: Project,
     chain: str,
-    victim: str | None,
+    target: str | None,
     faults: Sequence[Fault],
     text: str,
 ) -> int:
     """The recognisers listen to the project's own voice. Gives the count of unanswered drills."""
-    async with utils.http_context.open(), aclosing(Services(project, config.endpoints)) as services:
+    runs: list[Run] = []
+    async with (
+        utils.http_context.open(),
+        aclosing(
+            SpeechServices(project, config.endpoints, report=lambda _, run: runs.append(run))
+        ) as services,
+    ):
         voices = voices_for(services.voices.links, text, main_language(text) or "en")
         if not voices or (chain == "stt" and not services.recognisers.links):
             raise SetupError(f"project {project.id} has no such chain to drill")
@@ -42,7 +54,7 @@ async def rehearse(
                 yield samples
 
         if chain == "tts":
-            return await _drill(services.voices, voices, victim, faults, speak)
+            return await _drill(services.voices, voices, target, faults, speak, runs)
         try:
             speech = _for_hearing(b"".join([samples async for samples in speak()]))
         except RaceLostError:
@@ -54,24 +66,28 @@ async def rehearse(
                     raise RaceLostError
             yield heard
 
-        return await _drill(services.recognisers, services.recognisers.links, victim, faults, hear)
+        return await _drill(
+            services.recognisers, services.recognisers.links, target, faults, hear, runs
+        )
 
 
 async def _drill(
     chain: Chain[Service],
     links: Sequence[Link[Service]],
-    victim: str | None,
+    target: str | None,
     faults: Sequence[Fault],
     use: Callable[[], AsyncGenerator[object, None]],
+    runs: list[Run],
 ) -> int:
-    chain.drill(victim := victim or links[0].spec, None)
-    show(f"Drilling {victim} in {' -> '.join(link.spec for link in links)}\n\n")
+    """`runs` is the list that the chain reports its requests to."""
+    chain.drill(target := target or links[0].spec, None)
+    show(f"Drilling {target} in {' -> '.join(link.spec for link in links)}\n\n")
     unanswered = 0
     for fault in (None, *faults):
-        await chain.forget()  # or one fault's lesson would soften the next
-        chain.drill(victim, fault)
-        runs: list[Run] = []
-        chain.report, moments, label = runs.append, [now()], str(fault or "healthy")
+        await chain.reset_health()  # or one fault's lesson would soften the next
+        chain.drill(target, fault)
+        runs.clear()
+        moments, label = [now()], str(fault or "healthy")
         try:
             moments += [now() async for _ in use()]
         except RaceLostError:
@@ -89,6 +105,6 @@ async def _drill(
 
 
 def _for_hearing(samples: bytes) -> Utterance:
-    resampler = rtc.AudioResampler(SAMPLE_RATE, HEARING_RATE)
+    resampler = rtc.AudioResampler(SAMPLE_RATE, INPUT_SAMPLE_RATE)
     frames = [*resampler.push(bytearray(samples)), *resampler.flush()]
     return Utterance.of(b"".join(frame.data.tobytes() for frame in frames))

@@ -10,7 +10,7 @@ import typer
 
 from ..config.environment import setting
 from ..errors import SetupError
-from ..stack.children import Stopped
+from ..launcher.processes import Stopped
 
 _INTERRUPTED = 130
 _MOST_TURNS = 1_000_000
@@ -64,10 +64,11 @@ def loadtest(
     max_fallback: Annotated[float | None, _threshold("Share of answers by a fallback.", 1)] = None,
 ) -> None:
     """Call a deployment with many callers at once, and report how soon and surely it answers."""
-    from ..loadtest import page, script
+    from ..loadtest import questions
+    from ..loadtest.deployment import Change
+    from ..loadtest.report import render
+    from ..loadtest.results import Plan
     from ..loadtest.run import own_deployment, run
-    from ..loadtest.schedule import Change
-    from ..loadtest.shapes import Plan
     from ..loadtest.target import Target
     from ..loadtest.terminal import print_report
     from ..loadtest.verdict import Thresholds
@@ -109,21 +110,21 @@ def loadtest(
         if is_wrong:
             raise SetupError(problem)
     schedule = [Change.parse(each, duration) for each in at or ()]
-    files = script.audio_files(clip or ())
-    clips = [*map(script.load, files)] or [*map(script.built_in, script.QUESTIONS)]
+    files = questions.audio_files(clip or ())
+    clips = [*map(questions.load, files)] or [*map(questions.built_in, questions.QUESTIONS)]
 
     with ExitStack() as stack:
-        target, lab = Target(url or "", project, bearer), None
+        target, deployment = Target(url or "", project, bearer), None
         try:
             if stand_ins:
                 print("Starting a stack on stand-in services…", file=sys.stderr)
-                target, lab = stack.enter_context(own_deployment(plan, files))
-            report = asyncio.run(run(target, plan, clips, thresholds, lab, schedule))
+                target, deployment = stack.enter_context(own_deployment(plan, files))
+            report = asyncio.run(run(target, plan, clips, thresholds, deployment, schedule))
         except Stopped:  # before the first caller, so there is nothing to report
             raise typer.Exit(_INTERRUPTED) from None
         print_report(report)
         _write(out, ".json", report.model_dump_json(indent=2))
-        _write(out, ".html", page.render(report))
+        _write(out, ".html", render(report))
     raise typer.Exit(_INTERRUPTED if report.interrupted else int(bool(report.failures)))
 
 

@@ -10,14 +10,16 @@ import typer
 
 from model_layer.vendors import BUILT_IN
 
-from .. import local, logs
-from ..config import defaults, load_config
-from ..config.chains import NO_LOCAL_EXTRA
+from .. import logs
+from ..config import defaults, last_good, load_config, local_models
 from ..config.environment import count_setting, setting
+from ..config.local_models import NO_LOCAL_EXTRA
 from ..errors import SetupError
-from ..stack.last_good import starting_config
-from ..stack.local_host import Need, fetch_leaders, local_host
-from ..stack.startup import running_config
+from ..launcher import config_changes, listen
+from ..launcher.local_server import Scope, download_primaries, local_server
+from ..launcher.reloading import starting_config
+from ..launcher.startup import running_config
+from ..local import downloads
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ def up(
     ] = False,
 ) -> None:
     """Run everything: a LiveKit server, the local models, the worker and the web server."""
-    from ..stack.up import up
+    from ..launcher.up import up
 
     up(port, on_lan=lan)
 
@@ -60,19 +62,21 @@ def download(
     ] = False,
 ) -> None:
     """Download the LiveKit server and the local models now."""
-    from ..stack import livekit_binary
+    from ..launcher import livekit_binary
 
     config = load_config()
-    names = Need(speech=True).names(config) if config.hosts_local_models else []
+    names = Scope(speech=True).names(config) if config.hosts_local_models else []
     if everything:
         names += [spec.removeprefix("local:") for spec in defaults.LOCAL_MODELS]
-    if names and not local.installed():
+    if names and not local_models.installed():
         raise SetupError(NO_LOCAL_EXTRA)
     for name in config.replaced if retry else ():
-        local.download(name)
-    substitutes = {local.CATALOG[name].substitute for name in names if not local.is_cached(name)}
+        downloads.download(name)
+    substitutes = {
+        local_models.CATALOG[name].substitute for name in names if not local_models.is_cached(name)
+    }
     wanted = [name for name in dict.fromkeys(names) if name not in substitutes]
-    missing = [name for name in wanted if not local.obtain(name)]
+    missing = [name for name in wanted if not downloads.obtain(name)]
     if everything or not setting("LIVEKIT_URL"):
         livekit_binary.obtain()
     if missing:
@@ -81,12 +85,12 @@ def download(
 
 def host_local_models(port: Port = _LOCAL_PORT) -> None:
     """Run the local models alone, for several workers or programs to share."""
-    if not local.installed():
+    if not local_models.installed():
         raise SetupError(NO_LOCAL_EXTRA)
-    need = Need(speech=True)
-    if not (names := need.names(fetch_leaders(load_config(), need))):
+    scope = Scope(speech=True)
+    if not (names := scope.names(download_primaries(load_config(), scope))):
         raise SetupError("the config uses no local model")
-    with local_host(names, port) as (health, host):
+    with local_server(names, port) as (health, host):
         host.wait_until_healthy(health)
         log.info("serving %s at %s", ", ".join(names), health.replace("/healthz", "/v1"))
         while True:
@@ -95,19 +99,21 @@ def host_local_models(port: Port = _LOCAL_PORT) -> None:
 
 
 def _work(*, production: bool, health_port: int) -> None:
-    from ..call.entry import start_fork_server
+    from ..call import PRELOAD, livekit_compat
     from ..rooms import LiveKit
-    from ..stack.ports import listen
 
     logs.configure(production=production)
     count_setting("NEVERMUTE_MAX_CALLS")
-    need = Need(speech=True)
-    config = starting_config(need)
-    listen(health_port).close()
-    livekit = LiveKit.from_environment()
-    asyncio.run(livekit.check())
-    start_fork_server()
-    with running_config(config, need) as config:
-        from ..worker import serve
+    scope = Scope(speech=True)
+    with last_good.temporary_file():
+        config = starting_config(scope)
+        listen(health_port).close()
+        livekit = LiveKit.from_environment()
+        asyncio.run(livekit.check())
+        livekit_compat.start_fork_server(PRELOAD)
+        with running_config(config, scope) as config:
+            from ..call.worker import serve
 
-        asyncio.run(serve(config, livekit, production=production, health_port=health_port))
+            last_good.save(config)  # it now has the address of the local models
+            changes = config_changes(config, scope)
+            asyncio.run(serve(livekit, changes, production=production, health_port=health_port))

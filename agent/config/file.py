@@ -1,12 +1,15 @@
 """Reads the config file, and says in one line what is wrong with it."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+
+from model_layer import SpecError
 
 from ..errors import SetupError
 from .environment import setting
@@ -33,6 +36,28 @@ class Loader(yaml.SafeLoader):
 
 def config_path() -> Path:
     return Path(setting("NEVERMUTE_CONFIG") or "nevermute.yaml").expanduser()
+
+
+def config_folder() -> Path:
+    return config_path().resolve().parent
+
+
+@contextmanager
+def checking_key(path: str) -> Iterator[None]:
+    """Turns a `SpecError` into a `SetupError` that names the file and this key."""
+    try:
+        yield
+    except SpecError as error:
+        raise SetupError(f"{config_path()}: {path}: {error}") from None
+
+
+def checking_project_key(
+    project_id: str, own_keys: frozenset[str], key: str
+) -> AbstractContextManager[None]:
+    """The same for a project's key, which is in its own section or else in the shared one."""
+    return checking_key(
+        f"projects.{project_id}.{key}" if key in own_keys else f"digitalhuman.{key}"
+    )
 
 
 def written() -> bytes:

@@ -1,15 +1,17 @@
-"""Settles the providers: the built-in ones, with the config file's changes and additions."""
+"""Resolves the providers and the `provider:model` specs that the config file names."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from model_layer import Dialect, Endpoint, Price, Profile, SpecError
-from model_layer.registry import installed, load_installed
+from model_layer.registry import installed, load_installed, split_spec, unaliased
 from model_layer.vendors import BUILT_IN
 
-from .. import local
 from ..errors import SetupError
+from . import local_models
 from .environment import secret_variable, setting
-from .schema import ProfileSection, ProviderSection
+from .schema import ProfileSection, ProviderSection, SpeechSection
+from .settings import SpeechModel
 
 LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # how a process tells its children where its local host is
 
@@ -21,7 +23,7 @@ def built_in() -> dict[str, Endpoint]:
     host = replace(
         BUILT_IN["local"],
         base_url=setting(LOCAL_URL) or BUILT_IN["local"].base_url,
-        english_only=frozenset(name for name, m in local.CATALOG.items() if m.english_only),
+        english_only=frozenset(name for name, m in local_models.CATALOG.items() if m.english_only),
     )
     region = setting("DASHSCOPE_REGION").lower() or "cn"
     if region not in _DASHSCOPE_REGIONS:
@@ -29,7 +31,7 @@ def built_in() -> dict[str, Endpoint]:
     return {**BUILT_IN, "dashscope": BUILT_IN[_DASHSCOPE_REGIONS[region]], "local": host}
 
 
-def settle(name: str, section: ProviderSection, known: Endpoint | None) -> Endpoint:
+def resolve_provider(name: str, section: ProviderSection, known: Endpoint | None) -> Endpoint:
     if known is None and name in installed():
         known = found if isinstance(found := load_installed(name), Endpoint) else None
     if known is None and not section.base_url:
@@ -58,3 +60,50 @@ def _dialect(api: str | None, own: Dialect) -> Dialect:
 def _profile(section: ProfileSection) -> Profile:
     price = Price(**section.price.model_dump()) if section.price else None
     return Profile(context_window=section.context_window, price=price, images=section.images)
+
+
+@dataclass
+class Chains:
+    endpoints: dict[str, Endpoint]
+    aliases: Mapping[str, str]
+    hosts_local_models: bool
+    replaced: dict[str, str] = field(default_factory=dict)
+    lacks_local_extra: bool = False
+
+    def specs(self, spec: str) -> list[str]:
+        return [f"{provider}:{name}" for provider, name in self._links(spec, "chat")]
+
+    def speech(self, section: SpeechSection, job: local_models.Job) -> list[SpeechModel]:
+        details = section.model_dump(exclude={"model", "plugin"})
+        if section.plugin:
+            return [SpeechModel("plugin", section.plugin, **details)]
+        links = [SpeechModel(*link, **details) for link in self._links(section.model or "", job)]
+        return [
+            replace(link, language="en")
+            if link.name in self.endpoints[link.provider].english_only
+            else link
+            for link in links
+        ]
+
+    def _links(self, spec: str, job: local_models.Job) -> list[tuple[str, str]]:
+        provider, name = split_spec(unaliased(spec, self.aliases), [*self.endpoints, *installed()])
+        if provider not in self.endpoints:
+            if isinstance(found := load_installed(provider), Endpoint):
+                self.endpoints[provider] = found
+            elif job != "chat":
+                raise SpecError(f"the installed provider {provider!r} serves only chat models")
+        if provider != "local" or not self.hosts_local_models:
+            return [(provider, name)]
+        name = name.lower()
+        fitting = [model.name for model in local_models.CATALOG.values() if model.job == job]
+        if name not in fitting:
+            raise SpecError(
+                f"no local {job} model is called {name!r} (known: {', '.join(fitting)})"
+            )
+        if not local_models.installed():
+            self.lacks_local_extra = True
+            return []
+        names = local_models.candidates(name)
+        if name not in names:
+            self.replaced[name] = names[0]
+        return [(provider, each) for each in names]

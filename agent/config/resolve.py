@@ -1,21 +1,18 @@
 """Settles each project from its own section, the shared one, and the defaults."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
 from pathlib import Path
 from typing import Any
 
 from model_layer import Policy, Settings, SpecError
-from model_layer.request import TOOL_CHOICES
 
 from .. import logs
 from ..errors import SetupError
-from ..toolbox import McpServer
 from . import defaults, providers
-from .chains import NO_LOCAL_EXTRA, Chains
 from .environment import secret_variable, setting
-from .file import config_path, read_file, written
-from .imports import config_folder, imported, load_tool
+from .file import checking_key, checking_project_key, config_folder, config_path, read_file, written
+from .local_models import NO_LOCAL_EXTRA
+from .providers import Chains
 from .schema import (
     SETTINGS,
     FaceSection,
@@ -26,7 +23,7 @@ from .schema import (
     Section,
     VoiceSection,
 )
-from .settled import Config, Face, Project, PythonTool, SpeechModel
+from .settings import Config, Face, McpServer, Project, PythonTool, SpeechModel
 from .values import origin_of
 
 
@@ -34,9 +31,9 @@ def load_config() -> Config:
     source, file = written(), read_file(config_path())
     endpoints = providers.built_in()
     for key, section in file.providers.items():
-        with _blame(f"providers.{key}"):
+        with checking_key(f"providers.{key}"):
             name = key.lower()
-            endpoints[name] = providers.settle(name, section, endpoints.get(name))
+            endpoints[name] = providers.resolve_provider(name, section, endpoints.get(name))
     external = any(name.lower() == "local" and p.base_url for name, p in file.providers.items())
     chains = Chains(endpoints, file.aliases, hosts_local_models=not external)
     projects = {
@@ -62,13 +59,13 @@ def _project(
     section = shared.model_copy(update=_given(own))
     model = shared.model.model_copy(update=_given(own.model))
 
-    def path(key: str, is_own: bool) -> str:
-        return f"projects.{project_id}.{key}" if is_own else f"digitalhuman.{key}"
-
-    with _blame(path("model.primary", own.model.primary is not None)):
+    written_keys = own.model_fields_set | {f"model.{name}" for name in own.model.model_fields_set}
+    own_keys = frozenset(key.replace("_", "-") for key in written_keys)
+    checking = functools.partial(checking_project_key, project_id, own_keys)
+    with checking("model.primary"):
         asked = (model.primary,) if model.primary else defaults.model_chain()
         chain = chains.specs(asked[0])
-    with _blame(path("model.fallback", own.model.fallback is not None)):
+    with checking("model.fallback"):
         for spec in asked[1:] if model.fallback is None else model.fallback:
             chain += chains.specs(spec)
     if not chain:
@@ -76,34 +73,27 @@ def _project(
             f"project {project_id} has no model: {NO_LOCAL_EXTRA}, and no hosted one is "
             "configured (put DASHSCOPE_API_KEY or OPENAI_API_KEY in .env)"
         )
-    with _blame(path("stt", own.stt is not None)):
-        ears = [RecogniserSection(model=spec) for spec in defaults.recognisers()]
-        ears = ears if section.stt is None else list(section.stt)
-        stt = [link for each in ears for link in chains.speech(each, "stt")]
-    with _blame(path("tts", own.tts is not None)):
+    with checking("stt"):
+        recognisers = [RecogniserSection(model=spec) for spec in defaults.recognisers()]
+        recognisers = recognisers if section.stt is None else list(section.stt)
+        stt = [link for each in recognisers for link in chains.speech(each, "stt")]
+    with checking("tts"):
         tts = _voices(section, chains)
-    with _blame(path("tools", own.tools is not None)):
-        tools = tuple(PythonTool(each.function, each.timeout) for each in section.tools or ())
-        names = [load_tool(tool).name for tool in tools]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise SpecError(f"two tools are called {twice.pop()!r}")
-    with _blame(path("model.tool-choice", own.model.tool_choice is not None)):
-        if model.tool_choice not in (None, *TOOL_CHOICES, *names) and not section.mcp:
-            raise SpecError(f"expected one of {', '.join((*TOOL_CHOICES, *names))}")
-    with _blame(path("model.max-output-tokens", own.model.max_output_tokens is not None)):
+    with checking("model.max-output-tokens"):
         if model.context_window and (model.max_output_tokens or 0) >= model.context_window:
             raise SpecError("it leaves no room for a prompt in context-window")
-    with _blame(path("face", "face" in own.model_fields_set)):
+    with checking("face"):
         face = _face(section.face)
     return Project(
         id=project_id,
+        own_keys=own_keys,
         name=section.name or defaults.NAME,
         instructions=section.instructions or "",
         greeting=section.greeting,
         language=None if section.language == "auto" else section.language,
         policy=_policy(chain, model),
         settings=Settings(**model.model_dump(exclude_none=True, include=SETTINGS)),
-        tools=tools,
+        tools=tuple(PythonTool(each.function, each.timeout) for each in section.tools or ()),
         mcp=tuple(map(_mcp_server, section.mcp or ())),
         knowledge=config_folder() / Path(section.knowledge).expanduser()
         if section.knowledge
@@ -151,8 +141,6 @@ def _face(section: FaceSection) -> Face:
             raise SpecError("expected a file's path, or an http:// or https:// URL") from None
     elif section.glb:  # the page says if it is missing, and shows the portrait
         glb = config_folder() / Path(section.glb).expanduser()
-    if section.plugin:
-        imported(section.plugin)
     return Face(section.look, glb, section.plugin, section.options)
 
 
@@ -164,11 +152,3 @@ def _mcp_server(section: McpSection) -> McpServer:
 
 def _given(section: Section) -> dict[str, Any]:
     return {name: getattr(section, name) for name in section.model_fields_set}
-
-
-@contextmanager
-def _blame(path: str) -> Iterator[None]:
-    try:
-        yield
-    except SpecError as error:
-        raise SetupError(f"{config_path()}: {path}: {error}") from None

@@ -19,7 +19,7 @@ from pydantic_core import PydanticCustomError
 from model_layer.language import Language
 from model_layer.request import TOOL_CHOICES, Effort, Settings
 
-from .settled import AudioFormat, Look, Patience, Script, TurnTaking
+from .settings import AudioFormat, Look, Patience, Script, TurnTaking
 from .values import (
     BaseUrl,
     HttpUrl,
@@ -47,7 +47,7 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, written: Any) -> dict[str, Any]:
         known = [name.replace("_", "-") for name in cls.model_fields]
-        written = {} if written is None else cls._expand(written)
+        written = {} if written is None else cls.expand(written)
         if not isinstance(written, dict):
             raise ValueError(f"expected `key: value` lines, with keys among {', '.join(known)}")
         section: dict[str, Any] = {}
@@ -62,7 +62,7 @@ class Section(BaseModel):
         return {name: value for name, value in section.items() if value is not None}
 
     @classmethod
-    def _expand(cls, written: Any) -> Any:
+    def expand(cls, written: Any) -> Any:
         """Spell out a section's short form, if it has one."""
         return written
 
@@ -114,7 +114,7 @@ class ModelSection(Section):
     tool_choice: str | None = None
 
     @classmethod
-    def _expand(cls, written: Any) -> Any:
+    def expand(cls, written: Any) -> Any:
         return {"primary": written} if isinstance(written, str) else written
 
     @field_validator("hedge_after", mode="before")
@@ -143,7 +143,7 @@ class SpeechSection(Section):
     options: Annotated[dict[str, Any], AfterValidator(as_json)] = Field(default_factory=dict)
 
     @classmethod
-    def _expand(cls, written: Any) -> Any:
+    def expand(cls, written: Any) -> Any:
         return {"model": written} if isinstance(written, str) else written
 
     @model_validator(mode="after")
@@ -169,7 +169,7 @@ class ToolSection(Section):
     timeout: Annotated[Seconds, Field(gt=0)] | None = None
 
     @classmethod
-    def _expand(cls, written: Any) -> Any:
+    def expand(cls, written: Any) -> Any:
         return {"function": written} if isinstance(written, str) else written
 
 
@@ -194,7 +194,7 @@ class FaceSection(Section):
     options: Annotated[dict[str, Any], AfterValidator(as_json)] = Field(default_factory=dict)
 
     @classmethod
-    def _expand(cls, written: Any) -> Any:
+    def expand(cls, written: Any) -> Any:
         if not isinstance(written, str):
             return written
         is_file = re.search(r"[/\\]|\.\w", written)
@@ -223,7 +223,7 @@ class ProjectSection(Section):
     access_key_env: VariableName | None = None
 
     @classmethod
-    def _expand(cls, written: Any) -> Any:
+    def expand(cls, written: Any) -> Any:
         """The settings of a request may stand beside `model` as well as inside it."""
         if not isinstance(written, dict):
             return written
@@ -231,7 +231,7 @@ class ProjectSection(Section):
         if not loose:
             return written
         model_key = next((key for key in written if _field_name(key) == "model"), "model")
-        model = ModelSection._expand(written.get(model_key) or {})
+        model = ModelSection.expand(written.get(model_key) or {})
         if not isinstance(model, dict):
             return written
         for key in loose.keys() & model.keys():

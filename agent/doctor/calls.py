@@ -1,18 +1,25 @@
 """Checks LiveKit, a worker and the ports between them, by placing one short call."""
 
+import asyncio
 import secrets
+import socket
 from collections.abc import Awaitable
 from contextlib import suppress
 
+import anyio
+from livekit import rtc
+
+from ..client.caller import join_room
 from ..config.environment import setting
-from ..errors import RefusedError
-from ..rooms import LiveKit
-from ..ticket import Ticket
-from .findings import AilmentError, Finding, examine
-from .own_livekit import check_own_livekit
-from .site import Admission, Site
-from .visit import check_visit
-from .web import find_web_server
+from ..config.ticket import Ticket
+from ..errors import RefusedError, SetupError
+from ..launcher import livekit_binary
+from ..launcher.livekit_server import USUAL_MEDIA_PORT, USUAL_PORT
+from ..launcher.ports import free_port
+from ..rooms.server_api import LiveKit
+from ..rooms.topics import READY_ATTRIBUTE
+from .findings import CheckError, Finding, run_check
+from .web_server import Admission, WebServer, find_web_server
 
 _ADMISSION_SECONDS = 30  # more than opening a room allows itself, so that it can tidy up
 _CORRECT_LIVEKIT = "start LiveKit, or correct LIVEKIT_URL, LIVEKIT_API_KEY and LIVEKIT_API_SECRET"
@@ -24,8 +31,14 @@ _FIX_BY_CODE = {
     "unknown_project": "restart the web server with this config, or choose with --project",
 }
 
+_AGENT_STATE = "lk.agent.state"
+_OPEN_THE_PORTS = (
+    "open LiveKit's signalling port and its media ports (usually TCP 7880 and 7881, and UDP 7882 "
+    "or 50000-60000) in the firewall. WebRTC also needs a network interface besides loopback"
+)
 
-async def check_calls(site: Site, project_id: str, seconds: float) -> list[Finding]:
+
+async def check_calls(site: WebServer, project_id: str, seconds: float) -> list[Finding]:
     web, is_running = await find_web_server(site, seconds)
     calls = _Calls(seconds)
     if setting("LIVEKIT_URL"):
@@ -56,7 +69,7 @@ class _Calls:
             return f"{livekit.url} accepts the keys"
 
         self.findings.append(
-            await examine("LiveKit", accepts_keys(), seconds=self._seconds, fix=_CORRECT_LIVEKIT)
+            await run_check("LiveKit", accepts_keys(), seconds=self._seconds, fix=_CORRECT_LIVEKIT)
         )
 
     async def place(self, subject: str, opening: Awaitable[Admission]) -> None:
@@ -67,11 +80,11 @@ class _Calls:
             try:
                 admission = await opening
             except RefusedError as refusal:
-                raise AilmentError(str(refusal), _FIX_BY_CODE.get(refusal.code, fix)) from None
+                raise CheckError(str(refusal), _FIX_BY_CODE.get(refusal.code, fix)) from None
             return f"a worker took a call at {admission.url}"
 
         fix = "look in the logs of the web server and the worker"
-        self.findings.append(await examine(subject, taken(), seconds=_ADMISSION_SECONDS, fix=fix))
+        self.findings.append(await run_check(subject, taken(), seconds=_ADMISSION_SECONDS, fix=fix))
         if admission:
             self.servers_called.add(admission.url)
             try:
@@ -85,3 +98,58 @@ class _Calls:
 async def _open_room(livekit: LiveKit, project_id: str) -> Admission:
     ticket = Ticket(project=project_id, session=secrets.token_urlsafe(), visitor="doctor")
     return Admission(livekit.url, *await livekit.open_room(ticket))
+
+
+async def check_visit(admission: Admission, seconds: float) -> Finding:
+    visit = _visit(admission, seconds)
+    # Joining and waiting for the agent are each given `seconds`, and fail in their own words.
+    return await run_check("signalling and media", visit, seconds=3 * seconds, fix=_OPEN_THE_PORTS)
+
+
+async def _visit(admission: Admission, seconds: float) -> str:
+    room = rtc.Room()
+    try:
+        await join_room(room, admission.url, admission.token, seconds)
+    except rtc.ConnectError as error:
+        raise CheckError(f"cannot join at {admission.url}: {error}", _OPEN_THE_PORTS) from None
+    try:
+        async with asyncio.timeout(seconds):
+            # An agent that has not yet seen its visitor would go on waiting for one.
+            while not any(map(_has_welcomed_us, room.remote_participants.values())):  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+    except TimeoutError:
+        cause = f"the ports are open, but the agent did not greet us within {seconds:g}s"
+        raise CheckError(cause, "look in the worker's log") from None
+    finally:
+        await room.disconnect()
+    return "joined the call over WebRTC, and hung up"
+
+
+def _has_welcomed_us(agent: rtc.RemoteParticipant) -> bool:
+    return READY_ATTRIBUTE in agent.attributes or agent.attributes.get(_AGENT_STATE) == "speaking"
+
+
+async def check_own_livekit(seconds: float) -> list[Finding]:
+    program = livekit_binary.find()
+
+    async def runs() -> str:
+        if program is None:
+            fix = "run `nevermute download`, or set LIVEKIT_URL to a server of your own"
+            raise CheckError("its program is not downloaded yet", fix)
+        if status := (await anyio.run_process([program, "--version"], check=False)).returncode:
+            raise SetupError(f"{program} stops with status {status}")
+        return "not running; `nevermute up` will start it"
+
+    fix = f"delete {program}, and run `nevermute download`"
+    return [
+        await run_check("LiveKit", runs(), seconds=seconds, fix=fix),
+        _port("signalling port", USUAL_PORT, socket.SOCK_STREAM),
+        _port("media port", USUAL_MEDIA_PORT, socket.SOCK_DGRAM),
+        Finding("worker", "skip", "`nevermute up` will start one; run this again then to try it"),
+    ]
+
+
+def _port(subject: str, usual: int, kind: socket.SocketKind) -> Finding:
+    is_free = free_port(usual, kind) == usual
+    detail = "free" if is_free else "in use, so `nevermute up` will pick another"
+    return Finding(f"{subject} {usual}", "ok", detail)

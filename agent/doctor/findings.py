@@ -1,14 +1,21 @@
-"""What a check finds, and how one is run so that it can neither hang nor take the others down."""
+"""The result of a check: how to get one within a time limit, and how to print it."""
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections import Counter
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from rich.console import Console
+from rich.text import Text
+
 from ..errors import SetupError
+from ..text.formatting import counted, one_line
 
 Status = Literal["ok", "warn", "FAIL", "skip"]
+
+_STYLES: dict[Status, str] = {"ok": "green", "warn": "yellow", "FAIL": "bold red", "skip": "dim"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +27,7 @@ class Finding:
     seconds: float | None = None
 
 
-class AilmentError(Exception):
+class CheckError(Exception):
     """Raised by a check that knows both what is wrong and what would put it right."""
 
     def __init__(self, cause: str, fix: str, status: Status = "FAIL") -> None:
@@ -29,15 +36,15 @@ class AilmentError(Exception):
         self.status = status
 
 
-async def examine(subject: str, check: Awaitable[str], *, seconds: float, fix: str) -> Finding:
+async def run_check(subject: str, check: Awaitable[str], *, seconds: float, fix: str) -> Finding:
     """`check` gives a few words on what is well. `fix` is for a failure that brings none."""
     started = time.monotonic()
     status: Status = "FAIL"
     try:
         async with asyncio.timeout(seconds):
             status, detail, fix = "ok", await check, ""
-    except AilmentError as ailment:
-        status, detail, fix = ailment.status, str(ailment), ailment.fix
+    except CheckError as failure:
+        status, detail, fix = failure.status, str(failure), failure.fix
     except TimeoutError:
         detail = f"no answer within {seconds:g}s"
     except Exception as error:
@@ -51,3 +58,17 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return f"{type(error).__name__}: {error}".rstrip(": ")
+
+
+def print_report(findings: Sequence[Finding]) -> None:
+    console = Console(soft_wrap=True)  # so that a fix can be copied whole
+    width = max(len(one_line(finding.subject)) for finding in findings)
+    for finding in findings:
+        took = "" if finding.seconds is None else f"{finding.seconds:.2f}s"
+        line = f"  {one_line(finding.subject):{width}} {took:>6}  {one_line(finding.detail)}"
+        console.print(Text.assemble((f"{finding.status:4}", _STYLES[finding.status]), line))
+        if finding.fix:
+            console.print(Text.assemble(("      fix: ", "bold"), one_line(finding.fix)))
+    count = Counter(finding.status for finding in findings)
+    tally = f"{counted(count['FAIL'], 'failure')}, {counted(count['warn'], 'warning')}"
+    console.print(Text(f"\n{tally}, {count['ok']} passed, {count['skip']} not tried"))

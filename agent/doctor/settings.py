@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from ..config import Config, Project
-from ..config.chains import NO_LOCAL_EXTRA
 from ..config.file import config_path
+from ..config.local_models import NO_LOCAL_EXTRA
+from ..text.formatting import counted
 from .findings import Finding
-from .wording import counted
 
 
 def check_settings(config: Config, projects: Sequence[Project]) -> Iterator[Finding]:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..config import Project
+from ..config.settings import McpServer
 from ..errors import SetupError
 from ..knowledge import Knowledge
-from ..toolbox import McpServer, sdk
-from ..toolbox.portable import portable
-from .findings import AilmentError, Finding, examine
-from .wording import counted
+from ..text.formatting import counted
+from ..tools import mcp_client
+from ..tools.definitions import portable
+from .findings import CheckError, Finding, run_check
 
 
 async def check_tools(projects: Sequence[Project], seconds: float) -> list[Finding]:
@@ -30,21 +31,21 @@ async def _check_server(server: McpServer, seconds: float) -> Finding:
         fix = f"check that it is running, its url, and {server.api_key_env or 'api-key-env'}"
     else:
         fix = f"run its command in {server.cwd} to see why; it gets only the variables under `env`"
-    return await examine(f"MCP server {server.label}", _offers(server), seconds=seconds, fix=fix)
+    return await run_check(f"MCP server {server.label}", _offers(server), seconds=seconds, fix=fix)
 
 
 async def _offers(server: McpServer) -> str:
     try:
-        async with sdk.connect(server) as session:
+        async with mcp_client.connect(server) as session:
             tools = await session.tools()
     except Exception as error:
-        raise SetupError(sdk.cause_of(error)) from None
+        raise SetupError(mcp_client.cause_of(error)) from None
     for tool in tools:
         try:
             portable(tool, tool.name)
         except ValueError as error:
             cause = f"{tool.name} is left out: {error}"
-            raise AilmentError(cause, "correct the schema in the server", "warn") from None
+            raise CheckError(cause, "correct the schema in the server", "warn") from None
     return f"offers {counted(len(tools), 'tool')}"
 
 
@@ -54,4 +55,4 @@ async def _check_knowledge(folder: Path, seconds: float) -> Finding:
         return f"{folder} can be read and searched"
 
     fix = "point `knowledge` at a folder of UTF-8 .md or .txt files"
-    return await examine("knowledge", indexed(), seconds=seconds, fix=fix)
+    return await run_check("knowledge", indexed(), seconds=seconds, fix=fix)

@@ -11,7 +11,7 @@ from model_layer.language import Language, main_language
 from model_layer.tokens import head
 
 from ..errors import SetupError
-from ..search import Index, implied_by, is_small_talk, questions_in
+from ..text.search import Index, implied_by, is_small_talk, questions_in
 from .files import read_folder
 from .passages import Passage, split
 

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..speech.interfaces import HEARING_RATE
-from .intonation import Floats
-from .voice_activity import WINDOW_SAMPLES
+from ..speech_services.interfaces import INPUT_SAMPLE_RATE
+from .voice_activity import WINDOW_SAMPLES, Floats
 
 _HOP = WINDOW_SAMPLES // 2
-_FRAMES_A_SECOND = HEARING_RATE / _HOP
+_FRAMES_A_SECOND = INPUT_SAMPLE_RATE / _HOP
 _TAPER = np.hanning(WINDOW_SAMPLES).astype(np.float32)
 # In bins of 31 Hz. The low bands are narrow enough to show the pitch.
 _BAND_EDGES = np.array([*range(6, 48, 2), *np.geomspace(48, 160, 13).astype(int)])
@@ -112,7 +111,7 @@ class EchoDetector:
         self._played.add(window)
         if window @ window > _SILENT_POWER:
             self._last_sound = self._played.count
-            self._seconds_played += WINDOW_SAMPLES / HEARING_RATE
+            self._seconds_played += WINDOW_SAMPLES / INPUT_SAMPLE_RATE
 
     def hear(self, window: NDArray[np.float32]) -> bool:
         """Whether this window holds no more than the echo that was found earlier."""

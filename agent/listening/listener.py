@@ -9,18 +9,18 @@ import math
 import re
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..config import Project
-from ..speech.chain import Chain
-from ..speech.interfaces import Recogniser
+from ..speech_services.chain import Chain
+from ..speech_services.interfaces import Recogniser
 from . import events
 from .echo import EchoDetector
 from .end_of_turn import WAITS, EndOfTurnModel, Waiting
-from .transcription import Transcription
-from .turn import Reply, Segment, Turn
+from .segment import Segment, SpokenTurn, Transcription
 from .voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS, Activity, Likelihood, VoiceDetector
 
 log = logging.getLogger(__name__)
@@ -44,6 +44,27 @@ _ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its
 _ENDS_SENTENCE = re.compile(r"[.!。！]\W*$")
 
 
+@dataclass
+class ReplyState:
+    """What the agent is thinking about or saying."""
+
+    created_at: float
+    question: SpokenTurn | None = None
+    """The spoken turn that it answers, for as long as that turn can be taken back."""
+    protected_seconds: float = 0
+    """No voice interrupts it until so much of it has been played."""
+    answers_part: bool = False
+    """Its turn reached the longest length, so the visitor may not have finished."""
+    has_started: bool = False
+    is_audible: bool = False
+    played_seconds: float = 0
+    written_seconds: float = 0
+
+    @property
+    def is_protected(self) -> bool:
+        return self.played_seconds < self.protected_seconds
+
+
 class Listener:
     def __init__(
         self, project: Project, recognisers: Chain[Recogniser], likelihood: Likelihood
@@ -59,7 +80,7 @@ class Listener:
         self._last_speech_at = self._button_up_at = self._tools_at = self._skips_until = -math.inf
         self._segments: list[Segment] = []
         """The utterances that have not been answered."""
-        self._reply: Reply | None = None
+        self._reply: ReplyState | None = None
         self._agent_words = self._caption = self._prepared = ""
         self._judged = (-math.inf, 0.0)
         """The latest pause that the model has judged, and its odds."""
@@ -83,14 +104,14 @@ class Listener:
 
     def note_agent(self, *, is_replying: bool, is_audible: bool) -> None:
         if is_replying:
-            self._reply = self._reply or Reply(self._clock)
+            self._reply = self._reply or ReplyState(self._clock)
             self._reply.has_started, self._reply.is_audible = True, is_audible
         elif self._reply and self._reply.has_started:
             self._reply = None
 
     def note_agent_words(self, text: str, seconds: float) -> None:
         """Takes each piece of a reply, with how long it lasts, before it is played."""
-        self._reply = self._reply or Reply(self._clock)
+        self._reply = self._reply or ReplyState(self._clock)
         self._reply.written_seconds += seconds
         self._agent_words = (self._agent_words + text)[-500:]
 
@@ -100,7 +121,7 @@ class Listener:
         Speech that begins before it cannot pause it. If someone is talking already, none can.
         """
         is_noisy = self._clock - self._last_speech_at < _NOISY_SECONDS
-        self._await_reply(Reply(self._clock, None, math.inf if is_noisy else WINDOW_SECONDS))
+        self._await_reply(ReplyState(self._clock, None, math.inf if is_noisy else WINDOW_SECONDS))
         self._tools_at = self._clock
         self._step()
 
@@ -189,7 +210,7 @@ class Listener:
         return activity
 
     def _new_segment(self) -> Segment:
-        reply = self._reply or Reply(self._clock)
+        reply = self._reply or ReplyState(self._clock)
         lead_in = [*self._recent][-_LEAD_IN_AFTER_ECHO if self._echo.is_expected else 0 :]
         audio = b"".join(window for window, _ in lead_in)
         # Its first windows may have been too soft to be known as the visitor's.
@@ -262,7 +283,7 @@ class Listener:
         """Prepare a reply part of the way through the wait, and end the turn when it is over."""
         deadline = self._turn_deadline()
         segments = [segment for segment in self._segments if segment.started_at < deadline]
-        turn = Turn(tuple(segment for segment in segments if segment.words))
+        turn = SpokenTurn(tuple(segment for segment in segments if segment.words))
         if not (turn.segments and all(segment.transcription.is_done for segment in segments)):
             return
         last, is_forced = turn.segments[-1], self._is_manual or self._clock >= deadline
@@ -274,14 +295,14 @@ class Listener:
         if quiet >= wait and segments[-1].has_ended:
             self._finish(turn, is_overlong=self._clock >= deadline)
 
-    def _odds(self, turn: Turn) -> float:
+    def _odds(self, turn: SpokenTurn) -> float:
         first, last = turn.segments[0], turn.segments[-1]
         if self._judged[0] != last.last_voice_at:
             odds = self._model.odds(turn.text, last.transcription.audio, was_asked=first.was_asked)
             self._judged = last.last_voice_at, odds
         return self._judged[1]
 
-    def _finish(self, turn: Turn, *, is_overlong: bool) -> None:
+    def _finish(self, turn: SpokenTurn, *, is_overlong: bool) -> None:
         last = turn.segments[-1]
         if is_overlong:
             self._tools_at = self._clock + self._waiting.waits.longest
@@ -294,11 +315,13 @@ class Listener:
         self._caption = ""
         self._emit(events.FinishedTurn(turn.text, last.last_voice_loop_time))
         if is_overlong:  # what goes on may be a television, which would never let the agent speak
-            self._await_reply(Reply(self._clock, protected_seconds=math.inf, answers_part=True))
+            self._await_reply(
+                ReplyState(self._clock, protected_seconds=math.inf, answers_part=True)
+            )
         else:
-            self._await_reply(Reply(self._clock, question=turn))
+            self._await_reply(ReplyState(self._clock, question=turn))
 
-    def _await_reply(self, reply: Reply) -> None:
+    def _await_reply(self, reply: ReplyState) -> None:
         self._reply, self._agent_words, self._prepared = reply, "", ""
         for segment in self._segments:
             segment.is_deferred = True

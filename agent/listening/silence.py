@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from .. import phrases
+from ..text import phrases
 
 _TICKS = 30
 

@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from livekit.plugins.silero import onnx_model
 from numpy.typing import NDArray
 
-from ..speech.interfaces import HEARING_RATE
+from ..speech_services.interfaces import INPUT_SAMPLE_RATE
 
 WINDOW_SAMPLES = 512  # Silero's own
-WINDOW_SECONDS = WINDOW_SAMPLES / HEARING_RATE
+WINDOW_SECONDS = WINDOW_SAMPLES / INPUT_SAMPLE_RATE
 
 _LIKELY, _STILL_LIKELY = 0.5, 0.35
 _SILENT_DB = -70  # not worth showing to the model
@@ -31,13 +30,9 @@ _SOFT_SECONDS = 0.6  # the visitor's own soft syllables follow a loud one within
 _TRIES_AGAIN_SECONDS = (1.0, 20.0)  # after so much silence, a distant voice is waiting for us
 _SHORTEST_TRY_WINDOWS = 6
 
+Floats = NDArray[np.floating]
 Likelihood = Callable[[NDArray[np.float32]], float]
 """The probability that a window of audio is speech."""
-
-
-def load_silero() -> Likelihood:
-    session = onnx_model.new_inference_session(force_cpu=True)
-    return onnx_model.OnnxModel(onnx_session=session, sample_rate=HEARING_RATE)
 
 
 class Activity(NamedTuple):

@@ -1,17 +1,23 @@
-"""All that a load test found. The JSON is this; the terminal and the page show its rows."""
+"""The report of a load test, as JSON and as one self-contained HTML file."""
 
+import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel
 
-from .schedule import Change
-from .shapes import Plan, Results
-from .spoken import GAP_SECONDS
+from .deployment import Change
+from .results import Plan, Results
+from .spoken_turn import GAP_SECONDS
 from .stand_ins import Service
-from .summary import Spread, Summary
+from .summary import Percentiles, Summary
 from .verdict import Thresholds
 
 _SERVICES = {"stt": "Recogniser", "model": "Model", "tts": "Voice", "tool": "Tool"}
+
+_MOST_DOTS = 3000
 
 
 class Report(BaseModel):
@@ -37,7 +43,7 @@ class Report(BaseModel):
     def wait_name(self) -> str:
         return "Time to first text" if self.plan.text else "Voice to voice"
 
-    def spreads(self) -> dict[str, Spread]:
+    def spreads(self) -> dict[str, Percentiles]:
         summary = self.summary
         spreads = {
             self.wait_name: summary.wait,
@@ -82,3 +88,43 @@ class Report(BaseModel):
 
 def _counts(counts: Mapping[str, int], *names: str) -> str:
     return ", ".join(f"{counts[name]} {name}" for name in names)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """From zero to a round number. Places on it are percentages, so a plot fits any width."""
+
+    ticks: list[float]
+
+    @classmethod
+    def up_to(cls, most: float, *, finest: float) -> Self:
+        rough = max(most / 5, finest)
+        decade = 10 ** math.floor(math.log10(rough))
+        step = next(decade * each for each in (1, 2, 5, 10) if decade * each >= rough)
+        return cls([step * each for each in range(max(1, math.ceil(most / step)) + 1)])
+
+    def across(self, value: float) -> str:
+        return f"{100 * value / self.ticks[-1]:.2f}%"
+
+    def up(self, value: float) -> str:
+        return self.across(self.ticks[-1] - value)
+
+
+def render(report: Report) -> str:
+    templates = Environment(
+        loader=PackageLoader("agent.loadtest"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    turns, moments = report.results.turns, report.results.moments
+    return templates.get_template("report.html").render(
+        report=report,
+        turns=turns[:: max(1, math.ceil(len(turns) / _MOST_DOTS))],
+        moments=moments,
+        time=Axis.up_to(report.seconds, finest=1),
+        wait=Axis.up_to(report.summary.wait.max or 0, finest=0.05),
+        callers=Axis.up_to(report.plan.callers, finest=1),
+        lag=Axis.up_to(report.summary.lag.max or 0, finest=0.05),
+    )

@@ -1,19 +1,21 @@
-"""The figures of a load test. One that could not be measured is None, never zero."""
+"""Computes the figures of a load test. A figure that could not be measured is None, never zero."""
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 from typing import Self
 
 from pydantic import BaseModel
 
 from ..storage.reports import percentile
-from ..storage.shapes import Stage
-from .shapes import Results
-from .stages import mean_stages
+from ..storage.schema import Stage, Step, TurnRecord
+from .results import Results
+
+TRANSPORT = "Network and audio buffers"
 
 
-class Spread(BaseModel):
+class Percentiles(BaseModel):
     count: int
     p50: float | None
     p95: float | None
@@ -40,11 +42,11 @@ class Summary(BaseModel):
     most_at_once: int | None
     unread_calls: int
     """Those whose records are missing from the stages, requests and cost."""
-    join: Spread
-    wait: Spread
+    join: Percentiles
+    wait: Percentiles
     stages: dict[str, float]
-    stop: Spread
-    gaps: Spread
+    stop: Percentiles
+    gaps: Percentiles
     fillers: int
     talked_over: int
     fallback_share: float | None
@@ -52,10 +54,10 @@ class Summary(BaseModel):
     cost: float | None
     """US dollars, for the models alone."""
     extra_cost: float | None
-    lag: Spread
+    lag: Percentiles
     """Of the generator's worst delay in each second."""
-    own_cpu: Spread
-    machine_cpu: Spread
+    own_cpu: Percentiles
+    machine_cpu: Percentiles
 
 
 def summarise(results: Results) -> Summary:
@@ -76,18 +78,61 @@ def summarise(results: Results) -> Summary:
         problems=Counter(filter(None, problems)),
         most_at_once=max((moment.live for moment in moments), default=None),
         unread_calls=sum(call.room not in (None, *results.records) for call in calls),
-        join=Spread.of(call.join for call in calls),
-        wait=Spread.of(results.waits),
+        join=Percentiles.of(call.join for call in calls),
+        wait=Percentiles.of(results.waits),
         stages=mean_stages(results.records.values(), results.waits),
-        stop=Spread.of(turn.stop for turn in turns),
-        gaps=Spread.of(gap for turn in turns for gap in turn.gaps),
+        stop=Percentiles.of(turn.stop for turn in turns),
+        gaps=Percentiles.of(gap for turn in turns for gap in turn.gaps),
         fillers=sum(turn.filler for turn in turns),
         talked_over=sum(turn.talked_over for turn in turns),
         fallback_share=sum(t.fallback for t in answered) / len(answered) if answered else None,
         requests=requests,
         cost=sum(step.cost or 0 for step in priced) if priced else None,
         extra_cost=sum(step.cost or 0 for step in priced if step.wasted) if priced else None,
-        lag=Spread.of(moment.lag for moment in moments),
-        own_cpu=Spread.of(moment.own_cpu for moment in moments),
-        machine_cpu=Spread.of(moment.machine_cpu for moment in moments),
+        lag=Percentiles.of(moment.lag for moment in moments),
+        own_cpu=Percentiles.of(moment.own_cpu for moment in moments),
+        machine_cpu=Percentiles.of(moment.machine_cpu for moment in moments),
     )
+
+
+def mean_stages(calls: Iterable[Sequence[TurnRecord]], waits: Sequence[float]) -> dict[str, float]:
+    """Seconds that each stage added. Work that overlapped an earlier stage adds nothing."""
+    records = [record for call in calls for record in _questions(call)]
+    turns = [_stages(each, each.first_audio) for each in records if each.first_audio is not None]
+    if not turns or not waits:
+        return {}
+    means = {stage: fmean(turn[stage] for turn in turns) for stage in turns[0]}
+    means[TRANSPORT] = max(0, fmean(waits) - sum(means.values()))
+    return {stage: seconds for stage, seconds in means.items() if seconds}
+
+
+def _questions(call: Sequence[TurnRecord]) -> Iterator[TurnRecord]:
+    """A "stop" is a turn in the records, but the callers do not time its answer."""
+    follows_interruption = False
+    for record in call:
+        if not follows_interruption:
+            yield record
+        follows_interruption = record.interrupted
+
+
+def _stages(record: TurnRecord, first_audio: float) -> dict[str, float]:
+    def useful(stage: Stage) -> list[Step]:
+        return [step for step in record.steps if step.stage == stage and not step.wasted]
+
+    def first_output(stage: Stage, after: float) -> float:
+        moments = (step.started + step.first for step in useful(stage) if step.first is not None)
+        return min((moment for moment in moments if moment >= after), default=after)
+
+    heard = max((step.started + step.duration for step in useful("stt")), default=0)
+    written = first_output("model", after=heard)
+    milestones = {
+        "Silence and recognition": heard,
+        "Model and tools": written,
+        "First clause and voice": first_output("tts", after=written),
+        "Waiting for the turn to end": first_audio,
+    }
+    stages, reached = {}, 0.0
+    for stage, moment in milestones.items():
+        stages[stage] = max(0, min(moment, first_audio) - reached)
+        reached += stages[stage]
+    return stages

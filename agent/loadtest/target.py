@@ -10,11 +10,11 @@ import httpx
 
 from model_layer.network import client_for
 
-from ..caller import Caller, call
+from ..client.caller import Caller, call
 from ..errors import SetupError
 from ..logs import redact
-from ..storage.shapes import TurnRecord
-from .spoken import FRAME_MS
+from ..storage.schema import TurnRecord
+from .spoken_turn import FRAME_MS
 
 _RECORDS_SECONDS = 20
 _READERS = 8

@@ -7,8 +7,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column, Table
 
 from .report import Report
-from .shapes import Plan, Results
-from .summary import Spread
+from .results import Plan, Results
+from .summary import Percentiles
 
 _LOG_EVERY_SECONDS = 10
 
@@ -58,7 +58,7 @@ def _table(title: str, *figures: str) -> Table:
 
 
 def _status(results: Results) -> str:
-    wait = Spread.of(results.waits)
+    wait = Percentiles.of(results.waits)
     lost = sum(call.outcome in ("dropped", "failed") for call in results.calls)
     parts = [
         f"{results.elapsed:.0f} s",

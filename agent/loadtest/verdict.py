@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from .shapes import Plan
+from .results import Plan
 from .summary import Summary
 
 _MOST_LAG_SECONDS = 0.15  # beyond it, a caller's microphone is about to run dry

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from agent import logs
-from agent.local.app import create_app
-from agent.local.catalog import CATALOG
-from agent.local.shelf import Shelf
+from .. import logs
+from ..config.local_models import CATALOG
+from .loaded_models import LoadedModels
+from .server import create_app
 
 
 class _Server(uvicorn.Server):
@@ -36,10 +36,10 @@ def main() -> None:
 
     listener = socket.socket(fileno=arguments.fd)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    shelf = Shelf()
-    shelf.stock(arguments.names)  # Meanwhile, requests wait in the socket's queue.
+    loaded = LoadedModels()
+    loaded.load_all(arguments.names)  # Meanwhile, requests wait in the socket's queue.
     config = uvicorn.Config(
-        create_app(shelf), log_config=None, access_log=False, lifespan="off", ws="none"
+        create_app(loaded), log_config=None, access_log=False, lifespan="off", ws="none"
     )
     _Server(config).run([listener])
 

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.local.errors import RequestError
+from .errors import RequestError
 
 Samples = NDArray[np.float32]
 

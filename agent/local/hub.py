@@ -7,8 +7,7 @@ from pathlib import Path
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import HfHubHTTPError
 
-from agent.errors import SetupError
-from agent.local.store import first_line
+from ..errors import SetupError, first_line
 
 _ANSWER_SECONDS = 15
 

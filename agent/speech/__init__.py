@@ -1,1 +1,1 @@
-"""Ears and a voice: chains of OpenAI-compatible services behind streaming adapters."""
+"""Earlier public names, kept so that programs go on working. See `speech_services/`."""

@@ -1,1 +1,11 @@
-"""What outlives a process: conversations to resume, and records to look back on."""
+"""Stored data: conversations that can be resumed, and the records of calls."""
+
+from .records import LiveCall as LiveCall
+from .remote import AppendRequest as AppendRequest
+from .remote import RewordRequest as RewordRequest
+from .reports import Reports as Reports
+from .schema import CallUpdate as CallUpdate
+from .schema import TurnRecord as TurnRecord
+from .store import HEARTBEAT_SECONDS as HEARTBEAT_SECONDS
+from .store import LocalStore as LocalStore
+from .tracing import start_exporting as start_exporting

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 from typing import Any
 
-from ..ticket import Ticket
+from ..config.ticket import Ticket
 from .database import Database
-from .shapes import Entry
+from .schema import CallUpdate
 
 _MIGRATIONS = [
     """
@@ -56,7 +56,7 @@ class Records:
         self.clock = clock
         self.database = Database("records.sqlite", _MIGRATIONS)
 
-    def note(self, entry: Entry) -> asyncio.Future[None]:
+    def note(self, entry: CallUpdate) -> asyncio.Future[None]:
         """Stamped with this machine's time, since a worker's clock may differ."""
         return self.database.run(_note, entry, self.clock())
 
@@ -98,7 +98,7 @@ def select(sql: Connection, query: str, *values: object) -> list[dict[str, Any]]
     return [dict(zip(names, row, strict=True)) for row in cursor]
 
 
-def _note(sql: Connection, entry: Entry, now: float) -> None:
+def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
     if select(sql, "SELECT 1 FROM erased WHERE call = ?", entry.call):
         return
     ticket = entry.ticket

@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from model_layer import Message
 from model_layer.network import client_for
+from model_layer.tasks import TaskSet
 
-from .shapes import Entry
+from .schema import CallUpdate
 from .store import Store
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ _CLOSING_SECONDS = 3
 _HISTORY = TypeAdapter[list[Message] | None](list[Message] | None)
 
 
-class Appended(BaseModel):
+class AppendRequest(BaseModel):
     project: str
     session: str
     messages: Sequence[Message] = ()
@@ -30,7 +31,7 @@ class Appended(BaseModel):
     write_id: str = Field(default_factory=lambda: secrets.token_hex(8))
 
 
-class Reworded(BaseModel):
+class RewordRequest(BaseModel):
     session: str
     old: str
     new: str
@@ -43,11 +44,11 @@ class RemoteStore(Store):
         if token:
             self._http.headers["Authorization"] = f"Bearer {token}"
         self._in_order = asyncio.Lock()
-        self._waiting: set[asyncio.Task[None]] = set()
+        self._waiting = TaskSet(logs_failures=False)
 
     async def history(self, project: str, session: str) -> list[Message] | None:
         try:
-            found = await self._post("history", Appended(project=project, session=session))
+            found = await self._post("history", AppendRequest(project=project, session=session))
             return _HISTORY.validate_json(found)
         except (httpx.HTTPError, ValueError) as error:
             log.error("going on without the conversation so far: %s", _cause(error))
@@ -61,26 +62,24 @@ class RemoteStore(Store):
         *,
         replacing: int = 0,
     ) -> asyncio.Future[None]:
-        body = Appended(project=project, session=session, messages=messages, replacing=replacing)
+        body = AppendRequest(
+            project=project, session=session, messages=messages, replacing=replacing
+        )
         return self._queue("append", body)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
-        return self._queue("reword", Reworded(session=session, old=old, new=new))
+        return self._queue("reword", RewordRequest(session=session, old=old, new=new))
 
-    def note(self, entry: Entry) -> asyncio.Future[None]:
+    def note(self, entry: CallUpdate) -> asyncio.Future[None]:
         return self._queue("note", entry)
 
     async def aclose(self) -> None:
-        if self._waiting:
-            await asyncio.wait(self._waiting, timeout=_CLOSING_SECONDS)
-        for task in self._waiting:
-            task.cancel()
+        await self._waiting.wait(_CLOSING_SECONDS)
+        self._waiting.cancel()
         await self._http.aclose()
 
     def _queue(self, route: str, body: BaseModel) -> asyncio.Future[None]:
-        self._waiting.add(task := asyncio.create_task(self._deliver(route, body)))
-        task.add_done_callback(self._waiting.discard)
-        return self._harmless(task)
+        return self._logging_failure(self._waiting.start(self._deliver(route, body)))
 
     async def _deliver(self, route: str, body: BaseModel) -> None:
         if len(self._waiting) > _MOST_WAITING:

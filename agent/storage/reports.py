@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from .records import LIVE, Records, select
-from .shapes import TurnRecord
+from .schema import TurnRecord
 
 Row = dict[str, Any]
 

@@ -4,14 +4,19 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from model_layer import Message
 
+from ..config.ticket import Ticket
 from .conversations import Conversations
 from .records import Records
-from .shapes import Entry
+from .schema import CallUpdate, TurnRecord
 
 log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 1.0
 
 
 class Store(ABC):
@@ -37,12 +42,12 @@ class Store(ABC):
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]: ...
 
     @abstractmethod
-    def note(self, entry: Entry) -> asyncio.Future[None]: ...
+    def note(self, entry: CallUpdate) -> asyncio.Future[None]: ...
 
     @abstractmethod
     async def aclose(self) -> None: ...
 
-    def _harmless(self, write: asyncio.Future[None]) -> asyncio.Future[None]:
+    def _logging_failure(self, write: asyncio.Future[None]) -> asyncio.Future[None]:
         """A full disk must neither end a call nor flood the log."""
         settled = asyncio.get_running_loop().create_future()
 
@@ -74,15 +79,15 @@ class LocalStore(Store):
         *,
         replacing: int = 0,
     ) -> asyncio.Future[None]:
-        return self._harmless(
+        return self._logging_failure(
             self.conversations.append(project, session, messages, write_id, replacing=replacing)
         )
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
-        return self._harmless(self.conversations.reword(session, old, new))
+        return self._logging_failure(self.conversations.reword(session, old, new))
 
-    def note(self, entry: Entry) -> asyncio.Future[None]:
-        return self._harmless(self.records.note(entry))
+    def note(self, entry: CallUpdate) -> asyncio.Future[None]:
+        return self._logging_failure(self.records.note(entry))
 
     async def aclose(self) -> None:
         await self.conversations.aclose()
@@ -103,3 +108,28 @@ class NoStore(Store):
 
     async def aclose(self) -> None:
         pass
+
+
+@dataclass(frozen=True)
+class CallLog:
+    store: Store
+    call: str
+    ticket: Ticket
+    keeps_transcripts: bool
+    kind: Literal["room", "typed"] = "room"
+
+    def keep(self, turn: TurnRecord) -> asyncio.Future[None]:
+        return self._note(turn=turn if self.keeps_transcripts else turn.without_transcript())
+
+    def end(self, ending: str) -> asyncio.Future[None]:
+        return self._note(ending=ending)
+
+    async def send_heartbeats(self) -> None:
+        while True:
+            await self._note()
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+
+    def _note(self, **fields: Any) -> asyncio.Future[None]:
+        return self.store.note(
+            CallUpdate(call=self.call, ticket=self.ticket, kind=self.kind, **fields)
+        )

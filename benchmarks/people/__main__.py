@@ -13,7 +13,7 @@ from typing import get_args
 
 from agent.errors import SetupError
 from agent.listening.end_of_turn import WEIGHTS, EndOfTurnModel
-from agent.loadtest.lab import Lab
+from agent.loadtest.deployment import Deployment
 
 from ..voice_contenders import OURS, STOCK, started
 from ..voice_table import Figures, recorded, table
@@ -27,11 +27,11 @@ async def compare(
     material: Material, names: list[str], rows: list[str], scores: dict[str, Figures]
 ) -> None:
     with TemporaryDirectory(prefix="nevermute-lab-") as folder:
-        lab, services = Lab(Path(folder)), Services()
-        async with services.serving(lab.stand_in_url):
-            with lab.livekit_server():
+        deployment, services = Deployment(Path(folder)), Services()
+        async with services.serving(deployment.stand_in_url):
+            with deployment.livekit_server():
                 for name in names:
-                    with started(name, lab, repeats=1) as contender:
+                    with started(name, deployment, repeats=1) as contender:
                         figures = scores.setdefault(name, {})
                         for row in rows:
                             await contender.settle()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.caller import Surroundings
-from agent.clips import SAMPLE_RATE
+from agent.client.audio import SAMPLE_RATE
+from agent.client.caller import Surroundings
 
 _REVERBERATION_SECONDS = 0.3  # to fall by 60 dB, as in a living room
 

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from agent.clips import SAMPLE_RATE, read_clip, seconds_of
+from agent.client.audio import SAMPLE_RATE, read_clip, seconds_of
 from agent.errors import SetupError
-from agent.loadtest.script import Clip, audio_files, load
+from agent.loadtest.questions import Clip, audio_files, load
 from agent.loadtest.stand_ins.recogniser import WORD
 from model_layer.language import Language, words_of
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from statistics import fmean
 
-from agent.clips import resampled
+from agent.client.audio import resampled
 from agent.listening.end_of_turn import WAITS, EndOfTurnModel, Waiting
-from agent.speech.interfaces import HEARING_RATE
+from agent.speech_services.interfaces import INPUT_SAMPLE_RATE
 from model_layer.language import words_of
 
 from .dataset import Dataset
@@ -20,10 +20,10 @@ _HEADINGS = ("", "Whole: called finished", "Cut off: called finished", "Mean wai
 def decisions(data: Dataset, model: EndOfTurnModel) -> str:
     """A table. A turn is called finished if its wait is short enough for a prompt answer."""
     orders = data.recordings()
-    audio = [resampled(order.samples, HEARING_RATE) for order in orders]
+    audio = [resampled(order.samples, INPUT_SAMPLE_RATE) for order in orders]
     whole = [(order.text, sound) for order, sound in zip(orders, audio, strict=True)]
     cut = [
-        (order.before, sound[: 2 * int(order.cut * HEARING_RATE)])
+        (order.before, sound[: 2 * int(order.cut * INPUT_SAMPLE_RATE)])
         for order, sound in zip(orders, audio, strict=True)
     ]
     rows = [_HEADINGS, ("---",) * len(_HEADINGS)]

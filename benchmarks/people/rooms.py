@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
-from agent.caller import Caller, Surroundings
-from agent.loadtest.script import built_in
-from agent.loadtest.shapes import Turn
-from agent.loadtest.spoken import answer_began, ask
+from agent.client.caller import Caller, Surroundings
+from agent.loadtest.questions import built_in
+from agent.loadtest.results import TurnResult
+from agent.loadtest.spoken_turn import answer_began, ask
 from model_layer.language import words_of
 
 from ..voice_contenders import Contender
@@ -212,7 +212,7 @@ class Rows:
 
     async def _ask_each(
         self, recordings: Sequence[Recording], noise: Surroundings | None = None
-    ) -> list[tuple[Turn, int]]:
+    ) -> list[tuple[TurnResult, int]]:
         """Each turn, with the number of requests that the model got for it."""
         results = []
         for first in range(0, len(recordings), _TURNS_A_CALL):
@@ -258,12 +258,12 @@ ROWS: dict[str, Callable[[Rows], Awaitable[Figures]]] = {
 }
 
 
-def _wait(turn: Turn) -> float:
+def _wait(turn: TurnResult) -> float:
     """Infinite if no answer came, so that a lost turn cannot improve a mean."""
     return math.inf if turn.wait is None else turn.wait
 
 
-def _prompt(turns: list[Turn]) -> int:
+def _prompt(turns: list[TurnResult]) -> int:
     return sum(_wait(turn) <= PROMPT_SECONDS for turn in turns)
 
 

@@ -15,8 +15,8 @@ from aiohttp import web
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from agent.clips import SAMPLE_RATE, seconds_of, trim_silence
-from agent.loadtest.script import Clip
+from agent.client.audio import SAMPLE_RATE, seconds_of, trim_silence
+from agent.loadtest.questions import Clip
 from agent.loadtest.stand_ins.server import StandIns, tone_for, usual_reply
 
 from .dataset import Recording

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from agent.clips import trim_silence
-from agent.loadtest.script import Clip
+from agent.client.audio import trim_silence
+from agent.loadtest.questions import Clip
 from agent.paths import cache_dir
-from model_layer.ledger import digest
+from model_layer.history import digest
 
-from ..local_speech import local_models
+from ..local_speech import local_client
 from .dataset import Recording, unlabelled
 
 
@@ -16,7 +16,7 @@ def synthesized(texts: Iterable[str]) -> dict[str, Recording]:
     """By their texts. Each is kept on disk, since it takes seconds to make."""
     paths = {text: _path(text) for text in texts}
     if missing := [text for text, path in paths.items() if not path.exists()]:
-        with local_models(["kokoro"]) as host:
+        with local_client(["kokoro"]) as host:
             for text in missing:
                 body = {"model": "kokoro", "input": text, "response_format": "pcm"}
                 audio = host.post("audio/speech", json=body).raise_for_status().content

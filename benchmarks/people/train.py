@@ -11,17 +11,18 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.clips import resampled
+from agent.client.audio import resampled
 from agent.listening.end_of_turn import (
     FEATURE_ROWS,
     VOCABULARY_BITS,
     WEIGHTS,
     feature_rows,
     hashed,
+    intonation,
     unknown,
 )
-from agent.listening.intonation import Floats, intonation
-from agent.speech.interfaces import HEARING_RATE
+from agent.listening.voice_activity import Floats
+from agent.speech_services.interfaces import INPUT_SAMPLE_RATE
 
 from .dataset import Dataset, Recording
 from .examples import Example, Examples
@@ -71,9 +72,9 @@ def train_tone(recordings: list[Recording]) -> Floats:
     """The end of each recording against the ends of its inner words, with equal weight."""
     measures, is_end = [], []
     for recording in recordings:
-        audio = resampled(recording.samples, HEARING_RATE)
+        audio = resampled(recording.samples, INPUT_SAMPLE_RATE)
         for seconds in (recording.seconds, recording.cut, *(w.end for w in recording.words[3:-1])):
-            measures.append(intonation(audio[: 2 * int(seconds * HEARING_RATE)]))
+            measures.append(intonation(audio[: 2 * int(seconds * INPUT_SAMPLE_RATE)]))
             is_end.append(seconds == recording.seconds)
     inputs, labels = np.array(measures), np.array(is_end)
     shares = np.where(labels, 1 / labels.sum(), 1 / (~labels).sum())

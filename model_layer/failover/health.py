@@ -1,20 +1,24 @@
-"""What is remembered of each model between turns: its usual pace, and whether it is ill."""
+"""What is remembered about each model between turns: its circuit breaker and its usual latency."""
 
-import asyncio
 import functools
 import math
+import statistics
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
 from . import now
-from .chart import Chart
 from .limits import Limits
-from .pace import Pace
 
-_MEMORY = 20  # turns
-_PATIENCE_UNTAUGHT = 1.0
+_SAMPLES_KEPT = 20  # turns
+_ENOUGH_SAMPLES = 3
+_SHORTEST_LATE_SECONDS = 0.3  # a shorter silence is as likely ours as the model's
+
+_TURNS_REMEMBERED = 20  # turns
+_DEFAULT_HEDGE_SECONDS = 1.0
 _HEDGE_BURST = 5
 _TURNS_PER_HEDGE = 5
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # between probes of an ill model
@@ -23,45 +27,88 @@ _IDLE_SECONDS = 300  # probes are billed, so they stop when no turn has wanted t
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Lesson = Callable[["Vitals"], object]
+HealthUpdate = Callable[["ModelHealth"], object]
 """Something that one process has learned of a model, in a form that can be taught again."""
 
 
-def _lesson(
-    method: Callable[Concatenate["Vitals", Arguments], Result],
-) -> Callable[Concatenate["Vitals", Arguments], Result]:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HealthSnapshot:
+    """Times are seconds from when it was drawn, since no two processes need agree on the time."""
+
+    illness: str | None
+    strikes: tuple[bool, ...]
+    throttled_for: float
+    unwanted_for: float
+    probe_in: float
+    pause: float
+    longest_pause: float
+    first_items: tuple[float, ...]
+    gaps: tuple[float, ...]
+
+
+class Latency:
+    def __init__(self, samples: Iterable[float] = ()) -> None:
+        self.samples = deque(samples, maxlen=_SAMPLES_KEPT)
+
+    @property
+    def usual(self) -> float | None:
+        """A median, because a mean or a p95 would learn to expect the slow turns themselves."""
+        return statistics.median(self.samples) if self.samples else None
+
+    @property
+    def late_after(self) -> float | None:
+        if len(self.samples) < _ENOUGH_SAMPLES or (usual := self.usual) is None:
+            return None
+        spread = statistics.median(abs(sample - usual) for sample in self.samples)
+        return max(_SHORTEST_LATE_SECONDS, usual + max(0.9 * usual, 5 * spread))
+
+    def add(self, seconds: float) -> None:
+        self.samples.append(seconds)
+
+
+def _shared(
+    method: Callable[Concatenate["ModelHealth", Arguments], Result],
+) -> Callable[Concatenate["ModelHealth", Arguments], Result]:
     """Marks a change that is worth passing on."""
 
     @functools.wraps(method)
-    def learn(vitals: "Vitals", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        result = method(vitals, *args, **kwargs)
-        vitals.pass_on(lambda other: method(other, *args, **kwargs))
+    def wrapper(
+        health: "ModelHealth", /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        result = method(health, *args, **kwargs)
+        health.on_update(lambda other: method(other, *args, **kwargs))
         return result
 
-    return learn
+    return wrapper
 
 
-class Vitals:
+class ModelHealth:
     """One model's circuit breaker, pace and allowance of hedges."""
 
-    def __init__(self, strikes: int) -> None:
+    def __init__(
+        self,
+        strikes: int,
+        *,
+        on_update: Callable[[HealthUpdate], None] = lambda _: None,
+        probe_slot: Callable[[], AbstractAsyncContextManager[None]] | None = None,
+    ) -> None:
+        """The last two arguments are for health that is shared with other processes."""
         self._enough_strikes = strikes
-        self.first_item, self.gaps = Pace(), Pace()
+        self.on_update = on_update
+        self.probe_slot = probe_slot or Limits(concurrency=1).slot
+        self.probers: set[Callable[[], None]] = set()
+        """Called when another process finds the model unhealthy, so that each starts probing."""
+        self.first_item, self.gaps = Latency(), Latency()
         self.wanted_at = -math.inf
-        self.nurse: asyncio.Task[None] | None = None
-        self.probes = Limits(concurrency=1)
-        self.carers: set[Callable[[], None]] = set()
-        """Each starts a nurse. They are called for an illness that another process has found."""
-        self.pass_on: Callable[[Lesson], None] = lambda _: None
-        self.forgive()
+        self.reset()
 
-    def forgive(self) -> None:
+    def reset(self) -> None:
         """Hold nothing against the model, in this process. Its pace is kept."""
         self.illness: str | None = None
         """Why turns skip it, until a probe or a turn finds it well."""
         self.throttled_until = -math.inf
         self.probe_at = -math.inf
-        self._strikes = deque[bool](maxlen=_MEMORY)
+        self._strikes = deque[bool](maxlen=_TURNS_REMEMBERED)
         self._pause = 0.0
         self._longest_pause = _LONGEST_PAUSE
         # Apart, or a crowd's slow start would leave no hedge for the stall that follows it.
@@ -72,19 +119,19 @@ class Vitals:
         return bool(self.illness) and now() - self.wanted_at < _IDLE_SECONDS
 
     @property
-    def reason_to_rest(self) -> str | None:
+    def reason_to_avoid(self) -> str | None:
         if (wait := self.throttled_until - now()) > 0:
             return f"it asked to be left alone for {wait:.1f}s more"
         return self.illness
 
-    def patience(self, *, mid_answer: bool) -> float:
-        first = self.first_item.late_after or _PATIENCE_UNTAUGHT
+    def hedge_delay(self, *, mid_answer: bool) -> float:
+        first = self.first_item.late_after or _DEFAULT_HEDGE_SECONDS
         return max(first, self.gaps.late_after or 0) if mid_answer else first
 
     def note_turn(self) -> None:
         self.wanted_at = now()
         if self.illness:
-            self._miss()
+            self._note_wanted()
         for mid_answer, credit in self._credit.items():
             self._credit[mid_answer] = min(credit + 1, _HEDGE_BURST * _TURNS_PER_HEDGE)
 
@@ -96,24 +143,24 @@ class Vitals:
             self._credit[mid_answer] -= _TURNS_PER_HEDGE
         return allowed
 
-    @_lesson
-    def learn_pace(self, first_item: float, longest_gap: float | None = None) -> None:
-        self.first_item.learn(first_item)
+    @_shared
+    def record_latency(self, first_item: float, longest_gap: float | None = None) -> None:
+        self.first_item.add(first_item)
         if longest_gap is not None:
-            self.gaps.learn(longest_gap)
+            self.gaps.add(longest_gap)
 
-    @_lesson
+    @_shared
     def succeed(self) -> None:
-        self._end_illness()
+        self._close_circuit()
         self._strikes.append(False)
         self._pause = 0
 
-    @_lesson
+    @_shared
     def recover(self) -> None:
         """Keeps the pause, so a model that passes probes and fails turns is tried less and less."""
-        self._end_illness()
+        self._close_circuit()
 
-    @_lesson
+    @_shared
     def strike(self, cause: str) -> bool:
         """Count a failed turn; true if that makes it ill."""
         self._strikes.append(True)
@@ -122,23 +169,23 @@ class Vitals:
         if self.illness or list(self._strikes)[-needed:] != [True] * needed:
             return False
         turns = f"{needed} turns in a row" if needed > 1 else "a turn"
-        self._fall_ill(f"{turns} failed ({cause})", _FIRST_PAUSE, _LONGEST_PAUSE)
+        self._open_circuit(f"{turns} failed ({cause})", _FIRST_PAUSE, _LONGEST_PAUSE)
         return True
 
-    @_lesson
+    @_shared
     def rest(self, cause: str) -> None:
-        self._fall_ill(f"it is being rested ({cause})", _FIRST_REST, _LONGEST_REST)
+        self._open_circuit(f"it is being rested ({cause})", _FIRST_REST, _LONGEST_REST)
 
-    @_lesson
+    @_shared
     def throttle(self, seconds: float) -> None:
         self.throttled_until = now() + seconds
 
-    @_lesson
+    @_shared
     def postpone_probe(self, at_least: float = 0) -> None:
         self._lengthen_pause(at_least)
 
-    def chart(self) -> Chart:
-        return Chart(
+    def snapshot(self) -> HealthSnapshot:
+        return HealthSnapshot(
             illness=self.illness,
             strikes=tuple(self._strikes),
             throttled_for=max(0, self.throttled_until - now()),
@@ -150,28 +197,33 @@ class Vitals:
             gaps=tuple(self.gaps.samples),
         )
 
-    def adopt(self, chart: Chart, age: float = 0) -> None:
+    def adopt(self, snapshot: HealthSnapshot, age: float = 0) -> None:
         """Believe a chart that was drawn `age` seconds ago."""
-        drawn = now() - age
-        self.illness, self._strikes = chart.illness, deque(chart.strikes, maxlen=_MEMORY)
-        self.throttled_until = drawn + chart.throttled_for if chart.throttled_for else -math.inf
-        self.wanted_at = max(self.wanted_at, drawn - chart.unwanted_for)
-        self.probe_at = drawn + chart.probe_in
-        self._pause, self._longest_pause = chart.pause, chart.longest_pause
-        self.first_item, self.gaps = Pace(chart.first_items), Pace(chart.gaps)
+        taken_at = now() - age
+        self.illness, self._strikes = (
+            snapshot.illness,
+            deque(snapshot.strikes, maxlen=_TURNS_REMEMBERED),
+        )
+        self.throttled_until = (
+            taken_at + snapshot.throttled_for if snapshot.throttled_for else -math.inf
+        )
+        self.wanted_at = max(self.wanted_at, taken_at - snapshot.unwanted_for)
+        self.probe_at = taken_at + snapshot.probe_in
+        self._pause, self._longest_pause = snapshot.pause, snapshot.longest_pause
+        self.first_item, self.gaps = Latency(snapshot.first_items), Latency(snapshot.gaps)
 
-    @_lesson
-    def _miss(self) -> None:
+    @_shared
+    def _note_wanted(self) -> None:
         """A turn wanted it while it was ill, so whoever is probing it should carry on."""
         self.wanted_at = now()
 
-    def _fall_ill(self, illness: str, first_pause: float, longest_pause: float) -> None:
+    def _open_circuit(self, illness: str, first_pause: float, longest_pause: float) -> None:
         self._longest_pause, self.wanted_at = longest_pause, now()
         if not self.illness:
             self._lengthen_pause(first_pause)
         self.illness = illness
 
-    def _end_illness(self) -> None:
+    def _close_circuit(self) -> None:
         if self.illness:
             self.illness = None
             self._strikes.clear()
@@ -184,19 +236,21 @@ class Vitals:
 class Health:
     """Every model's vitals. Gateways that share one learn from each other's turns."""
 
-    def __init__(self, *, strikes: int = 2, source: Callable[[str], Vitals] | None = None) -> None:
+    def __init__(
+        self, *, strikes: int = 2, source: Callable[[str], ModelHealth] | None = None
+    ) -> None:
         """A model is ill after `strikes` failed turns in a row, unless `source` has its vitals."""
-        self._source = source or (lambda _: Vitals(strikes))
-        self._vitals: dict[str, Vitals] = {}
+        self._source = source or (lambda _: ModelHealth(strikes))
+        self._models: dict[str, ModelHealth] = {}
 
-    def __getitem__(self, spec: str) -> Vitals:
-        if spec not in self._vitals:
-            self._vitals[spec] = self._source(spec)
-        return self._vitals[spec]
+    def __getitem__(self, spec: str) -> ModelHealth:
+        if spec not in self._models:
+            self._models[spec] = self._source(spec)
+        return self._models[spec]
 
-    def pace_only(self) -> "Health":
+    def latency_only(self) -> "Health":
         """A copy that knows how quick each model is, and holds nothing against any."""
         fresh = Health()
-        for spec, vitals in self._vitals.items():
-            fresh[spec].first_item, fresh[spec].gaps = deepcopy((vitals.first_item, vitals.gaps))
+        for spec, health in self._models.items():
+            fresh[spec].first_item, fresh[spec].gaps = deepcopy((health.first_item, health.gaps))
         return fresh

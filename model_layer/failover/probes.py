@@ -1,78 +1,111 @@
-"""Finds out, off the listener's path, when an ill model is well again."""
+"""Sends small requests to unhealthy models in the background, to learn when they recover."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from ..errors import ModelError
-from ..policy import Policy
+from ..tasks import TaskSet
 from . import now, passed
-from .health import Vitals
+from .health import Health, ModelHealth
 from .limits import Limits, NoRoomError
 
 log = logging.getLogger(__name__)
 
-_LOOK_AGAIN_SECONDS = 1.0  # since other processes move the next probe too
+_POLL_SECONDS = 1.0  # other processes can change the time of the next probe
 _LONGEST_PROBE = 10.0
 
-Probe = Callable[[], Awaitable[float]]
-"""Makes one small request, and gives the seconds to its first item."""
+
+class Prober:
+    """Probes the members of one chain: models, recognisers or voices."""
+
+    def __init__(
+        self,
+        health: Health,
+        limits: Mapping[str, Limits | None],
+        probe: Callable[[str], Awaitable[float]],
+        *,
+        timeout: float,
+        hedges_when_late: bool = False,
+    ) -> None:
+        """`limits` has a key for each spec to probe. `probe` returns the seconds to a first item.
+
+        A member has recovered when it answers within `timeout`. With `hedges_when_late`, it must
+        also answer before a turn would hedge it.
+        """
+        self._health, self._limits, self._probe = health, limits, probe
+        self._timeout, self._hedges_when_late = timeout, hedges_when_late
+        self._tasks = TaskSet()
+        self._probing: set[str] = set()
+        for spec in limits:
+            health[spec].probers.add(self.start_needed)
+
+    def start_needed(self) -> None:
+        """Start probing each member that needs it. Call this after each turn."""
+        for spec in self._limits:
+            if self._health[spec].needs_probes and spec not in self._probing:
+                self._probing.add(spec)
+                self._tasks.start(self._until_recovered(spec))
+
+    async def cancel(self) -> None:
+        await self._tasks.aclose()
+        self._probing.clear()
+
+    async def aclose(self) -> None:
+        for spec in self._limits:
+            self._health[spec].probers.discard(self.start_needed)
+        self._limits = {}
+        await self.cancel()
+
+    async def _until_recovered(self, spec: str) -> None:
+        health = self._health[spec]
+        while health.needs_probes:
+            if _is_due(health):
+                with suppress(NoRoomError):  # another prober has the slot
+                    async with health.probe_slot():
+                        if _is_due(health):  # false if another prober has just finished
+                            _record(spec, health, await self._problem_of(spec, health))
+                        continue
+            wait = _due_at(health) - now()
+            await asyncio.sleep(wait if 0 < wait < _POLL_SECONDS else _POLL_SECONDS)
+        self._probing.discard(spec)
+
+    async def _problem_of(self, spec: str, health: ModelHealth) -> str | None:
+        """Send one probe. Returns what is still wrong, or None."""
+        longest = max(_LONGEST_PROBE, 2 * health.hedge_delay(mid_answer=False))
+        try:
+            async with (self._limits[spec] or Limits()).slot(), asyncio.timeout(longest):
+                seconds = await self._probe(spec)
+        except NoRoomError as error:
+            return str(error)
+        except TimeoutError:
+            return "no answer"
+        except ModelError as error:
+            if error.retry_after:
+                health.throttle(error.retry_after)
+            # A model that rejects the probe's content is still up.
+            return None if error.blame == "request" else str(error)
+        except Exception as error:
+            return f"unexpected {error!r}"
+        # Without this, a model that has become permanently slower would never be used again.
+        health.record_latency(seconds)
+        is_late = self._hedges_when_late and seconds > health.hedge_delay(mid_answer=False)
+        return f"still slow, at {seconds:.2f}s" if is_late or seconds > self._timeout else None
 
 
-async def nurse(
-    spec: str, vitals: Vitals, limits: Limits | None, probe: Probe, policy: Policy
-) -> None:
-    """Probe until the model is well, or no longer wanted."""
-    while vitals.needs_probes:
-        if _is_due(vitals):
-            with suppress(NoRoomError):  # another process is probing it
-                async with vitals.probes.slot():
-                    if _is_due(vitals):  # or one has just done so
-                        _conclude(spec, vitals, await _examine(vitals, limits, probe, policy))
-                    continue
-        wait = _due(vitals) - now()
-        await asyncio.sleep(wait if 0 < wait < _LOOK_AGAIN_SECONDS else _LOOK_AGAIN_SECONDS)
+def _due_at(health: ModelHealth) -> float:
+    return max(health.probe_at, health.throttled_until)
 
 
-def _due(vitals: Vitals) -> float:
-    return max(vitals.probe_at, vitals.throttled_until)
+def _is_due(health: ModelHealth) -> bool:
+    return health.needs_probes and passed(_due_at(health))
 
 
-def _is_due(vitals: Vitals) -> bool:
-    return vitals.needs_probes and passed(_due(vitals))
-
-
-def _conclude(spec: str, vitals: Vitals, problem: str | None) -> None:
+def _record(spec: str, health: ModelHealth, problem: str | None) -> None:
     if problem:
         log.info("probe of %s: %s", spec, problem)
-        vitals.postpone_probe()
+        health.postpone_probe()
     else:
         log.info("%s is well again", spec)
-        vitals.recover()
-
-
-async def _examine(
-    vitals: Vitals, limits: Limits | None, probe: Probe, policy: Policy
-) -> str | None:
-    longest = max(_LONGEST_PROBE, 2 * vitals.patience(mid_answer=False))
-    try:
-        async with (limits or Limits()).slot(), asyncio.timeout(longest):
-            seconds = await probe()
-    except NoRoomError as error:
-        return str(error)
-    except TimeoutError:
-        return "no answer"
-    except ModelError as error:
-        if error.retry_after:
-            vitals.throttle(error.retry_after)
-        # A model that finds fault with the probe itself is at least up.
-        return None if error.blame == "request" else str(error)
-    except Exception as error:
-        return f"unexpected {error!r}"
-    # Probes teach too, or a model that has become slower for good would never be let back.
-    vitals.learn_pace(seconds)
-    late_after = vitals.patience(mid_answer=False) if policy.hedge_after == "auto" else None
-    if seconds > min(policy.timeout, late_after or policy.timeout):
-        return f"still slow, at {seconds:.2f}s"
-    return None
+        health.recover()

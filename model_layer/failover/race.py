@@ -13,9 +13,10 @@ from typing import Generic, TypeVar
 from ..errors import Action, DeadlineError, ModelError, ModelTimeoutError, RateLimitError
 from ..events import Outcome
 from ..policy import Policy
+from ..tasks import TaskSet
 from . import now, passed
+from .candidates import Candidate, Candidates
 from .limits import NoRoomError
-from .lineup import Entrant, Lineup
 from .run import Run
 
 log = logging.getLogger(__name__)
@@ -38,22 +39,22 @@ class Race(Generic[Item]):
     def __init__(
         self,
         policy: Policy,
-        entrants: Sequence[Entrant],
+        candidates: Sequence[Candidate],
         *,
         deadline: float,
         start: Callable[[Run], AsyncGenerator[Item | None, None]],
         report: Callable[[Run], None],
     ) -> None:
         self._policy = policy
-        self._lineup = Lineup(policy, entrants, deadline)
+        self._candidates = Candidates(policy, candidates, deadline)
         self._deadline = deadline
         self._start, self._report = start, report
         self._live: dict[Run, asyncio.Task[None]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet(logs_failures=False)
         self._inbox = asyncio.Queue[tuple[Run, Item | None]]()  # None when the run's task is done
-        self._retries: set[Entrant] = set()
-        self._skipped: set[Entrant] = set()
-        self._failed: Entrant | None = None
+        self._retries: set[Candidate] = set()
+        self._skipped: set[Candidate] = set()
+        self._failed: Candidate | None = None
         self._idle_since = now()
         self._speaker: Run | None = None
 
@@ -71,14 +72,13 @@ class Race(Generic[Item]):
                     self._fail(run, error)
                 else:
                     self._prefer(run)
-                    run.teach_vitals()
+                    run.record_success()
                     self._end(run, "ok")
                     return
         finally:
             for run in list(self._live):
                 self._end(run, "cancelled")
-            if self._tasks:
-                await asyncio.wait(self._tasks)  # not `gather`, which would cancel their clean-up
+            await self._tasks.wait()
 
     async def _next(self) -> tuple[Run, Item | None]:
         while self._inbox.empty():
@@ -95,7 +95,7 @@ class Race(Generic[Item]):
             await self._replace()
         soon = now() + _LOOK_AGAIN_SECONDS
         if not self._live:
-            return min(soon, self._lineup.next_ready())
+            return min(soon, self._candidates.next_ready())
         if not self._policy.hedges or passed(self._deadline):
             return None
         if all(run.first_progress is None for run in self._live):  # nobody is at work yet
@@ -103,73 +103,72 @@ class Race(Generic[Item]):
         if passed(max(map(self._late_at, self._live))):
             await self._hedge()
         late_at = max(map(self._late_at, self._live))
-        return min(soon if passed(late_at) else late_at, self._lineup.next_ready())
+        return min(soon if passed(late_at) else late_at, self._candidates.next_ready())
 
     async def _replace(self) -> None:
         """Nobody is running. Only a chain with no room anywhere queues, and not for long."""
-        if not (remaining := self._lineup.remaining()):
+        if not (remaining := self._candidates.remaining()):
             self._give_up()
         elif passed(self._deadline):
             self._give_up(self._overdue())
-        elif entrant := self._lineup.choose():
-            await self._launch(entrant)
+        elif candidate := self._candidates.choose():
+            await self._launch(candidate)
         elif all(e.full for e in remaining) and passed(self._idle_since + self._policy.timeout):
             self._give_up(RateLimitError(str(remaining[0].full)))
 
     async def _hedge(self) -> None:
         late = next(reversed(self._live))
-        entrant = self._lineup.choose()
-        vitals = late.entrant.vitals
-        if entrant is None or not (late.hedged or vitals.allow_hedge(mid_answer=late.spoke)):
+        candidate = self._candidates.choose()
+        health = late.candidate.health
+        if candidate is None or not (late.hedged or health.allow_hedge(mid_answer=late.spoke)):
             return
         late.hedged = True  # if the hedge fails, its replacement is not extra load
         silence = "stalled mid-answer for" if late.spoke else "has said nothing for"
         why = f"hedge: {late.spec} {silence} {now() - late.progressed:.2f}s"
-        await self._launch(entrant, why)
+        await self._launch(candidate, why)
 
     async def _join_retries(self) -> None:
-        for entrant in self._lineup.remaining():
-            if entrant in self._retries and passed(entrant.ready_at) and not entrant.full:
-                await self._launch(entrant, "retry")
+        for candidate in self._candidates.remaining():
+            if candidate in self._retries and passed(candidate.ready_at) and not candidate.full:
+                await self._launch(candidate, "retry")
 
     def _late_at(self, run: Run) -> float:
         after = self._policy.hedge_after
         if isinstance(after, str):
-            after = run.entrant.vitals.patience(mid_answer=run.first_progress is not None)
+            after = run.candidate.health.hedge_delay(mid_answer=run.first_progress is not None)
         return run.progressed + after
 
-    async def _launch(self, entrant: Entrant, why: str | None = None) -> None:
-        if entrant.limits:
-            await entrant.limits.claim()
-        self._note_skips(before=entrant)
-        run = Run(entrant, why or self._why_next(entrant), entrant.tries + 1)
+    async def _launch(self, candidate: Candidate, why: str | None = None) -> None:
+        if candidate.limits:
+            await candidate.limits.claim()
+        self._note_skips(before=candidate)
+        run = Run(candidate, why or self._why_next(candidate), candidate.tries + 1)
         if run.why not in ("first choice", "retry"):
-            verb = "asking again of" if entrant.running else "falling back to"
-            log.warning("%s, %s %s", run.why, verb, entrant.spec)
-        entrant.tries += 1
-        entrant.running += 1
-        self._retries.discard(entrant)
-        self._live[run] = task = asyncio.create_task(self._pump(run, self._start(run)))
-        self._tasks.add(task)
-        task.add_done_callback(lambda _: self._collect(run, task))
+            verb = "asking again of" if candidate.running else "falling back to"
+            log.warning("%s, %s %s", run.why, verb, candidate.spec)
+        candidate.tries += 1
+        candidate.running += 1
+        self._retries.discard(candidate)
+        self._live[run] = task = self._tasks.start(self._read(run, self._start(run)))
+        task.add_done_callback(lambda _: self._on_run_done(run))
 
-    def _why_next(self, entrant: Entrant) -> str:
-        previous = self._failed or self._lineup.entrants[0]
-        if previous is entrant:
+    def _why_next(self, candidate: Candidate) -> str:
+        previous = self._failed or self._candidates.candidates[0]
+        if previous is candidate:
             return "retry" if self._failed else "first choice"
         who = "primary" if previous.spec == self._policy.primary else previous.spec
-        if self._lineup.is_spent(previous):
+        if self._candidates.is_spent(previous):
             return f"{who} exhausted"
         return f"{who} failed" if self._failed else f"{who} skipped"
 
-    def _note_skips(self, *, before: Entrant | None) -> None:
-        for entrant, reason in self._lineup.passed_over(before):
-            if entrant not in self._skipped:
-                self._skipped.add(entrant)
-                log.info("skipping %s: %s", entrant.spec, reason)
-                self._report(Run(entrant, reason, outcome="skipped"))
+    def _note_skips(self, *, before: Candidate | None) -> None:
+        for candidate, reason in self._candidates.passed_over(before):
+            if candidate not in self._skipped:
+                self._skipped.add(candidate)
+                log.info("skipping %s: %s", candidate.spec, reason)
+                self._report(Run(candidate, reason, outcome="skipped"))
 
-    async def _pump(self, run: Run, stream: AsyncGenerator[Item | None, None]) -> None:
+    async def _read(self, run: Run, stream: AsyncGenerator[Item | None, None]) -> None:
         timeout = self._policy.timeout
         clock = asyncio.timeout_at(min(now() + timeout, self._deadline))
         try:
@@ -189,12 +188,9 @@ class Race(Generic[Item]):
     def _overdue(self) -> DeadlineError:
         return DeadlineError(f"the turn passed its deadline of {self._policy.turn_seconds:g}s")
 
-    def _collect(self, run: Run, task: asyncio.Task[None]) -> None:
-        if run.entrant.limits:
-            run.entrant.limits.give_back()
-        if not task.cancelled():
-            task.exception()  # a loser's failure is of no interest
-        self._tasks.discard(task)
+    def _on_run_done(self, run: Run) -> None:
+        if run.candidate.limits:
+            run.candidate.limits.give_back()
         self._inbox.put_nowait((run, None))
 
     def _error_of(self, run: Run) -> ModelError | None:
@@ -212,10 +208,10 @@ class Race(Generic[Item]):
                 cause = f"lost the race to {winner.spec} after {now() - run.progressed:.2f}s"
                 run.error = ModelTimeoutError(cause)
                 self._log_failure(run, run.error)
-                if run.entrant is not winner.entrant:
-                    self._lineup.strike(run.entrant, cause)
+                if run.candidate is not winner.candidate:
+                    self._candidates.strike(run.candidate, cause)
             else:
-                run.entrant.tries -= 1  # it had no fair chance
+                run.candidate.tries -= 1  # it had no fair chance
             self._end(run, "lost")
         if self._speaker and self._speaker is not winner:
             log.warning(
@@ -225,12 +221,12 @@ class Race(Generic[Item]):
         self._speaker, winner.spoke, winner.hedged = winner, True, False
 
     def _fail(self, run: Run, error: ModelError) -> None:
-        run.error, self._failed, self._idle_since = error, run.entrant, now()
+        run.error, self._failed, self._idle_since = error, run.candidate, now()
         self._log_failure(run, error)
         self._end(run, "timeout" if isinstance(error, ModelTimeoutError) else "error")
-        self._lineup.note_failure(run.entrant, error)
-        if error.action is Action.RETRY and not run.entrant.running:
-            self._retries.add(run.entrant)
+        self._candidates.note_failure(run.candidate, error)
+        if error.action is Action.RETRY and not run.candidate.running:
+            self._retries.add(run.candidate)
 
     def _log_failure(self, run: Run, error: ModelError) -> None:
         kind = "retryable" if error.retryable else "non-retryable"
@@ -241,13 +237,13 @@ class Race(Generic[Item]):
 
     def _end(self, run: Run, outcome: Outcome) -> None:
         self._live.pop(run).cancel()
-        run.entrant.running -= 1
+        run.candidate.running -= 1
         run.outcome = outcome
         self._report(run)
 
     def _give_up(self, error: ModelError | None = None) -> None:
         if error:
-            waiting = self._lineup.remaining()[0]
+            waiting = self._candidates.remaining()[0]
             self._skipped.add(waiting)
             log.warning("skipping %s: %s", waiting.spec, error)
             self._report(Run(waiting, str(error), outcome="skipped", error=error))

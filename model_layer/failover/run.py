@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from ..errors import ModelError
 from ..events import Outcome
 from . import now
-from .lineup import Entrant
+from .candidates import Candidate
 
 
 @dataclass(eq=False)
 class Run:
-    entrant: Entrant
+    candidate: Candidate
     why: str
     number: int = 0
     outcome: Outcome | None = None
@@ -25,7 +25,7 @@ class Run:
 
     @property
     def spec(self) -> str:
-        return self.entrant.spec
+        return self.candidate.spec
 
     def note_progress(self) -> None:
         moment = now()
@@ -35,9 +35,9 @@ class Run:
             self.longest_gap = max(self.longest_gap, moment - self.progressed)
         self.progressed = moment
 
-    def teach_vitals(self) -> None:
+    def record_success(self) -> None:
         """For a run that finished well."""
-        vitals = self.entrant.vitals
-        vitals.succeed()
+        health = self.candidate.health
+        health.succeed()
         if self.first_progress is not None:
-            vitals.learn_pace(self.first_progress, self.longest_gap)
+            health.record_latency(self.first_progress, self.longest_gap)

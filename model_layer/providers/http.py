@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 from httpx_sse import EventSource
 
+from ..classification import classify
 from ..endpoints import Endpoint
 from ..errors import (
     AuthError,
@@ -19,15 +20,14 @@ from ..errors import (
     ReasoningRefusedError,
     TransientError,
 )
-from ..events import ModelEvent, Pulse
+from ..events import ModelEvent, Progress
 from ..failover.limits import Limits
-from ..failures import classify
 from ..model import Model, Provider
 from ..network import client_for
 from ..request import Request
 from ..usage import Usage
 from . import anthropic, openai
-from .listing import Listing
+from .model_info import ModelInfo
 from .wire import Decoder, Wire
 
 _WIRES: dict[str, Wire] = {"openai": openai, "anthropic": anthropic}
@@ -67,19 +67,19 @@ class _HttpModel(Model):
         self._endpoint = endpoint = provider.endpoint
         self._dialect = endpoint.dialect.for_model(name)
         self._wire = _WIRES[self._dialect.wire]
-        self._listing = Listing(endpoint, name)
-        if self._listing.images is not None:
-            self._dialect = replace(self._dialect, images="any" if self._listing.images else None)
+        self._info = ModelInfo(endpoint, name)
+        if self._info.images is not None:
+            self._dialect = replace(self._dialect, images="any" if self._info.images else None)
         self.sees_images = self._dialect.images is not None
         self.english_only = name in endpoint.english_only
         self.unusable = endpoint.key_problem
-        self.context_window = self._listing.context_window
+        self.context_window = self._info.context_window
         self.assumed_window = self._dialect.assumed_window
         self.limits = provider.limits
         self.takes_prefix = self._dialect.prefix is not None
 
     def cost(self, usage: Usage) -> float | None:
-        return self._listing.cost(usage)
+        return self._info.cost(usage)
 
     async def warm(self) -> None:
         with contextlib.suppress(httpx.HTTPError, ModelError):
@@ -118,7 +118,7 @@ class _HttpModel(Model):
             await response.aread()
             body = _body(response)
             raise classify(response.status_code, body, response.headers, self._dialect.codes)
-        yield Pulse.FIRST_BYTE
+        yield Progress.FIRST_BYTE
         decoder = self._wire.decoder(self.spec, self._dialect)
         async with contextlib.aclosing(_events(response)) as events:
             async for name, data in events:
@@ -128,7 +128,7 @@ class _HttpModel(Model):
                     break
             else:
                 raise TransientError("the stream ended before the reply did")
-            yield Pulse.ENDING
+            yield Progress.ENDING
             trailer: list[tuple[str, str]] = []
             with contextlib.suppress(TimeoutError, httpx.HTTPError):
                 async with asyncio.timeout(_TRAILER_SECONDS):

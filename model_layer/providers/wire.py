@@ -59,12 +59,12 @@ def text(value: Any) -> str:
     raise TypeError("expected text")
 
 
-def mended(value: Any) -> Any:
+def with_whole_characters(value: Any) -> Any:
     """Some servers split an emoji's two halves between chunks, and a half cannot be stored."""
     if isinstance(value, dict):
-        return {key: mended(each) for key, each in value.items()}
+        return {key: with_whole_characters(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [mended(each) for each in value]
+        return [with_whole_characters(each) for each in value]
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return value

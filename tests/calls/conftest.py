@@ -4,11 +4,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from agent import local
+from agent.config import local_models
 from agent.config.defaults import LOCAL_MODELS
-from agent.stack import livekit_binary
-from agent.stack.livekit_server import livekit_server
-from agent.stack.ports import free_port
+from agent.launcher import livekit_binary
+from agent.launcher.livekit_server import livekit_server
+from agent.launcher.ports import free_port
 from tests.support.needs import need
 from tests.support.processes import python, running
 from tests.support.stand_in import hears, hums
@@ -21,11 +21,11 @@ def livekit_program():
 
 
 @pytest.fixture(scope="session")
-def local_models():
-    need(local.installed(), "the local extra is not installed")
+def cached_models():
+    need(local_models.installed(), "the local extra is not installed")
     for spec in LOCAL_MODELS:
-        names = local.candidates(spec.removeprefix("local:"))
-        need(any(map(local.is_cached, names)), f"{spec} is not cached: run `make setup`")
+        names = local_models.candidates(spec.removeprefix("local:"))
+        need(any(map(local_models.is_cached, names)), f"{spec} is not cached: run `make setup`")
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from agent import phrases
-from agent.caller import call
-from agent.clips import trim_silence
+from agent.client.audio import trim_silence
+from agent.client.caller import call
+from agent.text import phrases
 from benchmarks.people.acoustics import Loudspeaker
 from tests.support.audio import audible_seconds, clip, first_sound, pitch, seconds_of, silence
 from tests.support.stand_in import (

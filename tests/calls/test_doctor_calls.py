@@ -2,14 +2,14 @@
 
 import asyncio
 
+import agent.toolbox.sdk  # noqa: F401 (the SDK keeps the stderr that it is imported under)
 import pytest
 from livekit import api
 from typer.testing import CliRunner
 
-import agent.toolbox.sdk  # noqa: F401 (the SDK keeps the stderr that it is imported under)
-from agent import rooms
 from agent.cli import app
-from agent.stack.ports import free_port
+from agent.launcher.ports import free_port
+from agent.rooms import server_api
 from tests.support.stand_in import hears, hums, says
 
 
@@ -29,16 +29,16 @@ def doctor():
 
 async def open_rooms(livekit):
     async with api.LiveKitAPI(livekit.url, livekit.api_key, livekit.api_secret) as server:
-        return list((await server.room.list_rooms(api.ListRoomsRequest())).rooms)
+        return list((await server.room.list_rooms(api.ListRoomsRequest())).server_api)
 
 
 def test_it_tells_whether_there_is_a_worker_and_leaves_no_room(livekit, worker, monkeypatch):
-    monkeypatch.setattr(rooms, "_WORKER_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(server_api, "_WORKER_WAIT_SECONDS", 0.2)
     result = doctor()
     assert (result.exit_code, "fix: start a worker" in result.stdout) == (1, True), result.stdout
     assert not asyncio.run(open_rooms(livekit))
 
-    monkeypatch.setattr(rooms, "_WORKER_WAIT_SECONDS", 25)
+    monkeypatch.setattr(server_api, "_WORKER_WAIT_SECONDS", 25)
     worker()
     result = doctor()
     assert (result.exit_code, "joined the call" in result.stdout) == (0, True), result.stdout

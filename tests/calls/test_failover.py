@@ -1,7 +1,7 @@
 """Models fail, and the call goes on in the same room."""
 
-from agent import phrases
-from agent.caller import call
+from agent.client.caller import call
+from agent.text import phrases
 from tests.support.audio import audible_seconds, clip
 from tests.support.processes import eventually
 from tests.support.stand_in import fails, hangs, hears, hums, says

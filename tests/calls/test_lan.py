@@ -10,10 +10,10 @@ import httpx
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from agent.clips import write_clip
+from agent.client.audio import write_clip
+from agent.launcher import lan
+from agent.launcher.ports import free_port
 from agent.paths import data_dir
-from agent.stack import lan
-from agent.stack.ports import free_port
 from tests.support.audio import clip, silence
 from tests.support.needs import need
 from tests.support.stand_in import hears, hums, says

@@ -10,9 +10,10 @@ import pytest
 from livekit import rtc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from agent import phrases, topics
-from agent.caller import call
-from agent.orders import Order
+from agent.client.caller import call
+from agent.rooms import topics
+from agent.rooms.commands import AgentCommand
+from agent.text import phrases
 from tests.support.audio import clip
 from tests.support.desk import DESK
 from tests.support.processes import eventually
@@ -135,7 +136,7 @@ async def test_an_operator_can_speak_and_drill_and_a_visitor_cannot(
             assert visitor.exchange.reply == "Edited."
             with pytest.raises(rtc.RpcError, match="operator's token"):
                 await drill(visitor)
-            forged = Order(kind="speak", text="Forged.").signed("a guess", visitor.room.name)
+            forged = AgentCommand(kind="speak", text="Forged.").signed("a guess", visitor.room.name)
             await visitor.room.local_participant.publish_data(forged, topic=topics.ORDER)
             assert (exchange := await visitor.type("Who?")).reply == "Big."
             await http.post(

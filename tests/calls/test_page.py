@@ -7,8 +7,8 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from agent.caller import call
-from agent.clips import write_clip
+from agent.client.audio import write_clip
+from agent.client.caller import call
 from tests.support.audio import clip, silence
 from tests.support.needs import need
 from tests.support.pictures import PNG, describes_pictures

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import httpx
 
-from agent import topics
-from agent.caller import call
+from agent.client.caller import call
+from agent.rooms import topics
 from tests.support.processes import alive, eventually
 from tests.support.stand_in import hums, says
 

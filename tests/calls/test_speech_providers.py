@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.caller import call
-from agent.clips import trim_silence
+from agent.client.audio import trim_silence
+from agent.client.caller import call
 from tests.support.audio import audible_seconds, clip, pitch
 from tests.support.dashscope import KEY, DashScopeStandIn
 from tests.support.stand_in import says

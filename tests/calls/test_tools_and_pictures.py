@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from agent import phrases
-from agent.caller import call
+from agent.client.caller import call
+from agent.text import phrases
 from tests.support.audio import clip, silence
 from tests.support.desk import DESK
 from tests.support.pictures import PNG, describes_pictures

@@ -8,8 +8,8 @@ import httpx
 import jwt
 import pytest
 
-from agent.caller import call
-from agent.stack.ports import free_port
+from agent.client.caller import call
+from agent.launcher.ports import free_port
 from tests.support.processes import alive, eventually, run
 from tests.support.stand_in import hums, says
 

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from model_layer import AllModelsFailedError, Gateway, ModelError, Policy, errors
-from model_layer.failures import classify
+from model_layer.classification import classify
 from model_layer.vendors import BUILT_IN
 from tests.support.fakes import HELLO
 from tests.support.stand_in import DONE, answers, delta, event, streams

@@ -9,7 +9,7 @@ import pytest
 
 from model_layer import AllModelsFailedError, TransientError
 from model_layer.errors import RateLimitError
-from model_layer.events import Pulse
+from model_layer.events import Progress
 from tests.support.fakes import (
     FOREVER,
     HELLO,
@@ -37,10 +37,10 @@ async def chain():
     "fault",
     [
         [FOREVER],
-        [Pulse.FIRST_BYTE, FOREVER],
+        [Progress.FIRST_BYTE, FOREVER],
         [0.05, ""] * 999,
         [0.05, "\n"] * 999,
-        [0.05, Pulse.REASONING] * 999,
+        [0.05, Progress.REASONING] * 999,
         ["<think>", *[0.05, "hmm "] * 999],
     ],
 )

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.align.prompts import read_prompts
 from agent.config import load_config
+from agent.evaluation.prompts import read_prompts
 from model_layer.vendors import BUILT_IN
 from tests.support.stand_in import says
 

@@ -18,7 +18,7 @@ from model_layer import (
     ToolResult,
     TransientError,
 )
-from model_layer.events import Pulse
+from model_layer.events import Progress
 from model_layer.failover.limits import Limits
 from tests.support.fakes import FOREVER, HELLO, FakeModel, calls, gateway_over, outcomes
 
@@ -137,7 +137,7 @@ async def test_a_cut_off_call_is_thrown_away_and_asked_for_again(asking, booking
 
 @pytest.mark.looptime
 async def test_a_call_that_is_still_arriving_is_progress(asking):
-    model = FakeModel([*[0.5, Pulse.TOOL_CALL] * 9, calls("book", ARGUMENTS)], ["Booked."])
+    model = FakeModel([*[0.5, Progress.TOOL_CALL] * 9, calls("book", ARGUMENTS)], ["Booked."])
     reply = await gateway_over(model, FakeModel(["unused"]), timeout=1).complete(asking)
     assert outcomes(reply) == ["a ok", "a ok"]
 

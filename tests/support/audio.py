@@ -1,7 +1,7 @@
 import numpy as np
 
-from agent.clips import SAMPLE_RATE, read_clip, seconds_of, trim_silence
-from agent.loadtest.script import CLIPS
+from agent.client.audio import SAMPLE_RATE, read_clip, seconds_of, trim_silence
+from agent.loadtest.questions import CLIPS
 
 
 def clip(name):

@@ -8,9 +8,9 @@ import time
 import typer
 
 from agent.cli import app, main
-from agent.ending import has_joined_a_room
+from agent.client.process_exit import has_joined_a_room
 from agent.errors import SetupError
-from agent.stack.children import Stopped
+from agent.launcher.processes import Stopped
 
 ENDINGS = {
     "failed": typer.Exit(3),

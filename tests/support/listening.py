@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from agent.clips import resampled
+from agent.client.audio import resampled
 from agent.listening import events
 from agent.listening.listener import Listener
 from agent.listening.voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS
-from agent.speech.chain import Chain, Link
-from agent.speech.interfaces import HEARING_RATE, Recogniser
+from agent.speech_services.chain import Chain, Link
+from agent.speech_services.interfaces import INPUT_SAMPLE_RATE, Recogniser
 from tests.support.audio import clip
 from tests.support.fakes import now
 
@@ -18,17 +18,17 @@ WINDOW_BYTES = 2 * WINDOW_SAMPLES
 
 
 def quiet(seconds):
-    return bytes(2 * int(seconds * HEARING_RATE))
+    return bytes(2 * int(seconds * INPUT_SAMPLE_RATE))
 
 
 def speech(name, decibels=0):
     """One of the package's synthesized clips."""
-    return scaled(resampled(clip(name), HEARING_RATE), decibels)
+    return scaled(resampled(clip(name), INPUT_SAMPLE_RATE), decibels)
 
 
 def buzz(seconds, decibels=0):
     """Stands for a voice, to a detector that takes any sound for one. It has syllables, no tone."""
-    count = int(seconds * HEARING_RATE)
+    count = int(seconds * INPUT_SAMPLE_RATE)
     syllables = np.where(np.arange(count)[::-1] % 6144 < 3584, 3000, 150)
     noise = np.random.default_rng(count).normal(size=count)
     return scaled((noise * syllables).astype(np.int16).tobytes(), decibels)
@@ -86,7 +86,7 @@ class Room:
     async def say(self, audio, text=None, then=0):
         """Gives the time at which the audio ended."""
         self.recogniser.text = self.recogniser.text if text is None else text
-        ended = now() + len(audio) / 2 / HEARING_RATE
+        ended = now() + len(audio) / 2 / INPUT_SAMPLE_RATE
         audio += quiet(then)
         for start in range(0, len(audio), WINDOW_BYTES):
             await asyncio.sleep(WINDOW_SECONDS)
@@ -102,7 +102,7 @@ class Room:
     def start_reply(self, after=0):
         self._unplayed, self._starts_at = self.reply, now() + after
         self.listener.note_agent(is_replying=True, is_audible=False)
-        self.listener.note_agent_words(self.reply_text, len(self.reply) / 2 / HEARING_RATE)
+        self.listener.note_agent_words(self.reply_text, len(self.reply) / 2 / INPUT_SAMPLE_RATE)
 
     def _obey(self, event):
         self.log.append((now(), event))

@@ -115,16 +115,17 @@ def test_a_client_is_held_to_the_rate_limit(serve, monkeypatch):
     assert 0 < int(refused.headers["Retry-After"]) <= 60
 
 
-def test_the_rate_limit_slides_and_tells_clients_apart():
+def test_the_rate_limit_slides_and_tells_clients_apart(monkeypatch):
     now = 0
-    limit = RateLimit(2, clock=lambda: now)
+    monkeypatch.setattr("time.time", lambda: now)
+    limit = RateLimit(2)
     limit.count("2001:db8::1")
     now = 30
     limit.count("2001:db8::2")
     limit.count("192.0.2.1")
     with pytest.raises(RateLimitedError):
         limit.count("2001:db8::3")
-    now = 60
+    now = 60.1
     limit.count("2001:db8::3")
     with pytest.raises(RateLimitedError):
         limit.count("2001:db8::3")

@@ -8,14 +8,14 @@ from pathlib import Path
 import httpx
 import pytest
 
+from agent.config.ticket import Ticket
 from agent.errors import SetupError
+from agent.launcher.ports import free_port
 from agent.paths import data_dir
-from agent.stack.ports import free_port
 from agent.storage import records, remote
 from agent.storage.database import Database
 from agent.storage.reports import Reports
-from agent.storage.shapes import Entry, TurnRecord
-from agent.ticket import Ticket
+from agent.storage.schema import CallUpdate, TurnRecord
 from model_layer import Message
 from tests.support.processes import eventually, python, running
 from tests.support.stand_in import RESET, answers, fails, says, streams
@@ -60,7 +60,9 @@ def test_transcripts_can_be_switched_off(serve, lab):
     web = serve(top={"records": {"transcripts": "off"}})
     web.post(SAY, json={"text": WORDS})
     turn = TurnRecord(id="t", at=0, source="speech", heard=WORDS)
-    web.post("/api/store/note", content=Entry(call="c", ticket=TICKET, turn=turn).model_dump_json())
+    web.post(
+        "/api/store/note", content=CallUpdate(call="c", ticket=TICKET, turn=turn).model_dump_json()
+    )
     assert eventually(lambda: len(web.get("/api/calls").json()["calls"]) == 2)
     assert b"4111" not in stored_bytes("records*")
 
@@ -82,7 +84,7 @@ async def test_old_records_expire():
     async with aclosing(records.Records(lambda: now)) as kept, aclosing(Reports()) as reports:
         for now in (0, 50):
             turn = TurnRecord(id=str(now), at=now, source="text", heard=f"Said at {now}")
-            await kept.note(Entry(call=f"call-{now}", ticket=TICKET, turn=turn))
+            await kept.note(CallUpdate(call=f"call-{now}", ticket=TICKET, turn=turn))
         await kept.expire(30)
         assert [call["id"] async for call in reports.every_call()] == ["call-50"]
         assert len(await reports.turns_after(0)) == 1
@@ -160,8 +162,8 @@ async def test_a_write_cut_off_by_a_restart_is_sent_again_and_stored_once(serve,
 
 def test_a_repeated_write_takes_back_one_message_only(serve):
     web, fields = serve(), {"project": "1", "session": "s"}
-    said = remote.Appended(**fields, messages=[Message.user("One"), Message.user("Two")])
-    taken_back = remote.Appended(**fields, replacing=1)
+    said = remote.AppendRequest(**fields, messages=[Message.user("One"), Message.user("Two")])
+    taken_back = remote.AppendRequest(**fields, replacing=1)
     for body in (said, taken_back, taken_back):
         web.post("/api/store/append", content=body.model_dump_json()).raise_for_status()
     assert len(history := web.post("/api/store/history", json=fields).json()) == 1
@@ -170,14 +172,14 @@ def test_a_repeated_write_takes_back_one_message_only(serve):
 
 def test_a_late_turn_does_not_bring_a_deleted_call_back(serve):
     web, turn = serve(), TurnRecord(id="t", at=0, source="speech", heard=WORDS)
-    said = remote.Appended(project="1", session=TICKET.session, messages=[Message.user(WORDS)])
+    said = remote.AppendRequest(project="1", session=TICKET.session, messages=[Message.user(WORDS)])
 
     def store(route, body):
         web.post(f"/api/store/{route}", content=body.model_dump_json()).raise_for_status()
 
-    store("note", Entry(call="c", ticket=TICKET, ending="the visitor hung up"))
+    store("note", CallUpdate(call="c", ticket=TICKET, ending="the visitor hung up"))
     assert web.delete("/api/calls/c").status_code == 204
-    store("note", Entry(call="c", ticket=TICKET, turn=turn))
+    store("note", CallUpdate(call="c", ticket=TICKET, turn=turn))
     store("append", said)
     assert web.get("/api/calls/c").status_code == 404
     assert b"4111" not in stored_bytes()

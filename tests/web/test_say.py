@@ -4,7 +4,7 @@ import logging
 import httpx
 import pytest
 
-from agent.stack.ports import free_port
+from agent.launcher.ports import free_port
 from tests.support.processes import eventually, python, running
 from tests.support.stand_in import RESET, delta, fails, hangs, says, streams, words
 
@@ -178,6 +178,6 @@ def test_a_client_that_leaves_takes_its_request_with_it(lab, configure, tmp_path
 
 
 def test_a_stream_ends_with_an_error_event_whatever_fails(serve, monkeypatch):
-    monkeypatch.setattr("agent.mind.Mind.request", None)
+    monkeypatch.setattr("agent.conversation.assistant.Assistant.request", None)
     answer = serve().post("/api/run/1/say", json={"text": "Hi", "stream": True})
     assert answer.text.startswith("event: error")

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.storage.shapes import Entry, TurnRecord
+from agent.config.ticket import Ticket
+from agent.storage.schema import CallUpdate, TurnRecord
 from agent.storage.store import LocalStore
-from agent.ticket import Ticket
-from web import watch
+from web import takeover
 
 TICKET = Ticket(project="1", session="s", visitor="visitor")
 
@@ -37,10 +37,10 @@ class Room:
 )
 async def test_a_room_is_kept_for_a_visitor_who_has_not_come_yet(turn, fate, monkeypatch):
     for name in ("_LOOK_SECONDS", "_OVERDUE_SECONDS", "_SETTLING_SECONDS"):
-        monkeypatch.setattr(watch, name, 0.01)
+        monkeypatch.setattr(takeover, name, 0.01)
     async with aclosing(LocalStore()) as store:
-        await store.note(Entry(call="room", ticket=TICKET, turn=turn))
-        watching = asyncio.create_task(watch.watch_calls(store, room := Room()))
+        await store.note(CallUpdate(call="room", ticket=TICKET, turn=turn))
+        watching = asyncio.create_task(takeover.watch_calls(store, room := Room()))
         await asyncio.wait([room.fate], timeout=5 if turn else 0.2)
         room.present.append(TICKET.visitor)
         assert await asyncio.wait_for(room.fate, 5) == fate

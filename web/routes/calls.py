@@ -11,9 +11,9 @@ from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
+from agent.conversation import checked_text
 from agent.errors import RefusedError
-from agent.orders import MAX_SPOKEN_CHARACTERS, Order
-from agent.typed_chat import checked_text
+from agent.rooms import MAX_SPOKEN_CHARACTERS, AgentCommand
 
 from ..context import OPERATOR_ONLY, Running, read_body
 
@@ -66,7 +66,7 @@ async def speak(room: str, request: Request, context: Running) -> dict[str, str]
     agents = [each.identity for each in present if ticket and each.identity != ticket.visitor]
     if not agents:
         raise RefusedError("unknown_call", "no agent is in such a room")
-    await context.rooms().tell(room, agents, Order(kind="speak", text=text))
+    await context.rooms().tell(room, agents, AgentCommand(kind="speak", text=text))
     return {"status": "sent"}
 
 
@@ -79,7 +79,7 @@ async def trend(
 
 @router.get("/api/health")
 async def health(context: Running) -> list[dict[str, Any]]:
-    return [asdict(standing) for standing in context.chat.fleet.report()]
+    return [asdict(status) for status in context.chat.cluster.report()]
 
 
 @router.get("/metrics")

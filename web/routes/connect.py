@@ -5,8 +5,8 @@ import secrets
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from agent.storage.shapes import Entry
-from agent.ticket import Ticket
+from agent.config import Ticket
+from agent.storage import CallUpdate
 
 from ..context import Running, VisitedProject, read_body
 
@@ -30,7 +30,7 @@ async def connect(request: Request, project: VisitedProject, context: Running) -
         operator=context.access.may_inspect(request),
     )
     room, token = await livekit.open_room(ticket)
-    context.store.note(Entry(call=room, ticket=ticket))  # in case its agent dies before it can
+    context.store.note(CallUpdate(call=room, ticket=ticket))  # in case its agent dies before it can
     await context.store.append(project.id, session, [])
     return {
         "url": context.signalling_url(request),

@@ -8,11 +8,9 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse
 from jinja2 import Environment, PackageLoader
 
-from agent.config import Project
-from agent.config.environment import setting
-from agent.config.values import origin_of
-from agent.prompt import MAX_TEXT_CHARACTERS
-from agent.stack.livekit_server import MEDIA_PORTS
+from agent.config import Project, origin_of, setting
+from agent.conversation import MAX_TEXT_CHARACTERS
+from agent.launcher import MEDIA_PORTS
 
 from ..context import NamedProject, Running
 

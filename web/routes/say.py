@@ -13,8 +13,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from agent.pictures import MAX_PICTURE_BYTES, from_base64
-from agent.typed_chat import Turn
+from agent.conversation import MAX_PICTURE_BYTES, TypedTurn, from_base64
 from model_layer import AllModelsFailedError, Reply, TextDelta
 
 from ..context import Running, VisitedProject, read_body
@@ -54,12 +53,12 @@ async def say(request: Request, project: VisitedProject, context: Running) -> Re
         leaving.cancel()
 
 
-async def _whole(turn: Turn) -> Response:
+async def _whole(turn: TypedTurn) -> Response:
     (reply,) = [event async for event in turn.events() if isinstance(event, Reply)]
     return JSONResponse(_answer(reply, turn))
 
 
-async def _stream(turn: Turn) -> AsyncIterator[str]:
+async def _stream(turn: TypedTurn) -> AsyncIterator[str]:
     try:
         async with aclosing(turn.events()) as events:
             async for event in events:
@@ -77,7 +76,7 @@ def _event(name: str, data: dict[str, Any]) -> str:
     return f"event: {name}\ndata: {json.dumps(data)}\n\n"
 
 
-def _answer(reply: Reply, turn: Turn) -> dict[str, Any]:
+def _answer(reply: Reply, turn: TypedTurn) -> dict[str, Any]:
     return {
         "reply": reply.text,
         "model": reply.model,

@@ -2,8 +2,7 @@
 
 from fastapi import APIRouter, Request
 
-from agent.storage.remote import Appended, Reworded
-from agent.storage.shapes import Entry
+from agent.storage import AppendRequest, CallUpdate, RewordRequest
 from model_layer import Message
 
 from ..context import OPERATOR_ONLY, Running, read_body
@@ -15,13 +14,13 @@ _MAX_BODY_BYTES = 16 * 2**20  # a tool's whole result is in the conversation
 
 @router.post("/history")
 async def history(request: Request, context: Running) -> list[Message] | None:
-    body = await read_body(request, Appended)
+    body = await read_body(request, AppendRequest)
     return await context.store.history(body.project, body.session)
 
 
 @router.post("/append")
 async def append(request: Request, context: Running) -> None:
-    body = await read_body(request, Appended, _MAX_BODY_BYTES)
+    body = await read_body(request, AppendRequest, _MAX_BODY_BYTES)
     await context.store.append(
         body.project, body.session, body.messages, body.write_id, replacing=body.replacing
     )
@@ -29,13 +28,13 @@ async def append(request: Request, context: Running) -> None:
 
 @router.post("/reword")
 async def reword(request: Request, context: Running) -> None:
-    body = await read_body(request, Reworded)
+    body = await read_body(request, RewordRequest)
     await context.store.reword(body.session, body.old, body.new)
 
 
 @router.post("/note")
 async def note(request: Request, context: Running) -> None:
-    entry = await read_body(request, Entry, _MAX_BODY_BYTES)
+    entry = await read_body(request, CallUpdate, _MAX_BODY_BYTES)
     if entry.turn and not context.config.keeps_transcripts:  # whatever the worker's config says
         entry.turn = entry.turn.without_transcript()
     await context.store.note(entry)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ...clips import SAMPLE_RATE
-from ..script import Clip
+from ...client.audio import SAMPLE_RATE
+from ..questions import Clip
 
 Floats = NDArray[np.float64]
 
@@ -22,7 +22,7 @@ _LEAST_LIKENESS = 0.45
 WORD = re.compile(r"(?:[\u3400-\u9fff]|[^\W\u3400-\u9fff]+(?:'\w+)?)\W*")
 
 
-class Recogniser:
+class ClipRecogniser:
     def __init__(self, clips: Sequence[Clip]) -> None:
         spectra = [_spectra(clip.samples) for clip in clips]
         self._usual = np.concatenate([shape[loud] for shape, loud in spectra]).mean(axis=0)

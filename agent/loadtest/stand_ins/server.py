@@ -12,7 +12,7 @@ from aiohttp import web
 
 from model_layer.language import main_language
 
-from ...clips import SAMPLE_RATE, decode_clip
+from ...client.audio import SAMPLE_RATE, decode_clip
 from . import (
     FIRST_TOKEN_SECONDS,
     RECOGNITION_SECONDS,

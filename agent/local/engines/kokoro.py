@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 from onnxruntime import RunOptions
 
-from agent.local.audio import SPEECH_RATE, Samples
-from agent.local.engines import english, mandarin
-from agent.local.engines.voice import Voice, open_session
 from model_layer.language import Language
+
+from ..audio import SPEECH_RATE, Samples
+from . import english, mandarin
+from .voice import Voice, open_session
 
 _DEFAULT_VOICES: dict[Language, str] = {"en": "af_heart", "zh": "zf_xiaoxiao"}
 _PHONEMIZERS = {"en": english.phonemize, "zh": mandarin.phonemize}

@@ -7,8 +7,8 @@ from typing import Any
 import httpx
 import xllamacpp
 
-from agent.local.engines.runtime import THREADS
-from agent.local.errors import RequestError
+from ..errors import RequestError
+from .runtime import THREADS
 
 _CONTEXT_TOKENS = 8192
 _PROMPT_CACHE_MIB = 256

@@ -8,9 +8,10 @@ import jieba
 from pinyin_to_ipa import pinyin_to_ipa
 from pypinyin import Style, lazy_pinyin
 
-from agent.local.engines import english, numerals
-from agent.paths import cache_dir
 from model_layer.language import HAN
+
+from ...paths import cache_dir
+from . import english, numerals
 
 jieba.setLogLevel(logging.ERROR)
 jieba.dt.tmp_dir = cache_dir()  # Its default is a file that all users of the machine share.

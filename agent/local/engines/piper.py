@@ -7,11 +7,12 @@ from onnxruntime import RunOptions
 from piper.config import PiperConfig
 from piper.voice import PiperVoice
 
-from agent.local import audio
-from agent.local.audio import Samples
-from agent.local.engines import english
-from agent.local.engines.voice import Voice, open_session
 from model_layer.language import Language
+
+from .. import audio
+from ..audio import Samples
+from . import english
+from .voice import Voice, open_session
 
 _MODEL_FILE = "en_US-ljspeech-medium.onnx"
 

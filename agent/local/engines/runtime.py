@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 THREADS = min(os.cpu_count() or 1, 4)
 
 
-class Lane:
+class SerialExecutor:
     """Runs one model's work off the event loop, one job at a time, in order of arrival."""
 
     def __init__(self) -> None:

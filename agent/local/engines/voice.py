@@ -10,10 +10,11 @@ import numpy as np
 import onnxruntime
 from onnxruntime import RunOptions
 
-from agent.local import audio
-from agent.local.audio import Samples
-from agent.local.engines.runtime import THREADS, Lane
 from model_layer.language import Language, language_of
+
+from .. import audio
+from ..audio import Samples
+from .runtime import THREADS, SerialExecutor
 
 _SENTENCE_END = re.compile(r"(?<=[。！？；\n])|(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s")
 _MOST_PHONEMES = 510  # Kokoro's limit. It also bounds Piper's memory.
@@ -33,7 +34,7 @@ def open_session(model_file: Path) -> onnxruntime.InferenceSession:
 class Voice(ABC):
     def __init__(self, greeting: str) -> None:
         """`greeting` is spoken to nobody, because the first run is slow."""
-        self._lane = Lane()
+        self._executor = SerialExecutor()
         list(self._sentences(greeting, "default", RunOptions()))
 
     async def speak(self, text: str, voice: str) -> AsyncIterator[bytes]:
@@ -41,10 +42,10 @@ class Voice(ABC):
         sentences = self._sentences(text, voice, run := RunOptions())
         try:
             samples: Samples | None
-            samples = await self._lane.run(lambda: next(sentences, _MOMENT_OF_SILENCE))
+            samples = await self._executor.run(lambda: next(sentences, _MOMENT_OF_SILENCE))
             while samples is not None:
                 yield audio.to_pcm(samples)
-                samples = await self._lane.run(lambda: next(sentences, None))
+                samples = await self._executor.run(lambda: next(sentences, None))
         finally:
             run.terminate = True  # The next request does not wait for a sentence that nobody wants.
 

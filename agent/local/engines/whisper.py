@@ -10,10 +10,10 @@ from faster_whisper import WhisperModel
 from faster_whisper.tokenizer import Tokenizer
 from faster_whisper.transcribe import get_compression_ratio
 
-from agent.local import audio
-from agent.local.audio import Samples
-from agent.local.engines.runtime import THREADS, Lane
-from agent.local.errors import RequestError
+from .. import audio
+from ..audio import Samples
+from ..errors import RequestError
+from .runtime import THREADS, SerialExecutor
 
 _RATE = 16_000
 _FRAMES_A_SECOND = 100
@@ -38,13 +38,13 @@ class Whisper:
         self._model = WhisperModel(
             str(folder), device="cpu", compute_type="int8", cpu_threads=THREADS
         )
-        self._lane = Lane()
+        self._executor = SerialExecutor()
         self._hear(np.zeros(_RATE, np.float32), None, "")  # The first run is slow.
 
     async def transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
         if language and language not in self._model.supported_languages:
             raise RequestError(f"Whisper does not know the language {language!r}.")
-        return await self._lane.run(lambda: self._transcribe(upload, language, prompt))
+        return await self._executor.run(lambda: self._transcribe(upload, language, prompt))
 
     def _transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
         parts = [self._hear(c, language, prompt) for c in _chunks(audio.decode(upload, _RATE))]

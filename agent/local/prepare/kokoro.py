@@ -5,10 +5,10 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from agent.errors import SetupError
-from agent.local import hub
-from agent.local.catalog import LocalModel
-from agent.local.prepare import unchanged
+from ...config.local_models import LocalModel
+from ...errors import SetupError
+from .. import hub
+from . import move_unchanged
 
 _VOICES = ("af_heart", "af_bella", "am_michael", "zf_xiaoxiao", "zf_xiaoyi", "zm_yunxi")
 VOICE_FILES = [f"voices/{voice}.bin" for voice in _VOICES]
@@ -17,7 +17,7 @@ _NPM_SECONDS = 180
 
 
 def prepare(model: LocalModel, raw: Path, ready: Path) -> None:
-    unchanged.prepare(model, raw, ready)
+    move_unchanged(model, raw, ready)
     try:
         hub.fetch(model.repo, VOICE_FILES, raw)
     except SetupError as hub_error:

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-from agent.local.catalog import LocalModel
+from ...config.local_models import LocalModel
 
 _QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 

@@ -9,7 +9,7 @@ from ctranslate2.specs import WhisperSpec
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from agent.local.catalog import LocalModel
+from ...config.local_models import LocalModel
 
 _TIMESTAMP_STEP = 0.02
 

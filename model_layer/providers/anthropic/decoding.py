@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
+from ...classification import classify
 from ...dialects import Dialect
 from ...errors import TransientError
-from ...events import Finish, FinishReason, ModelEvent, Pulse, TextDelta
-from ...failures import classify
+from ...events import Finish, FinishReason, ModelEvent, Progress, TextDelta
 from ...messages import Reasoning, ToolCall
 from ...usage import Usage
-from ..wire import Json, mended, text, tokens
+from ..wire import Json, text, tokens, with_whole_characters
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     "max_tokens": "length",
@@ -53,7 +53,7 @@ class Decoder:
 
     def finish(self) -> Finish:
         parts: list[Reasoning | ToolCall] = []
-        for block in map(mended, self._blocks.values()):
+        for block in map(with_whole_characters, self._blocks.values()):
             if block.get("type") in _THOUGHTS:
                 parts.append(Reasoning(self._spec, block))
             elif block.get("type") == "tool_use":
@@ -64,10 +64,10 @@ class Decoder:
     def _open(self, index: int, block: Json) -> Iterator[ModelEvent]:
         self._blocks[index] = block
         if block["type"] in _THOUGHTS:
-            yield Pulse.REASONING
+            yield Progress.REASONING
         elif block["type"] == "tool_use":
             block |= {"id": text(block["id"]), "name": text(block["name"])}
-            yield Pulse.TOOL_CALL
+            yield Progress.TOOL_CALL
         elif opening := text(block.get("text")):
             yield TextDelta(opening, self._spec)
 
@@ -77,7 +77,7 @@ class Decoder:
         for key in ("thinking", "signature", "partial_json"):
             if more := text(delta.get(key)):
                 block[key] = text(block.get(key)) + more
-                yield Pulse.TOOL_CALL if key == "partial_json" else Pulse.REASONING
+                yield Progress.TOOL_CALL if key == "partial_json" else Progress.REASONING
 
     def _stop(self, reason: str | None) -> None:
         if reason in _UNFINISHED:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...classification import classify
 from ...dialects import Dialect
 from ...errors import TransientError
-from ...events import Finish, FinishReason, ModelEvent, Pulse, TextDelta
-from ...failures import classify
+from ...events import Finish, FinishReason, ModelEvent, Progress, TextDelta
 from ...messages import Reasoning, ToolCall
 from ...usage import Usage
-from ..wire import Json, mended, text, tokens
+from ..wire import Json, text, tokens, with_whole_characters
 from .encoding import RENAMED
 
 _FINISH_REASONS: dict[str, FinishReason] = {
@@ -75,14 +75,14 @@ class Decoder:
     def finish(self) -> Finish:
         parts: list[Reasoning | ToolCall] = []
         if self._reasoning:
-            parts.append(Reasoning(self._spec, mended(self._reasoning)))
+            parts.append(Reasoning(self._spec, with_whole_characters(self._reasoning)))
         for call in self._calls:
             id, original = (
                 call.id or f"call_{secrets.token_hex(8)}",
                 call.name.removesuffix(RENAMED),
             )
             name = original if original in self._dialect.reserved_tool_names else call.name
-            parts.append(ToolCall(id, name, mended(call.arguments), self._spec))
+            parts.append(ToolCall(id, name, with_whole_characters(call.arguments), self._spec))
             if call.signature:
                 parts.append(Reasoning(self._spec, call.signature, id))
         reason = _FINISH_REASONS.get((self._reason or "").lower(), "stop")
@@ -94,7 +94,7 @@ class Decoder:
                 earlier = self._reasoning.get(key)
                 is_whole = earlier is None or isinstance(more, dict)
                 self._reasoning[key] = more if is_whole else earlier + more
-                yield Pulse.REASONING
+                yield Progress.REASONING
         self._refused = self._refused or bool(delta.get("refusal"))
         if content := text(delta.get("content")):
             if wrapped := _WRAPPED_ERROR.match(content):
@@ -105,7 +105,7 @@ class Decoder:
         if function := delta.get("function_call"):
             yield from self._extend_call({"function": function})
 
-    def _extend_call(self, fragment: Json) -> Iterator[Pulse]:
+    def _extend_call(self, fragment: Json) -> Iterator[Progress]:
         function = fragment.get("function") or {}
         id, name, arguments = (
             text(fragment.get("id")),
@@ -119,7 +119,7 @@ class Decoder:
         if extra := fragment.get("extra_content"):
             call.signature = {"extra_content": extra}
         if name or arguments.strip():
-            yield Pulse.TOOL_CALL
+            yield Progress.TOOL_CALL
 
     def _call_for(self, id: str, index: int | None, name: str) -> _Call:
         """A new id or index opens a call. With neither, only a new name does."""

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from agent.call.livekit_compat import load_silero
 from agent.listening import events
-from agent.listening.voice_activity import load_silero
 from tests.support.listening import Room, quiet, speech
 
 pytestmark = pytest.mark.looptime
@@ -28,7 +28,7 @@ def loudspeaker(decibels, delay):
 
 
 def speaking(echo=None):
-    room = Room(load_silero())
+    room = Room(load_silero(16_000))
     room.reply = speech("en_booking") + speech("zh_weather") + speech("en_intro")
     room.echo, room.recogniser.text = echo or room.echo, "Misheard."
     room.start_reply()

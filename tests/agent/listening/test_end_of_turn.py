@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.listening.end_of_turn import WAITS, WEIGHTS, EndOfTurnModel, Waiting
-from agent.loadtest.script import CLIPS
+from agent.loadtest.questions import CLIPS
 from benchmarks.people.dataset import Dataset
 from benchmarks.people.offline import decisions
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from looptime import make_event_loop_class
 
+from agent.call.livekit_compat import load_silero
 from agent.listening import events
-from agent.listening.voice_activity import load_silero
 from tests.support.fakes import now
 from tests.support.listening import Room, Scripted, buzz, mixed, quiet, scaled, speech
 
@@ -292,9 +292,9 @@ async def test_a_microphone_that_stops_sending_ends_the_turn():
 @pytest.mark.parametrize(
     "broken",
     [
-        "agent.speech.recognition.Recognition.transcript",
+        "agent.speech_services.chain.Recognition.transcript",
         "agent.listening.listener.Transcription",
-        "agent.listening.turn.cleaned",
+        "agent.listening.segment.cleaned",
         "agent.listening.end_of_turn.intonation",
     ],
 )
@@ -309,7 +309,7 @@ async def test_a_fault_costs_one_turn_aloud_and_in_the_log(broken, monkeypatch, 
 
 
 async def test_silero_takes_speech_and_not_noise_and_is_not_shown_silence():
-    silero, shown = load_silero(), []
+    silero, shown = load_silero(16_000), []
     room = Room(lambda samples: shown.append(1) or silero(samples))
     await room.wait(2)
     assert shown == []

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from agent import phrases
 from agent.listening.silence import SilenceWatch
+from agent.text import phrases
 from tests.support.fakes import now
 
 

@@ -5,10 +5,10 @@ import asyncio
 import numpy as np
 import pytest
 
-from agent.listening.transcription import Transcription
+from agent.listening.segment import Transcription
 from agent.listening.voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS
-from agent.speech.chain import Chain, Link
-from agent.speech.interfaces import Recogniser
+from agent.speech_services.chain import Chain, Link
+from agent.speech_services.interfaces import Recogniser
 
 LOUD, QUIET = np.full(WINDOW_SAMPLES, 5000, np.int16).tobytes(), bytes(2 * WINDOW_SAMPLES)
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.listening.transcripts import cleaned
+from agent.listening.segment import cleaned
 
 
 def project(script="simplified"):

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from agent.cli import app
 from agent.errors import SetupError
-from agent.stack.ports import free_port
+from agent.launcher.ports import free_port
 from tests.support.processes import python, run, running
 from tests.support.stand_in import answers, says
 

@@ -1,17 +1,16 @@
 import pytest
 
-from agent import phrases
-from agent.caller import Caller, Exchange, Sound, StreamClock
-from agent.loadtest.crowd import is_among
-from agent.loadtest.script import built_in
-from agent.loadtest.shapes import Call, Moment, Plan, Results, Turn
-from agent.loadtest.spoken import ask, judge, seconds_to_silence
-from agent.loadtest.stages import mean_stages
-from agent.loadtest.summary import summarise
+from agent.client.caller import Caller, Exchange, Sound, StreamClock
+from agent.loadtest.callers import is_among
+from agent.loadtest.questions import built_in
+from agent.loadtest.results import CallResult, LoadSample, Plan, Results, TurnResult
+from agent.loadtest.spoken_turn import ask, judge, seconds_to_silence
+from agent.loadtest.summary import mean_stages, summarise
 from agent.loadtest.verdict import Thresholds, caveats, failures, generator_is_the_limit
-from agent.storage.shapes import Step, TurnRecord
+from agent.storage.schema import Step, TurnRecord
+from agent.text import phrases
 
-ANSWERED = Turn(clip="a", outcome="answered", wait=1)
+ANSWERED = TurnResult(clip="a", outcome="answered", wait=1)
 
 
 def exchange(sounds, *captions):
@@ -87,7 +86,7 @@ def test_stages_add_up_to_the_wait_and_leave_out_waste():
 
 
 def test_a_refusal_is_not_a_dropped_call():
-    summary = summarise(Results(calls=[Call(caller=0, outcome="refused")], turns=[ANSWERED]))
+    summary = summarise(Results(calls=[CallResult(caller=0, outcome="refused")], turns=[ANSWERED]))
     assert not list(failures(summary, Thresholds()))
     assert len(list(failures(summary, Thresholds(refused=0, p95=0.5)))) == 2
 
@@ -105,8 +104,8 @@ def test_it_says_what_a_visitor_cannot_see():
 def test_it_says_when_its_figures_are_of_fewer_callers_than_were_asked_for():
     step = Step(stage="model", name="a", outcome="ok", started=0, duration=1)
     results = Results(
-        calls=[Call(caller=0, room="a"), Call(caller=1, room="b")],
-        moments=[Moment(at=1, live=1, lag=0, own_cpu=0, machine_cpu=0)],
+        calls=[CallResult(caller=0, room="a"), CallResult(caller=1, room="b")],
+        moments=[LoadSample(at=1, live=1, lag=0, own_cpu=0, machine_cpu=0)],
         records={"a": [TurnRecord(id="a", at=0, source="speech", steps=[step])]},
     )
     said = " ".join(caveats(summarise(results), Plan(callers=2, duration=1)))
@@ -116,5 +115,5 @@ def test_it_says_when_its_figures_are_of_fewer_callers_than_were_asked_for():
 
 @pytest.mark.parametrize(("lag", "is_the_limit"), [(0.01, False), (0.4, True)])
 def test_it_says_when_the_generator_is_the_limit(lag, is_the_limit):
-    moment = Moment(at=1, live=1, lag=lag, own_cpu=0.1, machine_cpu=0.1)
+    moment = LoadSample(at=1, live=1, lag=lag, own_cpu=0.1, machine_cpu=0.1)
     assert generator_is_the_limit(summarise(Results(moments=[moment]))) == is_the_limit

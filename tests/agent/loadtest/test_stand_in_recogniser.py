@@ -4,14 +4,14 @@ import av
 import numpy as np
 import pytest
 
-from agent.clips import SAMPLE_RATE, decode_clip
-from agent.loadtest.script import CLIPS, audio_files, built_in, load
-from agent.loadtest.stand_ins.recogniser import Recogniser
+from agent.client.audio import SAMPLE_RATE, decode_clip
+from agent.loadtest.questions import CLIPS, audio_files, built_in, load
+from agent.loadtest.stand_ins.recogniser import ClipRecogniser
 from tests.support.audio import silence
 from tests.support.stand_in import tone
 
 KNOWN = [load(path) for path in audio_files([CLIPS])]
-RECOGNISER = Recogniser(KNOWN)
+RECOGNISER = ClipRecogniser(KNOWN)
 
 
 def heard(samples):

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from agent import local
+from agent.config import local_models
 from tests.support.needs import need
 
 ROOT = Path(__file__).parents[3]
@@ -50,19 +50,19 @@ def running_host(names, log, environment=None):
 
 @pytest.fixture(autouse=True, scope="session")
 def _local_extra():
-    need(local.installed(), "the local extra is not installed")
+    need(local_models.installed(), "the local extra is not installed")
 
 
 @pytest.fixture(scope="session")
 def chat_model():
-    return local.candidates("qwen2.5-1.5b")[0]
+    return local_models.candidates("qwen2.5-1.5b")[0]
 
 
 @pytest.fixture(scope="module")
 def host(chat_model, tmp_path_factory):
     names = [chat_model, "whisper-base", "piper", "kokoro"]
     for name in names:
-        need(local.is_cached(name), f"{name} is not cached: run `nevermute download`")
+        need(local_models.is_cached(name), f"{name} is not cached: run `nevermute download`")
     with running_host(names, tmp_path_factory.mktemp("host") / "log") as host:
         yield host
 
@@ -93,7 +93,7 @@ class Hub(ThreadingHTTPServer):
         }
 
     def publish(self, name, read=lambda file: b"weights"):
-        model = local.CATALOG[name]
+        model = local_models.CATALOG[name]
         self.files |= {f"/{model.repo}/resolve/main/{file}": read(file) for file in model.files}
 
     def handle_error(self, request, client_address):

@@ -1,0 +1,68 @@
+"""Every use of livekit-agents' private API. tests/agent/call/test_livekit_compat.py checks each.
+
+Imports are inside the functions, because `start_fork_server` must run before the slow ones.
+"""
+
+import importlib
+import multiprocessing.forkserver
+import os
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from livekit.agents import Agent
+    from livekit.agents.voice.agent_session import SessionConnectOptions
+
+    from ..listening.voice_activity import Likelihood
+
+FORK_SERVER_MODULES = ("livekit.agents.ipc._preload", "livekit.agents.ipc._preload_freeze")
+LAZY_MODULES = ("livekit.agents.llm.async_toolset",)
+LOCAL_INFERENCE = "LIVEKIT_AGENTS_PRELOAD_LOCAL_INFERENCE"
+LOOP_WATCHDOG = "LIVEKIT_AGENTS_LOOP_BLOCK_WARN_MS"
+
+
+def start_fork_server(preload: str) -> None:
+    """Start it as LiveKit would, but early, so that it loads while the worker does."""
+    if sys.platform == "linux":
+        multiprocessing.forkserver.set_forkserver_preload([preload, *FORK_SERVER_MODULES])
+        multiprocessing.forkserver.ensure_running()
+
+
+def import_lazy_modules() -> None:
+    """Import what LiveKit would otherwise import in the middle of a call."""
+    for name in LAZY_MODULES:
+        importlib.import_module(name)
+
+
+def turn_off_unused_work(*, keeps_watchdog: bool) -> None:
+    from livekit.agents.voice.transcription import _speaking_rate
+
+    # We use neither LiveKit's voice detector nor its turn model, which would take 240 MB.
+    os.environ.setdefault(LOCAL_INFERENCE, "0")
+    if not keeps_watchdog:  # it wakes 100 times a second
+        os.environ.setdefault(LOOP_WATCHDOG, "0")
+    # LiveKit estimates the speaking rate to time captions, which takes a third of a call's Python
+    # time. Our speaker times each clause itself.
+    _speaking_rate.SpeakingRateStream.push_frame = lambda *_: None  # type: ignore[method-assign]
+
+
+def load_silero(sample_rate: int) -> "Likelihood":
+    """The Silero model alone, without the plugin's own stream and thresholds."""
+    from livekit.plugins.silero import onnx_model
+
+    session = onnx_model.new_inference_session(force_cpu=True)
+    return onnx_model.OnnxModel(onnx_session=session, sample_rate=sample_rate)
+
+
+def never_close_on_errors() -> "SessionConnectOptions":
+    """By default, a session closes itself after a few errors in a row."""
+    from livekit.agents.voice.agent_session import SessionConnectOptions
+
+    return SessionConnectOptions(max_unrecoverable_errors=sys.maxsize)
+
+
+def truncate_history(agent: "Agent", max_items: int) -> None:
+    """LiveKit's copies of the history would grow, and be copied again, at each turn."""
+    agent._chat_ctx.truncate(max_items=max_items)
+    agent.session.history.truncate(max_items=max_items)
+    agent.session._recorded_events.clear()

@@ -1,0 +1,55 @@
+"""Sends events to the visitor's page, in order and without delaying the call."""
+
+import asyncio
+import logging
+
+from livekit import rtc
+from pydantic_core import to_json
+
+from ..config import Ticket
+from ..rooms import topics
+from ..storage.timeline import Timeline
+
+log = logging.getLogger(__name__)
+
+
+class PageUpdates:
+    def __init__(self, room: rtc.Room, ticket: Ticket) -> None:
+        self._room, self._ticket = room, ticket
+        self._outbox = asyncio.Queue[tuple[str, str]]()
+        self._turns_with_tools: set[Timeline] = set()
+        self._changed_turns: dict[Timeline, None] = {}
+
+    def send(self, topic: str, **fields: object) -> None:
+        self._outbox.put_nowait((topic, to_json(fields).decode()))
+
+    async def name_model(self, model: str | None, *, is_fallback: bool) -> None:
+        """Not queued, because it must arrive before the captions that it labels."""
+        label = to_json({"model": model, "fallback": is_fallback}).decode()
+        await self._room.local_participant.send_text(label, topic=topics.MODEL)
+
+    def note_turn(self, turn: Timeline) -> None:
+        """Takes each change to a turn, and tells the page when tools start or stop running."""
+        if self._ticket.operator:
+            self._changed_turns[turn] = None
+        if turn.is_running_tools != (turn in self._turns_with_tools):
+            self._turns_with_tools ^= {turn}
+            self.send(topics.EVENT, type="tool", running=bool(self._turns_with_tools))
+
+    def send_changed_turns(self) -> None:
+        """For an operator's inspector."""
+        while self._changed_turns:
+            turn = next(iter(self._changed_turns))
+            del self._changed_turns[turn]
+            self.send(topics.INSPECTOR, turn=turn.record())
+
+    async def run(self) -> None:
+        """Start it once the visitor has joined."""
+        while True:
+            topic, text = await self._outbox.get()
+            try:
+                await self._room.local_participant.send_text(
+                    text, topic=topic, destination_identities=[self._ticket.visitor]
+                )
+            except Exception as error:  # LiveKit raises several types when a room is closing
+                log.debug("could not tell the page: %r", error)

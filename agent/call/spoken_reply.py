@@ -1,0 +1,113 @@
+"""One spoken reply: the model's words, a filler if they are slow, an apology if they never come."""
+
+import asyncio
+import logging
+import math
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable
+
+from livekit.agents import APIError, FlushSentinel, llm, utils
+
+from model_layer.failover import now, passed
+
+from ..conversation.conversation import Conversation
+from ..text import phrases
+
+log = logging.getLogger(__name__)
+
+_DEAD_AIR_SECONDS = 2.5
+_SPEAKING_SECONDS_A_BYTE = 0.07  # in UTF-8, which suits both languages
+_POLL_SECONDS = 0.1
+_PHRASE_SPANS = "phrase_spans"  # in a message's `extra`: the spans of its text that no model wrote
+
+Chunk = llm.ChatChunk | str | FlushSentinel
+
+
+class SpokenReply:
+    def __init__(
+        self,
+        ask: Callable[[], Awaitable[llm.LLMStream]],
+        confirmed: asyncio.Event,
+        conversation: Conversation,
+    ) -> None:
+        self.unannounced_models = deque[str | None]()
+        """Each model as it begins to write, and None for an apology, until they are announced."""
+        self.has_failed = False
+        self._ask, self._confirmed, self._conversation = ask, confirmed, conversation
+        self._chunks = asyncio.Queue[llm.ChatChunk | None]()
+        self._length = 0
+        self._phrase_spans: list[tuple[int, int]] = []
+        self._model: str | None = None
+        self._silent_from = math.inf
+
+    async def chunks(self) -> AsyncGenerator[Chunk, None]:
+        reading = asyncio.create_task(self._read())
+        try:
+            while (chunk := await self._next()) is not None:
+                if isinstance(chunk, str):
+                    for each in self._stock_phrase(chunk):
+                        yield each
+                else:
+                    yield self._track(chunk)
+            await reading
+        except Exception as error:
+            if isinstance(error, APIError):
+                log.error("apologising, since %s", error.message)
+            else:
+                log.exception("apologising, since the answer failed")
+            self.has_failed = True
+            self.unannounced_models.append(None)
+            for each in self._stock_phrase(phrases.APOLOGY[self._conversation.language()]):
+                yield each
+        finally:
+            await utils.aio.cancel_and_wait(reading)
+
+    async def _read(self) -> None:
+        try:
+            async with await self._ask() as stream:
+                async for chunk in stream:
+                    self._chunks.put_nowait(chunk)
+        finally:
+            self._chunks.put_nowait(None)
+
+    async def _next(self) -> llm.ChatChunk | str | None:
+        """The model's next chunk, or the filler: once, and never in the middle of a sentence."""
+        while not self._phrase_spans and self._chunks.empty():
+            if self._confirmed.is_set() and self._silent_from == math.inf:
+                self._silent_from = now()
+            is_waiting = not self._length or self._conversation.is_running_tools
+            if is_waiting and passed(self._silent_from + _DEAD_AIR_SECONDS):
+                return phrases.FILLER[self._conversation.language()]
+            try:
+                async with asyncio.timeout(_POLL_SECONDS):
+                    return await self._chunks.get()
+            except TimeoutError:
+                continue
+        return await self._chunks.get()
+
+    def _track(self, chunk: llm.ChatChunk) -> llm.ChatChunk:
+        if chunk.delta and chunk.delta.content and chunk.delta.extra:
+            self._length += len(chunk.delta.content)
+            speaking = len(chunk.delta.content.encode()) * _SPEAKING_SECONDS_A_BYTE
+            began = now() if self._silent_from == math.inf else max(now(), self._silent_from)
+            self._silent_from = began + speaking
+            if (model := chunk.delta.extra["model"]) != self._model:
+                self._model = model
+                self.unannounced_models.append(model)
+        return chunk
+
+    def _stock_phrase(self, phrase: str) -> list[Chunk]:
+        """In a segment of its own, so that it is played whole, and from its recording."""
+        self._phrase_spans.append((self._length, self._length + len(phrase)))
+        self._length += len(phrase)
+        mark = llm.ChoiceDelta(extra={_PHRASE_SPANS: list(self._phrase_spans)})
+        marked = llm.ChatChunk(id=utils.shortuuid(), delta=mark)
+        return [marked, FlushSentinel(), phrase, FlushSentinel()]
+
+
+def without_stock_phrases(message: llm.ChatMessage) -> str:
+    """A model that finds apologies and fillers in its history learns to give them."""
+    text = message.text_content or ""
+    for start, end in reversed(message.extra.get(_PHRASE_SPANS, ())):
+        text = text[:start] + text[end:]
+    return text

@@ -1,0 +1,114 @@
+"""The LiveKit worker, which starts a process for each call that it is dispatched to."""
+
+import asyncio
+import functools
+import importlib
+import logging
+import math
+import signal
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+from livekit.agents import AgentServer, JobContext, JobProcess, JobRequest
+
+from model_layer.tasks import TaskSet
+
+from ..config import Config
+from ..config.environment import count_setting
+from ..errors import SetupError
+from ..rooms.server_api import AGENT_NAME, LiveKit
+from . import PRELOAD
+
+log = logging.getLogger(__name__)
+
+_PROCESS_START_SECONDS = 60  # the default of 10 is too tight while local models load beside it
+_FULL_LOAD = 0.5  # the server stops offering calls at 0.7, and prefers the least loaded worker
+_DRAIN_SECONDS = 3600
+
+
+async def serve(
+    livekit: LiveKit, config_changes: AsyncIterator[Config], *, production: bool, health_port: int
+) -> None:
+    """Run until a signal. In production, the first SIGTERM lets the calls in progress finish."""
+    cap = count_setting("NEVERMUTE_MAX_CALLS") or math.inf
+    server = _server(livekit, production, health_port, cap)
+    server.on("worker_registered", lambda *_: log.info("registered worker with %s", livekit.url))
+    joining: set[str] = set()
+
+    async def admit(request: JobRequest) -> None:
+        if len(joining | {running.job.id for running in server.active_jobs}) >= cap:
+            log.info("passing a call on: this worker holds its NEVERMUTE_MAX_CALLS of %d", cap)
+            await request.reject(terminate=False)
+            return
+        joining.add(request.id)
+        try:
+            await request.accept()
+        finally:
+            joining.remove(request.id)
+
+    async def follow_config() -> None:
+        async for _ in config_changes:
+            pass  # each is saved as the last good config, which new calls read
+
+    server.rtc_session(_run_job, agent_name=AGENT_NAME, on_request=admit)
+    async with aclosing(TaskSet()) as tasks:
+        tasks.start(follow_config())
+        await _run(server, production)
+
+
+def _prepare_job(process: JobProcess) -> None:
+    """Runs in a job process. The worker itself never imports a call's modules, which are slow."""
+    importlib.import_module(PRELOAD).job.prepare(process)
+
+
+async def _run_job(context: JobContext) -> None:
+    await importlib.import_module(PRELOAD).job.run(context)
+
+
+async def _run(server: AgentServer, production: bool) -> None:
+    signals = asyncio.Queue[signal.Signals]()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+
+    async def until_told_to_stop() -> None:
+        if await signals.get() == signal.SIGTERM and production:
+            log.info("waiting for calls to end; a second signal stops at once")
+            await _first_of(asyncio.create_task(server.drain()), asyncio.create_task(signals.get()))
+
+    running = asyncio.create_task(server.run(devmode=not production))
+    stopping = asyncio.create_task(until_told_to_stop())
+    await asyncio.wait((running, stopping), return_when=asyncio.FIRST_COMPLETED)
+    stopping.cancel()
+    await server.aclose()
+    if running.done() and (error := running.exception()):
+        raise SetupError(f"the worker stopped: {error}")
+
+
+def _server(livekit: LiveKit, production: bool, health_port: int, cap: float) -> AgentServer:
+    server = functools.partial(
+        AgentServer,
+        ws_url=livekit.url,
+        api_key=livekit.api_key,
+        api_secret=livekit.api_secret,
+        http_proxy=livekit.proxy,
+        host="127.0.0.1",
+        port=health_port,
+        setup_fnc=_prepare_job,
+        preload_modules=[PRELOAD],
+        initialize_process_timeout=_PROCESS_START_SECONDS,
+        drain_timeout=_DRAIN_SECONDS,
+    )
+    if production and cap == math.inf:
+        return server()
+    # In development there is no other worker to send a visitor to, however busy the CPU is.
+    return server(
+        load_fnc=lambda worker: _FULL_LOAD * len(worker.active_jobs) / cap,
+        load_threshold=math.inf,
+        num_idle_processes=2 if production else 1,
+    )
+
+
+async def _first_of(*tasks: asyncio.Task[object]) -> None:
+    _, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()

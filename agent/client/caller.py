@@ -1,0 +1,314 @@
+"""A visitor without a browser: joins a real room, speaks or types, and listens."""
+
+import asyncio
+import functools
+import json
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx
+from livekit import rtc
+
+from model_layer.network import client_for
+from model_layer.tasks import TaskSet
+
+from ..config.environment import setting
+from ..errors import RefusedError, SetupError
+from ..rooms import topics
+from ..rooms.server_api import bypass_proxy_if_exempt
+from .audio import SAMPLE_RATE, audible_span, seconds_of
+from .process_exit import has_joined_a_room
+
+_FRAME_MS = 50  # half the CPU of 10 ms frames
+_NATIVE_FRAME_SECONDS = 0.01  # WebRTC hands over each of these as it begins to play
+_SAME_SOUND_SECONDS = 0.05
+_PATIENCE_SECONDS = 60
+_AUDIO_TAIL_SECONDS = 0.4  # audio trails its captions through the jitter buffer
+
+
+@dataclass
+class Sound:
+    start: float
+    end: float
+
+
+@dataclass
+class Exchange:
+    """What came back since the caller last began to speak or type. Times are monotonic."""
+
+    heard: str = ""
+    """The agent's transcript of the caller."""
+    reply: str = ""
+    model: str | None = None
+    fallback: bool = False
+    audio: bytearray = field(default_factory=bytearray, repr=False)
+    spoken: Sound | None = None
+    """When the clip's first and last samples leave the microphone; known just before its end."""
+    sounds: list[Sound] = field(default_factory=list, repr=False)
+    """When the agent could be heard."""
+    captions: list[tuple[float, str]] = field(default_factory=list, repr=False)
+    """Each piece of the reply, as it came."""
+
+
+class StreamClock:
+    """Tells the time of a place in an audio stream, however late Python gets to see its frames."""
+
+    def __init__(self) -> None:
+        self._position = 0.0
+        self._origins = deque[float](maxlen=10)
+
+    def advance(self, seconds: float, seen_at: float) -> float:
+        """When this frame ended. Frames are seen late but never early, so the promptest counts."""
+        self._position += seconds
+        self._origins.append(seen_at - self._position)
+        return min(self._origins) + self._position
+
+
+class Surroundings:
+    """What the microphone picks up beside the caller. This one is silent, like a headset."""
+
+    def play(self, samples: bytes) -> None:
+        """Takes the agent's sound as it arrives."""
+
+    def mix_into(self, samples: bytes) -> bytes:
+        return samples
+
+
+class Caller:
+    def __init__(self, session: str, frame_ms: int = _FRAME_MS) -> None:
+        """Longer frames cost less CPU, and do not change the times in an exchange."""
+        self.session = session
+        self.room = rtc.Room()
+        self.exchange = Exchange()
+        self.surroundings = Surroundings()
+        self._frame_ms, self._queue_ms = frame_ms, 2 * frame_ms
+        self._microphone = rtc.AudioSource(SAMPLE_RATE, 1, queue_size_ms=self._queue_ms)
+        self._unplayed = bytearray()
+        self._clip_seconds = 0.0
+        self._open_captions = 0
+        self._tasks = TaskSet(logs_failures=False)
+
+    @property
+    def agent(self) -> rtc.RemoteParticipant | None:
+        others = self.room.remote_participants.values()  # an avatar may be among them
+        return next(
+            (each for each in others if "lk.publish_on_behalf" not in each.attributes), None
+        )
+
+    async def say(self, clip: bytes) -> Exchange:
+        self.play(clip)
+        return await self.answer()
+
+    async def type(self, text: str) -> Exchange:
+        self.exchange = Exchange()
+        await self.room.local_participant.send_text(text, topic="lk.chat")
+        return await self.answer()
+
+    async def show(self, picture: bytes) -> None:
+        """It goes with whatever is said or typed next."""
+        self.exchange = Exchange()
+        participant = self.room.local_participant
+        writer = await participant.stream_bytes(
+            "picture", total_size=len(picture), topic=topics.PICTURE
+        )
+        await writer.write(picture)
+        await writer.aclose()
+
+    def play(self, clip: bytes) -> Exchange:
+        """If the project is push-to-talk, the button is held down for as long as the clip."""
+        self.exchange, self._clip_seconds = Exchange(), seconds_of(clip)
+        self._unplayed += clip
+        if clip and self._attribute(topics.PUSH_TO_TALK_ATTRIBUTE):
+            self._tasks.start(self._hold_button())
+        return self.exchange
+
+    async def answer(self) -> Exchange:
+        """Wait until the agent has said something and is listening again."""
+        await self.until(lambda: not self._unplayed, "the clip to end", len(self._unplayed) / 2)
+        await self.until(lambda: bool(self.exchange.reply) and self.is_idle, "an answer")
+        await asyncio.sleep(_AUDIO_TAIL_SECONDS)
+        return self.exchange
+
+    async def until(self, holds: Callable[[], bool], what: str, extra_samples: float = 0) -> None:
+        patience = _PATIENCE_SECONDS + extra_samples / SAMPLE_RATE
+        if await self.within(patience, holds):
+            return
+        if not self.room.isconnected():
+            raise SetupError(f"the call ended while waiting for {what}")
+        raise SetupError(f"gave up waiting for {what} after {patience:.0f}s")
+
+    async def within(self, seconds: float, holds: Callable[[], object]) -> bool:
+        """Whether it comes true in that time, and before the call ends."""
+        deadline = time.monotonic() + seconds
+        while not holds():
+            if time.monotonic() > deadline or not self.room.isconnected():
+                return False
+            await asyncio.sleep(self._frame_ms / 1000)
+        return True
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._open_captions and self._attribute("lk.agent.state") == "listening"
+
+    def _attribute(self, name: str) -> str | None:
+        return self.agent.attributes.get(name) if self.agent else None
+
+    async def join(self, url: str, token: str) -> None:
+        self.room.on("track_subscribed", lambda track, *_: self._tasks.start(self._record(track)))
+        for topic, read in (("lk.transcription", self._caption), (topics.MODEL, self._label)):
+            self._subscribe(topic, read)
+        try:
+            await join_room(self.room, url, token)
+        except rtc.ConnectError as error:
+            raise SetupError(f"cannot join the room at {url}: {error}") from None
+        track = rtc.LocalAudioTrack.create_audio_track("microphone", self._microphone)
+        options = rtc.TrackPublishOptions(source=rtc.TrackSource.SOURCE_MICROPHONE)
+        await self.room.local_participant.publish_track(track, options)
+        self._tasks.start(self._keep_talking())
+        await self.until(
+            lambda: bool(self._attribute(topics.READY_ATTRIBUTE)) and self.is_idle, "the agent"
+        )
+
+    async def leave(self) -> None:
+        await self._tasks.aclose()
+        await self.room.disconnect()
+        await self._microphone.aclose()
+
+    async def _hold_button(self) -> None:
+        assert self.agent
+        press = functools.partial(
+            self.room.local_participant.perform_rpc,
+            destination_identity=self.agent.identity,
+            method=topics.TALK_METHOD,
+        )
+        with suppress(rtc.RpcError):  # the agent has gone, which the missing answer will show
+            await press(payload=json.dumps({"down": True}))
+            await self.within(seconds_of(self._unplayed) + 1, lambda: not self._unplayed)
+            await asyncio.sleep(self._queue_ms / 1000)
+            await press(payload=json.dumps({"down": False}))
+
+    async def _keep_talking(self) -> None:
+        """A microphone sends silence between clips; the agent needs it to hear that one ended."""
+        size, clock = 2 * SAMPLE_RATE * self._frame_ms // 1000, StreamClock()
+        while True:
+            speech = self._unplayed[:size]
+            del self._unplayed[:size]
+            ending = self.exchange if speech and not self._unplayed else None
+            samples = self.surroundings.mix_into(bytes(speech.ljust(size, b"\0")))
+            frame = rtc.AudioFrame(samples, SAMPLE_RATE, 1, size // 2)
+            capture = asyncio.ensure_future(self._microphone.capture_frame(frame))
+            try:
+                await asyncio.shield(capture)
+            finally:
+                await capture  # the native side complains of a frame that outlives the program
+            # A capture returns when the frame's end is one queue's length from being sent.
+            sent = clock.advance(frame.duration, time.monotonic()) + self._queue_ms / 1000
+            if ending:
+                end = sent - frame.duration + seconds_of(speech)
+                ending.spoken = Sound(end - self._clip_seconds, end)
+
+    async def _record(self, track: rtc.Track) -> None:
+        stream = rtc.AudioStream(track, sample_rate=SAMPLE_RATE, frame_size_ms=self._frame_ms)
+        clock = StreamClock()
+        try:
+            async for event in stream:
+                samples, seconds = event.frame.data.tobytes(), event.frame.duration
+                end = clock.advance(seconds, time.monotonic()) + _NATIVE_FRAME_SECONDS
+                self.exchange.audio += samples
+                self.surroundings.play(samples)
+                if span := audible_span(samples):
+                    self._note(Sound(*(end - seconds + place / SAMPLE_RATE for place in span)))
+        finally:
+            await stream.aclose()
+
+    def _note(self, sound: Sound) -> None:
+        sounds = self.exchange.sounds
+        if sounds and sound.start - sounds[-1].end < _SAME_SOUND_SECONDS:
+            sounds[-1].end = sound.end
+        else:
+            sounds.append(sound)
+
+    async def _caption(self, reader: rtc.TextStreamReader, speaker: str) -> None:
+        exchange = self.exchange
+        if speaker == self.room.local_participant.identity:
+            if (reader.info.attributes or {}).get("lk.transcription_final") == "true":
+                text = await reader.read_all()
+                # A turn that the visitor went on with comes again, whole.
+                earlier = "" if text.startswith(exchange.heard) else exchange.heard
+                exchange.heard = f"{earlier} {text}".strip()
+            return
+        self._open_captions += 1
+        try:
+            text = ""
+            async for piece in reader:
+                exchange.captions.append((time.monotonic(), piece))
+                text += piece
+            exchange.reply = f"{exchange.reply} {text}".strip()
+        finally:
+            self._open_captions -= 1
+
+    async def _label(self, reader: rtc.TextStreamReader, _: str) -> None:
+        label = json.loads(await reader.read_all())
+        self.exchange.model, self.exchange.fallback = label["model"], label["fallback"]
+
+    def _subscribe(
+        self, topic: str, read: Callable[[rtc.TextStreamReader, str], Coroutine[Any, Any, None]]
+    ) -> None:
+        def start(reader: rtc.TextStreamReader, sender: str) -> None:
+            self._tasks.start(read(reader, sender))
+
+        self.room.register_text_stream_handler(topic, start)
+
+
+@asynccontextmanager
+async def call(
+    web_url: str,
+    project: str,
+    session: str | None = None,
+    *,
+    key: str | None = None,
+    frame_ms: int = _FRAME_MS,
+) -> AsyncIterator[Caller]:
+    """Get a room from the web server as the page does, and wait out the greeting."""
+    bearer = setting("NEVERMUTE_OPERATOR_TOKEN") if key is None else key
+    admission = await _connect(web_url, project, session, bearer)
+    caller = Caller(admission["session"], frame_ms)
+    async with joined(caller, admission["url"], admission["token"]):
+        yield caller
+
+
+@asynccontextmanager
+async def joined(caller: Caller, livekit_url: str, token: str) -> AsyncIterator[Caller]:
+    try:
+        await caller.join(livekit_url, token)
+        yield caller
+    finally:
+        await caller.leave()
+
+
+async def _connect(web_url: str, project: str, session: str | None, bearer: str) -> dict[str, str]:
+    body: Any = None
+    with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError):
+        _ = urlsplit(web_url).port  # raises if out of range, which httpx does not check
+        async with client_for(web_url, timeout=30) as http:
+            path = f"api/run/{quote(project, safe='')}/connect"
+            if bearer:
+                http.headers["Authorization"] = f"Bearer {bearer}"
+            body = (await http.post(path, json={"session": session})).json()
+    match body:
+        case {"url": str(), "token": str(), "session": str()}:
+            return dict(body)
+        case {"error": {"code": str(code), "message": str(message)}}:
+            raise RefusedError(code, message)
+    raise SetupError(f"no nevermute server answers at {web_url}; run `nevermute up`, or pass --url")
+
+
+async def join_room(room: rtc.Room, url: str, token: str, seconds: float | None = None) -> None:
+    bypass_proxy_if_exempt(url)
+    has_joined_a_room.set()  # first, since a failed attempt starts LiveKit's threads too
+    await room.connect(url, token, rtc.RoomOptions(connect_timeout=seconds))

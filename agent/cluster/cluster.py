@@ -1,0 +1,146 @@
+"""One process's view of the health and the limits that all processes share."""
+
+import asyncio
+import hashlib
+import socket
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from model_layer import Endpoint
+from model_layer.failover.health import Health, ModelHealth
+
+from .. import logs
+from ..config import Config, SpeechModel
+from ..config.environment import setting
+from ..paths import data_dir
+from .file_store import FileStore
+from .shared_health import SharedHealth
+from .shared_limits import SharedLimits
+from .state_sync import StateSync
+from .store import SharedStore
+
+Kind = Literal["model", "stt", "tts"]
+
+# A hang of the ears or the voice costs the visitor a second, so once is enough.
+_STRIKES: dict[Kind, int] = {"model": 2, "stt": 1, "tts": 1}
+
+_FORMAT = "v1"
+_THIS_MACHINE = ("localhost", "127.", "::1")
+
+
+@dataclass(frozen=True, slots=True)
+class HealthStatus:
+    kind: Kind
+    spec: str
+    illness: str | None
+    """Why turns skip it."""
+    usual_seconds: float | None
+    """To its first item."""
+    in_flight: int | None
+    """The requests to its provider, if that has limits."""
+    voice: str | None = None
+
+
+class _Tracked(NamedTuple):
+    kind: Kind
+    voice: str | None
+    shared: SharedHealth
+
+
+class Cluster:
+    def __init__(self, config: Config) -> None:
+        """It needs no event loop, and shares nothing until it is started."""
+        self._endpoints = config.endpoints
+        self._sync = StateSync()
+        self._tracked: dict[str, _Tracked] = {}
+        self._detached = False
+        self.health = Health(source=lambda spec: self._health_of("model", spec))
+        self.limits: dict[str, SharedLimits] = {}
+        """By provider, for those that have any."""
+        for provider, endpoint in config.endpoints.items():
+            logs.hide(endpoint.key)
+            if any(limits := (endpoint.max_concurrency, endpoint.requests_per_minute)):
+                name = name_of(f"limits:{provider}", endpoint)
+                self.limits[provider] = self._limits(name, *limits)
+        for project in config.projects.values():
+            for spec in project.policy.chain:
+                self._health_of("model", spec)
+            for model in project.stt:
+                self.speech_health("stt", model)
+            for model in project.tts:
+                self.speech_health("tts", model)
+
+    @classmethod
+    async def join(cls, config: Config, store: SharedStore | None = None) -> Self:
+        cluster = cls(config)
+        await cluster.start(store)
+        return cluster
+
+    async def start(self, store: SharedStore | None = None) -> None:
+        """Load what the others know, or give up on that in well under a second."""
+        await self._sync.start(store or await asyncio.to_thread(_chosen_store))
+
+    def speech_health(self, kind: Kind, model: SpeechModel) -> ModelHealth:
+        """One project's misspelt voice must not count against another's."""
+        return self._health_of(kind, model.spec, model.voice, model.format, model.options)
+
+    def detach(self) -> None:
+        """From now on, health is this process's own affair. Limits stay shared."""
+        self._detached = True
+        for tracked in self._tracked.values():
+            tracked.shared.detach()
+
+    def report(self) -> list[HealthStatus]:
+        statuses = []
+        for kind, voice, shared in self._tracked.values():
+            health, limits = shared.health, self.limits.get(_provider(shared.spec))
+            illness = logs.redact(health.reason_to_avoid or "") or None
+            in_flight = limits.in_flight if limits else None
+            usual = health.first_item.usual
+            statuses.append(HealthStatus(kind, shared.spec, illness, usual, in_flight, voice))
+        return statuses
+
+    async def aclose(self) -> None:
+        """Close gateways and speech chains first, so that their last news goes out."""
+        await self._sync.aclose()
+
+    def _health_of(
+        self, kind: Kind, spec: str, voice: str | None = None, *details: object
+    ) -> ModelHealth:
+        name = name_of(
+            f"health:{kind}:{spec}", self._endpoints.get(_provider(spec)), voice, *details
+        )
+        if name not in self._tracked:
+            probes = self._limits(f"{name}:probes", concurrency=1, per_minute=None)
+            shared = SharedHealth(self._sync, spec, _STRIKES[kind], probes)
+            self._sync.entries[name] = shared
+            self._tracked[name] = _Tracked(kind, voice, shared)
+            if self._detached:
+                shared.detach()
+        return self._tracked[name].shared.health
+
+    def _limits(self, name: str, concurrency: int | None, per_minute: int | None) -> SharedLimits:
+        self._sync.entries[name] = limits = SharedLimits(self._sync, concurrency, per_minute)
+        return limits
+
+
+def _provider(spec: str) -> str:
+    return spec.partition(":")[0]
+
+
+def _chosen_store() -> SharedStore:
+    if url := setting("REDIS_URL"):
+        from .redis_store import RedisStore  # megabytes that one machine has no use for
+
+        return RedisStore(url)
+    return FileStore(data_dir() / "fleet.json")
+
+
+def name_of(subject: str, endpoint: Endpoint | None, *details: object) -> str:
+    """A mended key or another base URL gives another name, and so a clean slate."""
+    if endpoint:
+        details += (endpoint.base_url, endpoint.key)
+        if (urlsplit(endpoint.base_url).hostname or "").startswith(_THIS_MACHINE):
+            details += (socket.gethostname(),)  # each machine has its own
+    return f"{_FORMAT}:{subject}:{hashlib.sha256(ascii(details).encode()).hexdigest()[:12]}"

@@ -1,0 +1,54 @@
+"""The store of many machines."""
+
+import functools
+from collections.abc import Mapping
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from .store import LIFETIME_SECONDS, BlockingStore, Swap, SwapResult
+
+_PREFIX = "nevermute:fleet:"
+_SOCKET_SECONDS = 2  # no turn waits for this; it is how soon a dead connection is replaced
+_SWAP = f"""
+local found = redis.call('MGET', unpack(KEYS))
+for i, key in ipairs(KEYS) do
+    local expected, new = ARGV[2 * i - 1], ARGV[2 * i]
+    found[i] = found[i] or ''
+    if new ~= '' and found[i] == expected then
+        redis.call('SET', key, new, 'EX', {LIFETIME_SECONDS})
+    end
+end
+return {{redis.call('TIME'), found}}
+"""
+
+
+class RedisStore(BlockingStore):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._url = url
+
+    @functools.cached_property
+    def _client(self) -> redis.Redis:
+        """Made on first use, so that a malformed URL is one more way of being down."""
+        return redis.Redis.from_url(
+            self._url,
+            socket_timeout=_SOCKET_SECONDS,
+            socket_connect_timeout=_SOCKET_SECONDS,
+            retry=Retry(NoBackoff(), 0),
+            decode_responses=True,
+            encoding_errors="surrogateescape",  # so that garbage can be expected, and replaced
+        )
+
+    def _swap(self, swaps: Mapping[str, Swap]) -> SwapResult:
+        keys = [_PREFIX + key for key in swaps]
+        texts = [text for s in swaps.values() for text in (s.new and s.expected, s.new)]
+        (seconds, microseconds), found = self._client.eval(_SWAP, len(keys), *keys, *texts)
+        return SwapResult(
+            int(seconds) + int(microseconds) / 1e6, dict(zip(swaps, found, strict=True))
+        )
+
+    def _disconnect(self) -> None:
+        if client := vars(self).get("_client"):
+            client.close()

@@ -1,0 +1,110 @@
+"""Keeps one model's health the same in every process.
+
+An update applies here at once. It is then replayed on the snapshot in the store, so that updates
+from different processes add up.
+"""
+
+import logging
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+
+from model_layer.failover import now
+from model_layer.failover.health import HealthSnapshot, HealthUpdate, ModelHealth
+from model_layer.failover.limits import Limits
+
+from ..logs import redact
+from .state_sync import SharedValue, StateSync, SyncedEntry
+
+log = logging.getLogger(__name__)
+
+_STALE_SECONDS = 360  # a little over the longest pause between probes
+_NEWS_SECONDS = 60  # what was learned alone before that is not worth overruling the others for
+_LONGEST_ILLNESS = 500  # characters
+
+
+class StoredHealth(SharedValue):
+    snapshot: HealthSnapshot
+    saved_at: float
+
+
+class SharedHealth(SyncedEntry[StoredHealth]):
+    def __init__(self, sync: StateSync, spec: str, strikes: int, probes: Limits) -> None:
+        super().__init__(StoredHealth)
+        self.spec = spec
+        self.health = ModelHealth(strikes, on_update=self._publish, probe_slot=self._probe_slot)
+        self._probes = probes
+        self._sync = sync
+        self._strikes = strikes
+        self._updates: list[HealthUpdate] = []
+        self._drafted: list[HealthUpdate] = []
+        self._detached = False
+
+    def detach(self) -> None:
+        self._detached, self._updates = True, []
+        self._probes = Limits(concurrency=1)
+
+    def on_disconnected(self) -> None:
+        if self._updates:
+            self._updates = [self._whole_state()]
+
+    def _probe_slot(self) -> AbstractAsyncContextManager[None]:
+        return self._probes.slot()
+
+    def _publish(self, update: HealthUpdate) -> None:
+        if self._detached:
+            return
+        if self._sync.is_connected:
+            self._updates.append(update)
+        else:
+            self._updates = [self._whole_state()]
+        self._sync.sync_soon()
+
+    def _draft(self) -> StoredHealth | None:
+        self._drafted = list(self._updates)
+        if not self._updates:
+            return None
+        snapshot = self._merged()
+        illness = snapshot.illness and _fit_to_store(snapshot.illness)
+        return StoredHealth(snapshot=replace(snapshot, illness=illness), saved_at=self._sync.time)
+
+    def _on_read(self, *, accepted: bool, changed: bool) -> None:
+        if self._detached:
+            return
+        health, was_ill = self.health, self.health.illness
+        if accepted:
+            self._updates = [update for update in self._updates if update not in self._drafted]
+        if changed and not self._value:  # the store has lost it
+            self._updates = [self._whole_state()]
+        if changed or health.reason_to_avoid:  # which may have gone stale
+            health.adopt(self._merged())
+        if health.illness and not was_ill:
+            log.info("%s is ill, as other calls have found: %s", self.spec, health.illness)
+        if health.needs_probes:
+            for start_probing in health.probers:
+                start_probing()
+
+    def _merged(self) -> HealthSnapshot:
+        merged = ModelHealth(self._strikes)
+        if self._value:
+            age = self._sync.time - self._value.saved_at
+            merged.adopt(self._value.snapshot, max(0, age))
+            if abs(age) > _STALE_SECONDS:
+                merged.reset()
+        for update in self._updates:
+            update(merged)
+        return merged.snapshot()
+
+    def _whole_state(self) -> HealthUpdate:
+        """Stands for any number of lessons, and expires, since the store may be away for long."""
+        snapshot, saved_at = self.health.snapshot(), now()
+
+        def replace_state(health: ModelHealth) -> None:
+            if (age := now() - saved_at) < _NEWS_SECONDS:
+                health.adopt(snapshot, age)
+
+        return replace_state
+
+
+def _fit_to_store(illness: str) -> str:
+    """It quotes a provider's error, which may quote the key."""
+    return redact(illness)[:_LONGEST_ILLNESS].encode(errors="replace").decode()

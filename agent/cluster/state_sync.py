@@ -1,0 +1,165 @@
+"""Keeps this process's entries in step with the shared store, and goes on alone if it fails."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from model_layer.failover import now
+
+from ..logs import redact
+from .store import SharedStore, Swap, SwapResult
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 0.5  # between rounds, while this process has no news
+# Waits are counted in ticks, so that a stall of our own process is not blamed on the store.
+_TICK_SECONDS = 0.05
+_SLOW_TICKS, _HUNG_TICKS, _CONNECTING_TICKS = 2, 6, 12
+_SLOW_ROUNDS = 5  # in a row
+
+
+class SharedValue(BaseModel, allow_inf_nan=False):
+    """Its moments are by the store's clock."""
+
+
+Shape = TypeVar("Shape", bound=SharedValue)
+
+
+class SyncedEntry(ABC, Generic[Shape]):
+    def __init__(self, shape: type[Shape]) -> None:
+        self._shape = shape
+        self._text = ""
+        self._value: Shape | None = None
+
+    def propose(self) -> Swap:
+        draft = self._draft()
+        return Swap(self._text, draft.model_dump_json() if draft else "")
+
+    def receive(self, proposed: Swap, found: str) -> bool:
+        """False if another process wrote first, so that the proposal has to be made again."""
+        accepted = bool(proposed.new) and found == proposed.expected
+        text = proposed.new if accepted else found
+        if changed := text != self._text:
+            self._text, self._value = text, self._parse(text)
+        self._on_read(accepted=accepted, changed=changed)
+        return accepted or not proposed.new
+
+    @abstractmethod
+    def on_disconnected(self) -> None:
+        """The store has stopped answering."""
+
+    @abstractmethod
+    def _draft(self) -> Shape | None:
+        """The entry with this process's news in it, if there is any news."""
+
+    @abstractmethod
+    def _on_read(self, *, accepted: bool, changed: bool) -> None:
+        """The entry has just been read, and our draft may have been accepted."""
+
+    def _parse(self, text: str) -> Shape | None:
+        try:
+            return self._shape.model_validate_json(text) if text else None
+        except ValidationError:
+            log.warning("ignoring a corrupt entry of the shared health and limits")
+            return None
+
+
+class StateSync:
+    def __init__(self) -> None:
+        self.entries: dict[str, SyncedEntry[Any]] = {}
+        self.is_connected = False
+        """Only then may anybody wait for the store."""
+        self._clock_offset: float | None = None
+        self._slow_rounds = 0
+        self._has_warned = False
+        self._has_changes = asyncio.Event()
+        self._delivered = asyncio.Event()  # or given up on
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def time(self) -> float:
+        """By the store's clock."""
+        return now() + (self._clock_offset or 0)
+
+    async def start(self, store: SharedStore) -> None:
+        """Returns when every topic has been read, or the store has been given up on."""
+        self._task = asyncio.create_task(self._run(store))
+        self._task.add_done_callback(lambda _: store.close())
+        await self._delivered.wait()
+
+    def sync_soon(self) -> None:
+        self._delivered.clear()
+        self._has_changes.set()
+
+    async def aclose(self) -> None:
+        if self.is_connected:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._delivered.wait(), _HUNG_TICKS * _TICK_SECONDS)
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        self._leave()
+
+    async def _run(self, store: SharedStore) -> None:
+        while True:
+            self._has_changes.clear()
+            try:
+                await self._round(store)
+            except Exception as error:
+                self._give_up(str(error) or repr(error))
+                await asyncio.sleep(_ROUND_SECONDS)
+                continue
+            if not self._has_changes.is_set():
+                self._delivered.set()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_ROUND_SECONDS):
+                        await self._has_changes.wait()
+
+    async def _round(self, store: SharedStore) -> None:
+        swaps = {key: entry.propose() for key, entry in self.entries.items()}
+        answer = await self._watch(asyncio.create_task(store.swap(swaps)))
+        self._clock_offset = answer.time - now()
+        heard = [self.entries[key].receive(swap, answer.found[key]) for key, swap in swaps.items()]
+        if self._slow_rounds >= _SLOW_ROUNDS:
+            self._give_up("it is slow")
+        if not all(heard):
+            self.sync_soon()
+        elif not self._has_warned:
+            self.is_connected = True
+        elif not self._slow_rounds:
+            log.info("health and limits are shared again")
+            self.is_connected, self._has_warned = True, False
+
+    async def _watch(self, swapping: asyncio.Task[SwapResult]) -> SwapResult:
+        """However late the answer is, since only it can say whether our news was stored."""
+        patience = _CONNECTING_TICKS if self._clock_offset is None else _HUNG_TICKS
+        try:
+            for tick in range(patience):
+                await asyncio.wait([swapping], timeout=_TICK_SECONDS)
+                if swapping.done():
+                    self._slow_rounds = self._slow_rounds + 1 if tick >= _SLOW_TICKS else 0
+                    return swapping.result()
+            self._slow_rounds += 1
+            self._give_up("it does not answer")
+            return await swapping
+        finally:
+            swapping.cancel()
+
+    def _give_up(self, why: str) -> None:
+        if not self._has_warned:
+            log.warning(
+                "health and limits are not shared until their store is back: %s", redact(why)
+            )
+        self._has_warned = True
+        self._leave()
+
+    def _leave(self) -> None:
+        self._delivered.set()
+        if self.is_connected:
+            self.is_connected = False
+            for entry in self.entries.values():
+                entry.on_disconnected()

@@ -1,0 +1,148 @@
+"""The configuration with every default filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from model_layer import Endpoint, Policy, Settings
+from model_layer.language import Language
+
+from ..errors import SetupError
+
+AudioFormat = Literal["pcm", "wav", "mp3", "flac", "opus", "aac"]
+Look = Literal["mei", "leo", "amara"]
+Script = Literal["simplified", "traditional"]
+Patience = Literal["quick", "normal", "patient"]
+TurnTaking = Literal["auto", "manual"]
+
+
+@dataclass(frozen=True, slots=True)
+class PythonTool:
+    path: str
+    timeout: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class McpServer:
+    command: tuple[str, ...] = ()
+    cwd: Path | None = None
+    env: tuple[str, ...] = ()
+    """The variables that the child inherits, besides basic ones such as PATH and HOME."""
+    url: str | None = field(default=None, repr=False)
+    api_key_env: str | None = None
+    """The variable that holds a bearer token for `url`."""
+    timeout: float = 15
+    """For each call of a tool."""
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("an MCP server needs either a command or a url")
+
+    @property
+    def label(self) -> str:
+        """Safe to log, which arguments and the rest of a URL may not be."""
+        if self.url:
+            return urlsplit(self.url).netloc.rpartition("@")[2]
+        return Path(self.command[0]).name
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechModel:
+    """One link of a chain of recognisers or voices."""
+
+    provider: str
+    name: str
+    voice: str | None = None
+    language: Language | None = None
+    """The only one that this voice is for."""
+    format: AudioFormat = "pcm"
+    sample_rate: int | None = None
+    vocabulary_id: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_plugin(self) -> bool:
+        """Its name is then an import path."""
+        return self.provider == "plugin"
+
+    @property
+    def spec(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Face:
+    look: Look
+    """The portrait, which also stands in for the other two."""
+    glb: Path | str | None
+    """A 3D avatar's file or URL."""
+    plugin: str | None
+    """The import path of a LiveKit avatar plugin."""
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Project:
+    id: str
+    own_keys: frozenset[str]
+    """The keys that its own section of the file sets, for error messages."""
+    name: str
+    instructions: str
+    greeting: str | None
+    """None for the built-in greeting, and empty for no greeting."""
+    language: Language | None
+    """None to follow the visitor."""
+    policy: Policy
+    settings: Settings
+    tools: tuple[PythonTool, ...]
+    mcp: tuple[McpServer, ...]
+    knowledge: Path | None
+    script: Script
+    vocabulary: tuple[str, ...]
+    patience: Patience
+    turn_taking: TurnTaking
+    """`manual` is push-to-talk."""
+    check_in_after: float
+    """Seconds of silence, or 0 for never."""
+    stt: tuple[SpeechModel, ...]
+    tts: tuple[SpeechModel, ...]
+    max_call_length: float
+    """Seconds, or 0 for no limit."""
+    face: Face
+    allowed_origins: tuple[str, ...]
+    access_key_env: str | None
+    """None for a public project."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Config:
+    source: bytes = field(repr=False, compare=False)
+    """The file as it was read, to tell when it has been edited."""
+    endpoints: Mapping[str, Endpoint]
+    projects: Mapping[str, Project]
+    hosts_local_models: bool
+    """False when `local:` points at a host that someone else runs."""
+    replaced: Mapping[str, str]
+    """Local models that could not be downloaded, each with the one that stands in for it."""
+    lacks_local_extra: bool
+    """True if local models were left out of a chain because they are not installed."""
+    retention: float
+    """Seconds for which records are kept, or 0 for ever."""
+    keeps_transcripts: bool
+    max_sessions: int
+
+    def key_problem(self, spec: str) -> str | None:
+        """A provider that a package installs as code has no endpoint, and minds its own key."""
+        endpoint = self.endpoints.get(spec.partition(":")[0])
+        return endpoint.key_problem if endpoint else None
+
+    def project(self, project_id: str | None = None) -> Project:
+        """The project with this id, or else the first."""
+        if project_id is None:
+            return next(iter(self.projects.values()))
+        if project_id not in self.projects:
+            known = ", ".join(self.projects)
+            raise SetupError(f"there is no project {project_id!r} (known: {known})")
+        return self.projects[project_id]

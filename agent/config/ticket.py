@@ -1,0 +1,17 @@
+"""One call's settings, which the web server gives to the agent. A visitor cannot change them."""
+
+from pydantic import BaseModel
+
+from model_layer.language import Language
+
+
+class Ticket(BaseModel):
+    project: str
+    session: str
+    visitor: str
+    language: Language | None = None
+    """The browser's language, which stands until the visitor speaks."""
+    operator: bool = False
+    """Whether the visitor may inspect the call, and run drills in it."""
+    seconds_used: float = 0
+    """Above zero for an agent that takes over from one that died."""

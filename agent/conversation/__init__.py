@@ -1,0 +1,9 @@
+"""Turns a visitor's text into a reply, for a call and for `/say` alike. It uses no LiveKit."""
+
+from .assistant import MAX_TEXT_CHARACTERS as MAX_TEXT_CHARACTERS
+from .pictures import MAX_PICTURE_BYTES as MAX_PICTURE_BYTES
+from .pictures import from_base64 as from_base64
+from .pictures import too_large as too_large
+from .typed_chat import TypedChat as TypedChat
+from .typed_chat import TypedTurn as TypedTurn
+from .typed_chat import checked_text as checked_text

@@ -1,0 +1,132 @@
+"""One conversation's history. Tools finish and are stored even if their turn is interrupted."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from model_layer import Image, Message, Request, Text, ToolCall, ToolResult
+from model_layer.language import Language, main_language
+from model_layer.tasks import TaskSet
+
+from ..knowledge import Passage
+from ..storage.store import Store
+from ..text import phrases
+from .assistant import Assistant, reply_language
+from .pictures import note_for, with_notes
+
+_CUT_SHORT = "The tool was cut short, and may or may not have taken effect. Tell the visitor so."
+
+BeforeTools = Callable[[Message], Awaitable[Message]]
+"""Waits until a message's tool calls may run, and gives the message as it should be kept."""
+
+
+class Conversation:
+    def __init__(
+        self,
+        assistant: Assistant,
+        store: Store,
+        session: str,
+        history: Sequence[Message],
+        browser_language: Language | None = None,
+    ) -> None:
+        self.session = session
+        self.history = list(history)
+        self.assistant = assistant
+        self._store = store
+        self._notes: dict[Image, str] = {}
+        self._running_tools = TaskSet(logs_failures=False)
+        self._stored: asyncio.Future[None] | None = None
+        project = assistant.project
+        self._language: Language = (
+            reply_language(project, history)
+            or main_language(project.greeting or "")
+            or browser_language
+            or "en"
+        )
+
+    def language(self) -> Language:
+        """The language of the current turn, which the voice and the stock phrases use."""
+        return self._language
+
+    @property
+    def greeting(self) -> str:
+        greeting = self.assistant.project.greeting
+        return phrases.GREETING[self._language] if greeting is None else greeting
+
+    @property
+    def is_running_tools(self) -> bool:
+        return bool(self._running_tools)
+
+    def add(self, *messages: Message, replacing: int = 0) -> None:
+        """Pictures stay in memory until they have been answered, and never reach the store."""
+        self._describe_pictures(messages)
+        self.history += messages
+        kept = [with_notes(message, self._notes) for message in messages]
+        self._stored = self._store.append(
+            self.assistant.project.id, self.session, kept, replacing=replacing
+        )
+
+    async def take_back_question(self) -> None:
+        """Remove the visitor's last words, and any search for them. Pictures stay."""
+        await self.tools_finished()
+        spoken = (i for i, each in enumerate(self.history) if each.role != "tool" and each.text)
+        place = max(spoken, default=None)
+        if place is not None and self.history[place].role == "user":
+            self.history, removed = self.history[:place], self.history[place:]
+            self.add(*(each for each in removed[1:] if each.role == "user"), replacing=len(removed))
+
+    def forget_pictures(self) -> None:
+        if self._notes:
+            self.history = [with_notes(message, self._notes) for message in self.history]
+            self._notes.clear()
+
+    def close_open_calls(self) -> None:
+        """Those whose process died. With a result, even this one, none is run a second time."""
+        if self.history and (calls := self.history[-1].all(ToolCall)):
+            self.add(Message("tool", tuple(ToolResult(call.id, _CUT_SHORT) for call in calls)))
+
+    async def stored(self) -> None:
+        if self._stored:
+            await asyncio.wait([self._stored])
+
+    async def tools_finished(self) -> None:
+        """An interrupted turn's tools must finish first, or the model would call them again."""
+        await self._running_tools.wait()
+
+    async def request(
+        self, unconfirmed: Sequence[Message], before_tools: BeforeTools
+    ) -> tuple[Request, list[Passage]]:
+        """The request for the next reply, and the knowledge passages that it holds."""
+        self._describe_pictures(unconfirmed)
+        history = [*self.history, *unconfirmed]
+        self._language = reply_language(self.assistant.project, history) or self._language
+        request, passages = await self.assistant.request(history)
+
+        async def around_tools(calls: Message, run: Callable[[], Awaitable[Message]]) -> Message:
+            self.add(await before_tools(calls))
+            task = self.assistant.tasks.start(self._run_and_store(run))
+            return await asyncio.shield(self._running_tools.add(task))
+
+        return replace(request, around_tools=around_tools), passages
+
+    async def _run_and_store(self, run: Callable[[], Awaitable[Message]]) -> Message:
+        self.add(results := await run())
+        return results
+
+    def _describe_pictures(self, messages: Sequence[Message]) -> None:
+        for image in (image for message in messages for image in message.all(Image)):
+            if image not in self._notes:
+                self._notes[image] = note_for(image)
+                self.assistant.tasks.start(self._describe(image))
+
+    async def _describe(self, image: Image) -> None:
+        bare, full = note_for(image), note_for(image, await self.assistant.describe(image))
+        if image in self._notes:
+            self._notes[image] = full
+        self.history = [_reworded(message, bare, full) for message in self.history]
+        self._store.reword(self.session, bare, full)
+
+
+def _reworded(message: Message, old: str, new: str) -> Message:
+    parts = (Text(p.text.replace(old, new)) if isinstance(p, Text) else p for p in message.parts)
+    return replace(message, parts=tuple(parts)) if old in message.text else message

@@ -1,0 +1,54 @@
+"""Asks one model alone, with no retry, no fallback and no tool run. For checks and comparisons."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+from model_layer import (
+    AllModelsFailedError,
+    ContentFilterError,
+    Gateway,
+    Message,
+    ModelError,
+    Policy,
+    Registry,
+    Request,
+)
+from model_layer.errors import ReasoningRefusedError
+
+
+class SingleModel:
+    def __init__(self, spec: str, registry: Registry, seconds: float) -> None:
+        policy = Policy(
+            primary=spec, max_attempts=1, hedge_after="off", timeout=seconds, deadline=seconds
+        )
+        self._gateway = Gateway(policy, registry)
+
+    async def ask(self, request: Request) -> Message:
+        """What the model says, with any tools that it calls. Raises `ModelError`."""
+        try:
+            return await self._ask_once(request)
+        except ReasoningRefusedError:  # which is no fault: calls too go on without the setting
+            return await self._ask_once(request)
+
+    async def aclose(self) -> None:
+        await self._gateway.aclose()
+
+    async def _ask_once(self, request: Request) -> Message:
+        try:
+            reply = await self._gateway.complete(replace(request, around_tools=_stop_short))
+        except _ToolsCalledError as called:
+            return called.message
+        except AllModelsFailedError as failure:
+            raise failure.causes[-1] if failure.causes else ModelError(str(failure)) from None
+        if reply.finish == "content_filter":
+            raise ContentFilterError("the provider's content filter stopped the reply")
+        return reply.messages[-1]
+
+
+class _ToolsCalledError(Exception):
+    def __init__(self, message: Message) -> None:
+        self.message = message
+
+
+def _stop_short(calls: Message, _run: object) -> NoReturn:
+    raise _ToolsCalledError(calls)

@@ -1,0 +1,55 @@
+"""Checks the data directory and Redis."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from ..config.environment import setting
+from ..errors import SetupError
+from ..paths import data_dir
+from .findings import CheckError, Finding, run_check
+
+_LITTLE_ROOM_MB = 200
+_PROBE_KEY = "nevermute:doctor"
+
+
+async def check_stores(seconds: float) -> list[Finding]:
+    folder = data_dir()
+    fix = f"make {folder} a folder that this user may write to, or set NEVERMUTE_DATA_DIR"
+    writable = asyncio.to_thread(_writable, folder)
+    checks = [run_check("data directory", writable, seconds=seconds, fix=fix)]
+    if url := setting("REDIS_URL"):
+        fix = "start Redis or correct REDIS_URL; one machine needs neither"
+        checks.append(run_check("Redis", _takes_a_write(url), seconds=seconds, fix=fix))
+    return await asyncio.gather(*checks)
+
+
+def _writable(folder: Path) -> str:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+        probe.write(b"?")
+    for path in folder.glob("*"):  # such as a database that `sudo` once made
+        if not os.access(path, os.R_OK | os.W_OK):
+            raise CheckError(f"{path} is not writable", "give it to this user with chown")
+    if (free := shutil.disk_usage(nearest).free // 2**20) < _LITTLE_ROOM_MB:
+        raise CheckError(f"{folder} has only {free} MB free", "free some space", "warn")
+    return f"{folder} {'is writable' if nearest == folder else 'can be created'}"
+
+
+async def _takes_a_write(url: str) -> str:
+    """A replica or a full server would still answer a ping."""
+    import redis.asyncio
+
+    try:
+        client = redis.asyncio.Redis.from_url(url, retry=None)
+    except ValueError:  # whose message may quote a password
+        raise SetupError("REDIS_URL must look like redis://:password@host:6379/0") from None
+    try:
+        async with client:
+            await client.set(_PROBE_KEY, "", px=1)
+    except redis.AuthenticationError as error:
+        fix = "put the right password in REDIS_URL, as redis://:password@host:6379/0"
+        raise CheckError(str(error), fix) from None
+    return "takes a write"

@@ -1,0 +1,1 @@
+"""`nevermute align`: measures how much the replies change when a backup model answers."""

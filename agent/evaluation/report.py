@@ -1,0 +1,72 @@
+"""Prints a comparison: a table of pass rates, then each model's verdict with its evidence."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..text.formatting import counted, one_line
+from .checks import ModelOutput
+from .comparison import Comparison, Result, Score, Verdict
+
+_STYLES: dict[Verdict, str] = {"aligned": "green", "drifted": "bold red", "failed": "bold red"}
+_LONGEST_QUOTE, _MOST_ERRORS = 160, 4
+
+
+def print_report(comparison: Comparison) -> None:
+    console = Console()
+    console.print(_table(comparison))
+    for result in comparison.models:
+        heading = f"{one_line(result.model)}: {result.verdict}"
+        console.print(Text(heading, _STYLES.get(result.verdict, "bold")))
+        for line in _evidence(result, comparison):
+            console.print(Text(f"  {line}"), soft_wrap=True)
+
+
+def _table(comparison: Comparison) -> Table:
+    results = comparison.models
+    columns = (Column(Text(one_line(x.model)), justify="right", overflow="fold") for x in results)
+    table = Table(Column(overflow="fold"), *columns, box=box.SIMPLE_HEAD)
+    table.add_row("answered", *(f"{result.answered} of {result.planned}" for result in results))
+    medians = (result.median_words for result in results)
+    table.add_row("median words", *("-" if words is None else f"{words:g}" for words in medians))
+    for name in dict.fromkeys(name for result in results for name in result.scores):
+        table.add_row(Text(one_line(name)), *(_cell(x.scores.get(name)) for x in results))
+    return table
+
+
+def _cell(score: Score | None) -> Text:
+    if score is None:
+        return Text("-")
+    if score.past_threshold:
+        return Text(f"! {score.rate:.0%}", "bold red")
+    return Text(f"{score.rate:.0%}")
+
+
+def _evidence(result: Result, comparison: Comparison) -> Iterator[str]:
+    if result.answered < result.planned:
+        yield f"it answered {result.answered} of {result.planned}"
+    for error, times in list(result.errors.items())[-_MOST_ERRORS:]:
+        yield one_line(error) + (f" ({times} times)" if times > 1 else "")
+    if result.passed_over:
+        yield f"it knows only English, so it was spared {counted(result.passed_over, 'prompt')}"
+    if result.verdict == "not compared":
+        yield "the primary gave too little to compare it with"
+        return
+    for name, score in result.scores.items():
+        if result.verdict == "primary" and not score.passed:
+            yield f"it never passes {one_line(name)}, so no backup can fall short there"
+        if score.past_threshold:
+            allowed = f"{comparison.threshold:.0%} is allowed"
+            yield f"{one_line(name)}: {score.drift:.0%} below the primary, where {allowed}"
+            if example := score.example:
+                yield f"  asked:   {one_line(example.prompt, _LONGEST_QUOTE)}"
+                yield f"  primary: {_quoted(example.primary)}"
+                yield f"  backup:  {_quoted(example.backup)}"
+
+
+def _quoted(answer: ModelOutput) -> str:
+    calls = "".join(f"(calls {name}) " for name in answer.tools)
+    return one_line(calls + answer.text, _LONGEST_QUOTE)

@@ -1,0 +1,187 @@
+"""Plans the requests for each model, sends them, and collects the replies."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from rich.console import Console
+from rich.progress import Progress
+
+from model_layer import Message, ModelError, Registry, Request, ToolCall
+
+from ..config import Config, Project
+from ..conversation.assistant import Assistant
+from ..conversation.single_model import SingleModel
+from ..errors import SetupError
+from ..text.formatting import counted
+from ..tools.selection import FIND_TOOLS
+from .checks import NO_TOOL, ModelOutput
+from .prompts import Prompt
+
+MOST_REQUESTS = 1000
+
+_MOST_FAILURES_IN_A_ROW = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    prompt: Prompt
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    model: str
+    questions: Sequence[Question]
+    """In the order of asking, with every repeat."""
+    passed_over: int = 0
+    """Prompts in Chinese, which no call would give to a model that knows only English."""
+    unusable: str | None = None
+
+    @property
+    def requests(self) -> int:
+        return 0 if self.unusable else len(self.questions)
+
+
+def check_size(project: Project, prompts: Sequence[Prompt], repeats: int) -> None:
+    chain = project.policy.chain
+    if len(chain) == 1:
+        raise SetupError(
+            f"project {project.id} has only {chain[0]}, so there is nothing to compare; "
+            "add a model under model.fallback"
+        )
+    if (total := len(prompts) * repeats * len(chain)) > MOST_REQUESTS:
+        raise SetupError(
+            f"that would be {total} requests, and the limit is {MOST_REQUESTS}; "
+            "use fewer prompts or --repeats"
+        )
+
+
+async def plan(
+    project: Project, registry: Registry, prompts: Sequence[Prompt], repeats: int
+) -> list[Assignment]:
+    """Each request is built once, as a call would build it, so all models get the very same."""
+    async with aclosing(Assistant(project, registry)) as assistant:
+        questions = [await _question(assistant, prompt) for prompt in prompts]
+    assignments = []
+    for spec in project.policy.chain:
+        model = registry.resolve(spec)
+        fit = [q for q in questions if not (model.english_only and q.request.language == "zh")]
+        assignments.append(
+            Assignment(spec, fit * repeats, len(questions) - len(fit), model.unusable)
+        )
+    return assignments
+
+
+async def _question(assistant: Assistant, prompt: Prompt) -> Question:
+    request, _ = await assistant.request([Message.user(prompt.text)])
+    offered = [tool.name for tool in request.tools]
+    if prompt.tool not in (None, NO_TOOL, *offered):
+        only = "for this prompt " if FIND_TOOLS in offered else ""
+        raise SetupError(
+            f"{prompt.text!r} expects the tool {prompt.tool!r}, but {only}the models are offered "
+            f"{', '.join(offered) or 'no tools'}"
+        )
+    return Question(prompt, request)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    prompt: str
+    answer: ModelOutput
+    checks: Mapping[str, bool]
+
+
+@dataclass
+class ModelSamples:
+    """What one model made of its assignment."""
+
+    assignment: Assignment
+    samples: list[Sample] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+async def _sample_all(
+    assignments: Sequence[Assignment],
+    registry: Registry,
+    *,
+    seconds_each: float,
+    seconds_in_all: float,
+    on_request: Callable[[], None],
+) -> list[ModelSamples]:
+    async def sample_model(sampled: ModelSamples) -> None:
+        model = SingleModel(sampled.assignment.model, registry, seconds_each)
+        try:
+            async with aclosing(model), asyncio.timeout(seconds_in_all):
+                await _ask_all(model, sampled, on_request)
+        except TimeoutError:
+            sampled.errors.append(f"stopped at the --time-limit of {seconds_in_all:g}s")
+
+    all_sampled = [ModelSamples(assignment) for assignment in assignments]
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for sampled in all_sampled:
+                tasks.create_task(sample_model(sampled))
+    except* SetupError as broken_checks:
+        raise broken_checks.exceptions[0] from None
+    return all_sampled
+
+
+async def _ask_all(
+    model: SingleModel, sampled: ModelSamples, on_request: Callable[[], None]
+) -> None:
+    if problem := sampled.assignment.unusable:
+        sampled.errors.append(problem)
+        return
+    in_a_row = 0
+    for question in sampled.assignment.questions:
+        try:
+            sampled.samples.append(await _sample(model, question))
+            in_a_row = 0
+        except ModelError as error:
+            sampled.errors.append(str(error))
+            in_a_row += 1
+        on_request()
+        if in_a_row == _MOST_FAILURES_IN_A_ROW:
+            sampled.errors.append(f"not asked again after {in_a_row} failures in a row")
+            return
+
+
+async def _sample(model: SingleModel, question: Question) -> Sample:
+    message = await model.ask(question.request)
+    tools = sorted({call.name for call in message.all(ToolCall)})
+    answer = ModelOutput(message.text.strip(), tuple(tools))
+    marks = {name: judge(answer) for name, judge in question.prompt.judges.items()}
+    checks = {name: mark for name, mark in marks.items() if mark is not None}
+    return Sample(question.prompt.text, answer, checks)
+
+
+async def collect_samples(
+    config: Config,
+    project: Project,
+    prompts: Sequence[Prompt],
+    repeats: int,
+    timeout: int,
+    time_limit: int,
+) -> list[ModelSamples]:
+    async with aclosing(Registry(config.endpoints)) as registry:
+        assignments = await plan(project, registry, prompts, repeats)
+        total = sum(assignment.requests for assignment in assignments)
+        print(
+            f"Making {counted(total, 'real request')}: {counted(len(prompts), 'prompt')}, "
+            f"{counted(repeats, 'time')} each, to {len(assignments)} models, "
+            f"for {time_limit}s at most.",
+            file=sys.stderr,
+        )
+        console = Console(stderr=True)
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            bar = progress.add_task("Asking", total=total)
+            return await _sample_all(
+                assignments,
+                registry,
+                seconds_each=timeout,
+                seconds_in_all=time_limit,
+                on_request=lambda: progress.advance(bar),
+            )

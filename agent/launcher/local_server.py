@@ -1,0 +1,90 @@
+"""Downloads the local models that a config uses, and starts the process that serves them."""
+
+import os
+import socket
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ..config import Config, Project, load_config, local_models
+from ..config.environment import setting
+from ..config.providers import LOCAL_URL
+from ..errors import SetupError
+from ..local import downloads
+from .ports import LOOPBACK, listen
+from .processes import Child, python_module
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a command will ask of the local models."""
+
+    speech: bool
+    project_id: str | None = None
+    """None for every project."""
+
+    def projects(self, config: Config) -> list[Project]:
+        if self.project_id is None:
+            return list(config.projects.values())
+        return [config.project(self.project_id)]
+
+    def chains(self, config: Config) -> Iterator[Sequence[str]]:
+        """Each chain as it will really be tried; a Chinese turn has its own chain of voices."""
+        for project in self.projects(config):
+            yield _with_keys(config, project.policy.chain)
+            if self.speech:
+                yield _with_keys(config, (link.spec for link in project.stt))
+                voices = _with_keys(config, (link.spec for link in project.tts))
+                yield voices
+                if project.language != "en":
+                    yield _with_keys(config, (x.spec for x in project.tts if x.language != "en"))
+
+    def names(self, config: Config) -> list[str]:
+        return _local_names(spec for chain in self.chains(config) for spec in chain)
+
+
+def download_primaries(config: Config, scope: Scope) -> Config:
+    """Download each local model that heads a chain. The host fetches last resorts as it runs."""
+    chains = [chain for chain in scope.chains(config) if chain]
+    for name in _local_names(chain[0] for chain in chains):
+        downloads.obtain(name)
+    config = load_config()  # which now knows what stands in for what
+    for project in scope.projects(config):
+        chain = _with_keys(config, project.policy.chain)
+        names = _local_names(chain)
+        if len(names) == len(chain) and not any(map(local_models.is_cached, names)):
+            raise SetupError(
+                f"project {project.id} has no model: none could be downloaded. Set HF_ENDPOINT to "
+                "a mirror, or put DASHSCOPE_API_KEY or OPENAI_API_KEY in .env."
+            )
+    return config
+
+
+def needs_local_server(config: Config, scope: Scope) -> bool:
+    return config.hosts_local_models and not setting(LOCAL_URL) and bool(scope.names(config))
+
+
+@contextmanager
+def local_server(names: Sequence[str], port: int = 0) -> Iterator[tuple[str, Child]]:
+    with listen(port) as listener, local_server_on(listener, names) as started:
+        listener.close()  # so that a dead host refuses its callers, rather than keeps them waiting
+        yield started
+
+
+@contextmanager
+def local_server_on(listener: socket.socket, names: Sequence[str]) -> Iterator[tuple[str, Child]]:
+    """Yields its health URL at once, and points this process and its children at it."""
+    url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+    command = python_module("agent.local", "--fd", listener.fileno(), *names)
+    with Child("the local models' host", command, pass_fds=[listener.fileno()]) as child:
+        os.environ[LOCAL_URL] = f"{url}/v1"
+        yield f"{url}/healthz", child
+
+
+def _with_keys(config: Config, specs: Iterable[str]) -> list[str]:
+    return [spec for spec in specs if not config.key_problem(spec)]
+
+
+def _local_names(specs: Iterable[str]) -> list[str]:
+    names = (spec.removeprefix("local:") for spec in specs if spec.startswith("local:"))
+    return list(dict.fromkeys(names))

@@ -1,0 +1,64 @@
+"""What every long-running command does first."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from .. import logs
+from ..config import Config, load_config, load_dotenv
+from ..config.environment import setting
+from ..errors import SetupError
+from . import validation
+from .local_server import Scope, download_primaries, local_server, needs_local_server
+from .processes import Stopped, stop_on_signals
+
+log = logging.getLogger(__name__)
+
+SUPERVISED = "NEVERMUTE_SUPERVISED"  # set by `up`, which has described the config already
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Read `.env`, set up logging and signals, and end a `SetupError` with its message alone."""
+    try:
+        stop_on_signals()
+        _read_dotenv()
+        logs.configure()
+        _bypass_proxies_on_loopback()
+        yield
+    except SetupError as error:
+        raise SystemExit(f"error: {logs.redact(str(error))}") from None
+    except Stopped:
+        pass
+
+
+@contextmanager
+def running_config(config: Config, scope: Scope, *, describe: bool = True) -> Iterator[Config]:
+    """The config with its local models downloaded and served, for as long as it is held."""
+    with ExitStack() as stack:
+        if needs_local_server(config, scope):
+            health, host = stack.enter_context(
+                local_server(scope.names(download_primaries(config, scope)))
+            )
+            host.wait_until_healthy(health)
+            config = load_config()
+        if describe and not setting(SUPERVISED):
+            validation.describe(config, speech=scope.speech)
+        yield config
+
+
+def _read_dotenv() -> None:
+    try:
+        load_dotenv()
+    except SetupError:
+        if not setting(SUPERVISED):  # a restarted child inherits what `up` read while it was good
+            raise
+
+
+def _bypass_proxies_on_loopback() -> None:
+    """For libraries that read the proxy variables themselves."""
+    exempt = setting("no_proxy") or setting("NO_PROXY")
+    if exempt != "*":
+        hosts = dict.fromkeys([*filter(None, exempt.split(",")), "localhost", "127.0.0.1", "::1"])
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(hosts)

@@ -1,0 +1,101 @@
+"""`nevermute up`: everything on one machine, until a signal stops it all."""
+
+import asyncio
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..config import Config
+from ..config.environment import setting
+from ..config.last_good import LAST_GOOD_FILE
+from ..errors import SetupError
+from ..rooms.server_api import LiveKit
+from . import livekit_binary, validation
+from .lan import TOKEN, Lan
+from .livekit_server import livekit_server
+from .local_server import Scope, download_primaries, local_server_on, needs_local_server
+from .ports import EVERY_ADDRESS, LOOPBACK, free_port, listen
+from .processes import Child, keep_alive, python_module
+from .startup import SUPERVISED
+from .validation import checked_config
+
+log = logging.getLogger(__name__)
+
+
+def up(port: int, *, on_lan: bool = False) -> None:
+    listen(port, EVERY_ADDRESS if on_lan else LOOPBACK).close()  # fail now, not after the downloads
+    config = checked_config(Scope(speech=True))
+    lan = Lan.prepare() if on_lan else None
+    with _Stack() as stack:
+        livekit = stack.start_livekit()
+        scope = Scope(speech=livekit is not None)
+        if needs_local_server(config, scope):
+            config = download_primaries(config, scope)
+            stack.start_local_server(scope.names(config))
+        validation.describe(config, speech=scope.speech)
+        if livekit:
+            stack.start_worker(livekit)
+        stack.start_web(port, lan)
+        stack.wait_until_ready()
+        _invite(config, port, lan, has_voice=livekit is not None)
+        keep_alive(stack.children)
+
+
+class _Stack(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self.children: dict[Child, str | None] = {}  # each with the URL that says when it is ready
+        self._env = {SUPERVISED: "1"}
+        self._last_good_folder = Path(self.enter_context(TemporaryDirectory()))
+
+    def start_livekit(self) -> LiveKit | None:
+        """The user's server, which must answer; or else ours, if one can be had."""
+        if setting("LIVEKIT_URL"):
+            livekit = LiveKit.from_environment()
+            asyncio.run(livekit.check())
+            return livekit
+        try:
+            livekit, child = self.enter_context(livekit_server(livekit_binary.obtain()))
+        except SetupError as error:
+            log.warning("serving typed chat only: %s", error)
+            return None
+        self.children[child] = None
+        return livekit
+
+    def start_local_server(self, names: list[str]) -> None:
+        # While we hold the socket, a restarted host has the same address and finds who waited.
+        health, host = self.enter_context(local_server_on(self.enter_context(listen(0)), names))
+        self.children[host] = health
+
+    def start_worker(self, livekit: LiveKit) -> None:
+        self._env |= {
+            "LIVEKIT_URL": livekit.url,
+            "LIVEKIT_API_KEY": livekit.api_key,
+            "LIVEKIT_API_SECRET": livekit.api_secret,
+        }
+        port = free_port()
+        command = python_module("agent", "dev", "--port", port)
+        self._start("the worker", command, f"http://{LOOPBACK}:{port}", {})
+
+    def start_web(self, port: int, lan: Lan | None) -> None:
+        exposure = ("--host", EVERY_ADDRESS, "--certificate", lan.certificate) if lan else ()
+        command = python_module("web", "--port", port, *exposure)
+        health = f"http://{LOOPBACK}:{port}/healthz"
+        self._start("the web server", command, health, {TOKEN: lan.token} if lan else {})
+
+    def wait_until_ready(self) -> None:
+        for child, url in self.children.items():
+            if url:
+                child.wait_until_healthy(url)
+
+    def _start(self, name: str, command: list[str], health: str, env: dict[str, str]) -> None:
+        env = self._env | env | {LAST_GOOD_FILE: str(self._last_good_folder / name)}
+        self.children[self.enter_context(Child(name, command, env=env))] = health
+
+
+def _invite(config: Config, port: int, lan: Lan | None, *, has_voice: bool) -> None:
+    sites = [f"https://{address}" for address in lan.addresses] if lan else ["http://localhost"]
+    how = "" if has_voice else " (typed chat only)"
+    lines = [f"Open {site}:{port}/run/{name}{how}" for name in config.projects for site in sites]
+    print(*lines, *([lan.advice] if lan else []), sep="\n", flush=True)

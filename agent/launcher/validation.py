@@ -1,0 +1,116 @@
+"""Checks a config before it is used, and logs each project's chains and their weak points."""
+
+import functools
+import logging
+from collections.abc import Iterable, Sequence
+
+from model_layer import SpecError
+from model_layer.request import TOOL_CHOICES
+
+from ..config import load_config
+from ..config.file import checking_project_key
+from ..config.local_models import NO_LOCAL_EXTRA
+from ..config.settings import Config, Project
+from ..errors import SetupError
+from ..imports import import_object
+from ..knowledge import Knowledge
+from ..tools import load_tool
+from .local_server import Scope
+
+log = logging.getLogger(__name__)
+
+
+def checked_config(scope: Scope) -> Config:
+    config = load_config()
+    check_imports(config)
+    check(config, scope.projects(config), speech=scope.speech)
+    return config
+
+
+def check_imports(config: Config) -> None:
+    """Import every tool and plugin that the config names, so that no call finds one broken."""
+    for project in config.projects.values():
+        checking = functools.partial(checking_project_key, project.id, project.own_keys)
+        plugins = [("stt", link.name) for link in project.stt if link.is_plugin]
+        plugins += [("tts", link.name) for link in project.tts if link.is_plugin]
+        for key, path in (*plugins, ("face", project.face.plugin)):
+            if path:
+                with checking(key):
+                    import_object(path)
+        with checking("tools"):
+            names = [load_tool(tool).name for tool in project.tools]
+            if twice := {name for name in names if names.count(name) > 1}:
+                raise SpecError(f"two tools are called {twice.pop()!r}")
+        with checking("model.tool-choice"):
+            if project.settings.tool_choice not in (*TOOL_CHOICES, *names) and not project.mcp:
+                raise SpecError(f"expected one of {', '.join((*TOOL_CHOICES, *names))}")
+
+
+def check(config: Config, projects: Iterable[Project], *, speech: bool) -> None:
+    """Refuse to start with a chain in which no provider has its key, or unreadable knowledge."""
+    for project in projects:
+        if project.knowledge:
+            Knowledge(project.knowledge)  # which names whatever is wrong with the folder
+        for label, chain in _chains(project, speech).items():
+            problems = _problems(config, chain)
+            if chain and len(problems) == len(chain):
+                causes = "; ".join(dict.fromkeys(problems.values()))
+                raise SetupError(
+                    f"project {project.id} has no usable {label} among {', '.join(chain)}: "
+                    f"{causes}. Keys go in .env or the environment."
+                )
+
+
+def describe(config: Config, *, speech: bool) -> None:
+    if config.lacks_local_extra:
+        log.warning(NO_LOCAL_EXTRA)
+    for wanted, substitute in config.replaced.items():
+        log.warning(
+            "local:%s stands in for local:%s, which could not be downloaded; "
+            "`nevermute download --retry` tries again",
+            *(substitute, wanted),
+        )
+    for project in config.projects.values():
+        policy = project.policy
+        after = policy.hedge_after
+        hedge = after if isinstance(after, str) else f"{after:g}s"
+        settings = (
+            f" (timeout {policy.timeout:g}s, max-attempts {policy.max_attempts}, "
+            f"backoff {policy.backoff * 1000:g}ms, hedge-after {hedge})"
+        )
+        for label, chain in _chains(project, speech).items():
+            if not chain:
+                log.warning("project %s has no %s, so calls do without", project.id, label)
+                continue
+            suffix = settings if label == "model" else ""
+            log.info("project %s %s: %s%s", project.id, label, " -> ".join(chain), suffix)
+            for spec, problem in _problems(config, chain).items():
+                log.warning("project %s skips %s: %s", project.id, spec, problem)
+        usable = [spec for spec in policy.chain if not config.key_problem(spec)]
+        english_only = {f"local:{name}" for name in config.endpoints["local"].english_only}
+        if project.language != "en" and english_only.issuperset(usable):
+            log.warning(
+                "project %s has no model that knows Chinese, so it can answer only in English",
+                project.id,
+            )
+        if (project.tools or project.mcp) and english_only.issuperset(usable):
+            log.warning("project %s has tools, but no model large enough to call them", project.id)
+        if len(usable) == 1:
+            log.warning(
+                "project %s has only one usable model, so nothing takes over if it fails; "
+                "add a fallback",
+                project.id,
+            )
+
+
+def _chains(project: Project, speech: bool) -> dict[str, Sequence[str]]:
+    chains: dict[str, Sequence[str]] = {"model": project.policy.chain}
+    if speech:
+        chains["stt"] = list(dict.fromkeys(link.spec for link in project.stt))
+        chains["tts"] = list(dict.fromkeys(link.spec for link in project.tts))
+    return chains
+
+
+def _problems(config: Config, chain: Sequence[str]) -> dict[str, str]:
+    problems = {spec: config.key_problem(spec) for spec in chain}
+    return {spec: problem for spec, problem in problems.items() if problem}

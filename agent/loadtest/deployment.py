@@ -1,0 +1,152 @@
+"""A temporary deployment on stand-in services. It uses none of the user's keys or settings."""
+
+import asyncio
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, chdir, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self, get_args
+
+from pydantic import BaseModel
+
+from model_layer.network import client_for
+
+from ..errors import SetupError
+from ..launcher import livekit_binary
+from ..launcher.livekit_server import livekit_server
+from ..launcher.ports import LOOPBACK, free_port
+from ..launcher.processes import Child, python_module
+from ..rooms.server_api import LiveKit
+from . import stand_ins
+from .stand_ins import Condition, Service, Tally
+
+PROJECT = "1"
+
+_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH")
+
+
+class Deployment:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._stand_in_port = free_port()
+        self.stand_in_url = f"http://{LOOPBACK}:{self._stand_in_port}"
+        self.livekit: LiveKit | None = None
+        self._environment = {"NEVERMUTE_DATA_DIR": str(folder)}
+        (folder / "nevermute.yaml").write_text(json.dumps(_config(self.stand_in_url)))
+
+    async def make(self, condition: Condition, service: Service = "model") -> None:
+        """What the primary does from now on."""
+        async with client_for(self.stand_in_url, timeout=10) as http:
+            await http.put(f"conditions/{service}", json=condition)
+
+    async def tally(self) -> Tally:
+        async with client_for(self.stand_in_url, timeout=10) as http:
+            return Tally.model_validate_json((await http.get("tally")).content)
+
+    @contextmanager
+    def stand_ins(self, clips: Sequence[Path] = ()) -> Iterator[None]:
+        command = python_module(stand_ins.__name__, self._stand_in_port, *clips)
+        with self.running("the stand-ins", command, f"{self.stand_in_url}/tally"):
+            yield
+
+    @contextmanager
+    def livekit_server(self) -> Iterator[LiveKit]:
+        program = livekit_binary.obtain().absolute()
+        with ExitStack() as stack:
+            with self._apart():
+                livekit, _ = stack.enter_context(livekit_server(program))
+            self.livekit = livekit
+            self._environment |= {
+                "LIVEKIT_URL": livekit.url,
+                "LIVEKIT_API_KEY": livekit.api_key,
+                "LIVEKIT_API_SECRET": livekit.api_secret,
+            }
+            yield livekit
+
+    @contextmanager
+    def worker(self) -> Iterator[None]:
+        """As in production, but it takes every call, so that its limit shows as delay."""
+        command = python_module("agent", "start", "--port", port := free_port())
+        uncapped = {"NEVERMUTE_MAX_CALLS": "10000"}
+        with self.running("the worker", command, f"http://{LOOPBACK}:{port}", uncapped):
+            yield
+
+    @contextmanager
+    def web_server(self) -> Iterator[str]:
+        url = f"http://{LOOPBACK}:{(port := free_port())}"
+        with self.running("the web server", python_module("web", "--port", port), f"{url}/healthz"):
+            yield url
+
+    @contextmanager
+    def running(
+        self, name: str, command: list[str], health_url: str, env: Mapping[str, str] | None = None
+    ) -> Iterator[None]:
+        with self._apart():
+            log_file = self._folder / f"{name}.log"
+            child = Child(
+                name, command, env={**self._environment, **(env or {})}, log_file=log_file
+            )
+        with child:
+            child.wait_until_healthy(health_url)
+            yield
+
+    @contextmanager
+    def _apart(self) -> Iterator[None]:
+        """A process started in here inherits no key, and finds no `.env` or config but ours."""
+        hidden = {name: os.environ.pop(name) for name in list(os.environ) if name not in _INHERITED}
+        try:
+            with chdir(self._folder):
+                yield
+        finally:
+            os.environ.update(hidden)
+
+
+@contextmanager
+def open_deployment(clips: Sequence[Path] = ()) -> Iterator[Deployment]:
+    """With its stand-ins running."""
+    with TemporaryDirectory(prefix="nevermute-lab-") as folder:
+        deployment = Deployment(Path(folder))
+        with deployment.stand_ins(clips):
+            yield deployment
+
+
+def _config(url: str) -> dict[str, object]:
+    free = {"*": {"price": {"input": 0, "output": 0}}}
+    providers = {
+        role: {"base-url": f"{url}/{role}/v1", "models": free} for role in ("primary", "backup")
+    }
+    project = {
+        "greeting": "",
+        "model": {"primary": "primary:stand-in", "fallback": "backup:stand-in"},
+        "stt": ["primary:stand-in-ears", "backup:stand-in-ears"],
+        "tts": ["primary:stand-in-voice", "backup:stand-in-voice"],
+    }
+    return {"providers": providers, "projects": {PROJECT: project}}
+
+
+class Change(BaseModel):
+    at: float
+    condition: Condition
+
+    @classmethod
+    def parse(cls, written: str, duration: float) -> Self:
+        conditions = get_args(Condition)
+        if not (found := re.fullmatch(rf"(\d+(?:\.\d+)?)s?:({'|'.join(conditions)})", written)):
+            raise SetupError(
+                f"--at takes SECONDS:WHAT, such as 20:break, not {written!r}; "
+                f"WHAT is one of {', '.join(conditions)}"
+            )
+        if float(found[1]) >= duration:
+            raise SetupError(f"--at {written} comes after the test's {duration:g} s")
+        return cls.model_validate({"at": found[1], "condition": found[2]})
+
+
+async def follow(schedule: Sequence[Change], deployment: Deployment) -> None:
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    for change in sorted(schedule, key=lambda change: change.at):
+        await asyncio.sleep(began + change.at - clock())
+        await deployment.make(change.condition)

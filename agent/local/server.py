@@ -1,0 +1,133 @@
+"""The web application that serves the local models, with the routes and errors of OpenAI's API."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import anyio
+import httpx
+from fastapi import APIRouter, Depends, FastAPI, Form, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from model_layer.language import language_of
+
+from ..config.local_models import CATALOG
+from . import audio
+from .errors import RequestError
+from .loaded_models import LoadedModels
+from .middleware import RequestMiddleware, error_response
+
+if TYPE_CHECKING:
+    from .engines.llama import Llama
+    from .engines.voice import Voice
+    from .engines.whisper import Whisper
+
+_DEFAULT_MAX_TOKENS = 256
+
+router = APIRouter()
+
+
+async def _loaded_models(request: Request) -> LoadedModels:
+    loaded: LoadedModels = request.app.state.loaded
+    return loaded
+
+
+Models = Annotated[LoadedModels, Depends(_loaded_models)]
+
+
+class Message(BaseModel, extra="allow"):
+    role: str
+
+
+class ChatRequest(BaseModel, extra="allow"):
+    model: str
+    messages: list[Message] = Field(min_length=1)
+    tools: list[dict[str, object]] | None = None
+    max_tokens: int | None = Field(None, gt=0)
+    max_completion_tokens: int | None = Field(None, gt=0, exclude=True)
+
+
+class SpeechRequest(BaseModel):
+    model: str
+    input: str = Field(max_length=4096)
+    voice: str = "default"
+    response_format: Literal["pcm", "wav"] = "wav"
+
+
+@router.get("/healthz")
+async def health(loaded: Models) -> dict[str, list[str]]:
+    return {"models": loaded.loaded()}
+
+
+@router.post("/v1/chat/completions")
+async def chat(request: ChatRequest, loaded: Models) -> Response:
+    llama: Llama = loaded.engine(request.model, "chat")
+    limit = request.max_completion_tokens or request.max_tokens or _DEFAULT_MAX_TOKENS
+    reply = await llama.complete(request.model_dump(exclude_unset=True) | {"max_tokens": limit})
+    if reply.is_error:
+        await reply.aread()
+        error = reply.json()["error"]
+        raise RequestError(error["message"], reply.status_code, error["type"])
+    return StreamingResponse(_relay(reply), media_type=reply.headers["content-type"])
+
+
+async def _relay(reply: httpx.Response) -> AsyncIterator[bytes]:
+    try:
+        async for chunk in reply.aiter_bytes():
+            yield chunk
+    finally:
+        with anyio.CancelScope(shield=True):
+            await reply.aclose()
+
+
+@router.post("/v1/audio/transcriptions")
+async def transcriptions(
+    loaded: Models,
+    file: UploadFile,
+    model: Annotated[str, Form()],
+    language: Annotated[str, Form()] = "",
+    prompt: Annotated[str, Form()] = "",
+    response_format: Annotated[Literal["json", "verbose_json", "text"], Form()] = "json",
+) -> Response:
+    whisper: Whisper = loaded.engine(model, "stt")
+    without_region = language.lower().partition("-")[0]
+    heard = await whisper.transcribe(await file.read(), without_region or None, prompt)
+    if response_format == "text":
+        return PlainTextResponse(heard.text)
+    return JSONResponse({"text": heard.text, "language": heard.language})
+
+
+@router.post("/v1/audio/speech")
+async def speech(request: SpeechRequest, loaded: Models) -> Response:
+    voice: Voice = loaded.engine(request.model, "tts")
+    if CATALOG[request.model].english_only and language_of(request.input) == "zh":
+        raise RequestError(f"{request.model} speaks only English. Use kokoro for Chinese.")
+    sentences = voice.speak(request.input, request.voice)
+    if request.response_format == "pcm":
+        return StreamingResponse(sentences, media_type="audio/pcm")
+    pcm = b"".join([sentence async for sentence in sentences])
+    return Response(audio.to_wav(pcm), media_type="audio/wav")
+
+
+def create_app(loaded: LoadedModels) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.state.loaded = loaded
+    app.include_router(router)
+    app.add_middleware(RequestMiddleware)
+
+    @app.exception_handler(RequestError)
+    async def refused(_: Request, error: RequestError) -> Response:
+        return error_response(str(error), error.status, error.code)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return error_response(f"{first['loc'][-1]}: {first['msg']}", 400, "invalid_request")
+
+    @app.exception_handler(HTTPException)
+    async def unroutable(_: Request, error: HTTPException) -> Response:
+        return error_response(error.detail, error.status_code, "invalid_request")
+
+    return app

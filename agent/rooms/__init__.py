@@ -1,0 +1,8 @@
+"""What the web server, the worker and the page say to each other through LiveKit."""
+
+from .commands import MAX_SPOKEN_CHARACTERS as MAX_SPOKEN_CHARACTERS
+from .commands import AgentCommand as AgentCommand
+from .server_api import AGENT_NAME as AGENT_NAME
+from .server_api import JOIN_SECONDS as JOIN_SECONDS
+from .server_api import LiveKit as LiveKit
+from .server_api import bypass_proxy_if_exempt as bypass_proxy_if_exempt

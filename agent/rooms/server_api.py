@@ -1,0 +1,172 @@
+"""A client for the LiveKit server: creates rooms, dispatches agents and sends them commands."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Self
+from urllib.parse import urlsplit
+
+import aiohttp
+from google.protobuf.message import DecodeError
+from livekit import api
+
+from model_layer.network import proxy_for
+
+from ..config.environment import setting
+from ..config.ticket import Ticket
+from ..errors import RefusedError, SetupError
+from . import topics
+from .commands import AgentCommand
+
+AGENT_NAME = "nevermute"
+JOIN_SECONDS = 120
+
+_TOKEN_LIFETIME = timedelta(seconds=JOIN_SECONDS)  # the server renews it during the call
+_API_TIMEOUT = aiohttp.ClientTimeout(total=5)
+_WORKER_WAIT_SECONDS = 6  # for a worker that has said yes to have a process ready
+_OFFER_SECONDS = 1  # a dispatch that found no worker is not offered to one that registers later
+
+
+@dataclass(frozen=True, slots=True)
+class LiveKit:
+    url: str
+    api_key: str
+    api_secret: str = field(repr=False)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        names = ("LIVEKIT_URL", "LIVEKIT_API_KEY", "LIVEKIT_API_SECRET")
+        if missing := [name for name in names if not setting(name)]:
+            raise SetupError(
+                f"set {' and '.join(missing)} to reach a LiveKit server "
+                "(`nevermute up` starts one itself when LIVEKIT_URL is not set)"
+            )
+        url, key, secret = map(setting, names)
+        scheme, _, rest = url.partition("://")
+        if scheme.lower() not in ("ws", "wss", "http", "https") or not _has_address(url):
+            raise SetupError("LIVEKIT_URL must look like ws://host:port or wss://host")
+        return cls(f"{scheme.lower().replace('http', 'ws')}://{rest.rstrip('/')}", key, secret)
+
+    @property
+    def proxy(self) -> str | None:
+        """LiveKit's clients speak to HTTP proxies only."""
+        proxy = proxy_for(self.url)
+        return proxy if proxy and proxy.startswith("http") else None
+
+    async def check(self) -> None:
+        async with self._api() as server:
+            await server.room.list_rooms(api.ListRoomsRequest(names=[AGENT_NAME]))
+
+    async def open_room(self, ticket: Ticket) -> tuple[str, str]:
+        """The name of a fresh room that a worker has taken, and the visitor's token for it."""
+        room = f"nevermute-{ticket.project}-{secrets.token_hex(8)}"
+        async with self._api() as server:
+            await server.room.create_room(
+                api.CreateRoomRequest(name=room, empty_timeout=JOIN_SECONDS)
+            )
+            if not await _dispatch(server, room, ticket):
+                await server.room.delete_room(api.DeleteRoomRequest(room=room))
+                raise RefusedError("busy", "no worker is running or free; try again shortly")
+        grants = api.VideoGrants(room_join=True, room=room, can_publish_sources=["microphone"])
+        token = api.AccessToken(self.api_key, self.api_secret).with_identity(ticket.visitor)
+        return room, token.with_grants(grants).with_ttl(_TOKEN_LIFETIME).to_jwt()
+
+    async def participants(self, room: str) -> list[api.ParticipantInfo]:
+        """None are in a room that has closed."""
+        async with self._api() as server:
+            return await _participants(server, room)
+
+    async def tell(self, room: str, agents: Sequence[str], order: AgentCommand) -> None:
+        packet = api.SendDataRequest(
+            room=room,
+            data=order.signed(self.api_secret, room),
+            topic=topics.ORDER,
+            destination_identities=agents,
+        )
+        async with self._api() as server:
+            await server.room.send_data(packet)
+
+    async def replace_agent(self, room: str, ticket: Ticket) -> bool:
+        """Clear the room of all but the visitor, and dispatch anew. False if no worker takes it."""
+        async with self._api() as server:
+            for other in await _participants(server, room):
+                if other.identity != ticket.visitor:
+                    with suppress(api.TwirpError):  # it has just left
+                        who = api.RoomParticipantIdentity(room=room, identity=other.identity)
+                        await server.room.remove_participant(who)
+            return await _dispatch(server, room, ticket)
+
+    async def close_room(self, room: str) -> None:
+        async with self._api() as server:
+            with suppress(api.TwirpError):  # it has closed already
+                await server.room.delete_room(api.DeleteRoomRequest(room=room))
+
+    @asynccontextmanager
+    async def _api(self) -> AsyncIterator[api.LiveKitAPI]:
+        try:
+            async with aiohttp.ClientSession(timeout=_API_TIMEOUT, proxy=self.proxy) as http:
+                yield api.LiveKitAPI(self.url, self.api_key, self.api_secret, session=http)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            problem = f"is unreachable ({str(error) or 'timed out'}); check LIVEKIT_URL"
+        except DecodeError:
+            problem = "does not answer as LiveKit does; check LIVEKIT_URL"
+        except api.TwirpError as error:
+            problem = f"answered HTTP {error.status}; check LIVEKIT_URL"
+            if error.status == 401:
+                problem = "refuses LIVEKIT_API_KEY and LIVEKIT_API_SECRET"
+        else:
+            return
+        raise RefusedError("livekit_unavailable", f"the LiveKit server at {self.url} {problem}")
+
+
+def bypass_proxy_if_exempt(url: str) -> None:
+    """LiveKit's native client ignores NO_PROXY, so hide the proxies from native code alone."""
+    if proxy_for(url) is None:
+        for name in os.environ:
+            if name.lower().endswith("_proxy"):
+                os.unsetenv(name)  # which leaves `os.environ`, where Python's clients look
+
+
+def _has_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:  # a port that is no number, or an unclosed bracket
+        return False
+
+
+async def _participants(server: api.LiveKitAPI, room: str) -> list[api.ParticipantInfo]:
+    try:
+        found = await server.room.list_participants(api.ListParticipantsRequest(room=room))
+    except api.TwirpError as error:
+        if error.status != 404:
+            raise
+        return []
+    return list(found.participants)
+
+
+async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket) -> bool:
+    """The server says nothing when it has no worker, so watch for the agent to appear."""
+    dispatches = server.agent_dispatch
+    request = api.CreateAgentDispatchRequest(
+        room=room, agent_name=AGENT_NAME, metadata=ticket.model_dump_json()
+    )
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + _WORKER_WAIT_SECONDS
+    dispatch, offered = await dispatches.create_dispatch(request), clock()
+    while clock() < deadline:
+        if any(each.identity != ticket.visitor for each in await _participants(server, room)):
+            return True
+        if offered + _OFFER_SECONDS < clock() < deadline - _OFFER_SECONDS:
+            state = await dispatches.get_dispatch(dispatch.id, room)
+            if not (state and any(not job.state.ended_at for job in state.state.jobs)):
+                await dispatches.delete_dispatch(dispatch.id, room)
+                dispatch = await dispatches.create_dispatch(request)
+            offered = clock()
+        await asyncio.sleep(0.05)
+    await dispatches.delete_dispatch(dispatch.id, room)  # or a late agent would make two
+    return False

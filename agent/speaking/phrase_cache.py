@@ -1,0 +1,98 @@
+"""Synthesizes the apologies in advance and keeps them on disk, for when every voice is down."""
+
+import asyncio
+import itertools
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from livekit.agents import utils
+
+from model_layer import ModelError, TransientError
+from model_layer.history import digest
+from model_layer.language import Language
+
+from ..config import Project
+from ..paths import data_dir
+from ..speech_services.chain import Chain, Link, audio_of, voices_for
+from ..speech_services.interfaces import Synthesizer
+from ..text.phrases import PREPARED
+
+log = logging.getLogger(__name__)
+
+_SECONDS_A_PHRASE = 20
+_LOOK_AGAIN_SECONDS = 0.05
+
+
+class PhraseCache:
+    def __init__(self, project: Project, voices: Chain[Synthesizer]) -> None:
+        self._voices = voices
+        self._folder = data_dir() / "phrases" / digest(repr(project.tts))
+        self._languages: list[Language] = [project.language] if project.language else ["en", "zh"]
+        self._audio: dict[str, bytes] = {}
+        for phrase, language in itertools.product(PREPARED, self._languages):
+            for link in reversed(voices_for(voices.links, text := phrase[language], language)):
+                with suppress(OSError):
+                    self._audio[text] = self._path(link.spec, text).read_bytes()
+
+    def audio(self, text: str) -> bytes | None:
+        return self._audio.get(text)
+
+    async def prepare(self, first: Language, is_idle: Callable[[], bool]) -> None:
+        """Record whatever no earlier call has."""
+        languages = sorted(self._languages, key=lambda language: language != first)
+        for language, phrase in itertools.product(languages, PREPARED):
+            await self._record(phrase[language], language, is_idle)
+
+    async def _record(self, text: str, language: Language, is_idle: Callable[[], bool]) -> None:
+        """In the first voice that can. A backup's recording gives way once the primary is back."""
+        links = voices_for(self._voices.links, text, language)
+        for link in links:
+            if (path := self._path(link.spec, text)).exists():
+                return
+            if self._voices.health[link.spec].illness:
+                continue
+            try:
+                if link.is_local:
+                    audio = await self._while_idle(
+                        link, text, is_idle, has_backup=link is not links[-1]
+                    )
+                else:
+                    audio = await _whole(link, text)
+            except (ModelError, TimeoutError) as error:
+                log.debug("%s did not record a stock phrase: %r", link.spec, error)
+                continue
+            self._audio[text] = audio
+            with suppress(OSError):  # it is still in memory
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(audio)
+                draft.replace(path)
+            return
+
+    async def _while_idle(
+        self, link: Link[Synthesizer], text: str, is_idle: Callable[[], bool], *, has_backup: bool
+    ) -> bytes:
+        """A local voice would hold up the answer, so it gives way to a turn and starts again."""
+        while True:
+            if has_backup and (illness := self._voices.health[link.spec].illness):
+                raise TransientError(illness)
+            if is_idle():
+                recording = asyncio.create_task(_whole(link, text))
+                try:
+                    while is_idle():
+                        await asyncio.wait([recording], timeout=_LOOK_AGAIN_SECONDS)
+                        if recording.done():
+                            return recording.result()
+                finally:
+                    await utils.aio.cancel_and_wait(recording)
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+    def _path(self, spec: str, text: str) -> Path:
+        return self._folder / f"{digest(spec + text)}.pcm"
+
+
+async def _whole(link: Link[Synthesizer], text: str) -> bytes:
+    async with asyncio.timeout(_SECONDS_A_PHRASE):
+        return b"".join([samples async for samples in audio_of(link, text)])

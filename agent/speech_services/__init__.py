@@ -1,0 +1,1 @@
+"""Recognisers (speech to text) and voices (text to speech), with failover between them."""

@@ -1,0 +1,253 @@
+"""Fails over between recognisers, or between voices. It uses the model layer's races and health."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from livekit import rtc
+
+from model_layer import Fault, Policy, SpecError, TransientError
+from model_layer.drills import with_fault
+from model_layer.failover import now
+from model_layer.failover.candidates import Candidate
+from model_layer.failover.health import Health
+from model_layer.failover.limits import Limits
+from model_layer.failover.probes import Prober
+from model_layer.failover.race import Race, RaceLostError
+from model_layer.failover.run import Run
+from model_layer.language import WORD, Language, language_of
+
+from .interfaces import Recogniser, Synthesizer, Utterance
+
+_HEDGE_SECONDS = 1.0  # fixed, since a change of voice is too audible to make for mere jitter
+_HOSTED_SECONDS, _LOCAL_SECONDS = 5.0, 15.0  # a local model may be sharing a busy machine
+_LONGEST_STREAM = 60.0
+
+Service = TypeVar("Service", Recogniser, Synthesizer)
+Item = TypeVar("Item")
+
+_SECONDS_FOR_EACH_SECOND = 0.5  # a longer utterance is given longer
+
+SAMPLE_RATE = 24_000
+BYTES_A_SECOND = 2 * SAMPLE_RATE
+
+# Slower than any voice, so that a backup repeats a word sooner than it drops one.
+_LEAD_SECONDS, _SECONDS_A_LETTER, _SECONDS_A_CHARACTER = 0.4, 0.12, 0.35
+# Half the time to say it. A local voice gives nothing until it has made a whole sentence, and a
+# second one on the same cores would only slow it.
+_LOCAL_SECONDS_A_BYTE = 0.03
+
+
+@dataclass(eq=False)
+class Link(Generic[Service]):
+    spec: str
+    service: Service
+    language: Language | None = None
+    """The only one that it is used for."""
+    fault: Fault | None = None
+    limits: Limits | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.spec.startswith("local:")
+
+
+class Chain(Generic[Service]):
+    """Recognisers or voices, in the order in which they are tried."""
+
+    def __init__(
+        self,
+        links: Sequence[Link[Service]],
+        probe: Callable[[Link[Service]], AsyncGenerator[object, None]],
+        *,
+        health: Health | None = None,
+        report: Callable[[Run], None] = lambda _: None,
+        chunks_before_a_cut: int = 0,
+    ) -> None:
+        """`report` is told of each request. A drill cuts a stream after `chunks_before_a_cut`."""
+        self.links: Sequence[Link[Service]] = links
+        self.probe: Callable[[Link[Service]], AsyncGenerator[object, None]] = probe
+        self.health = health or Health(strikes=1)  # one hang costs the visitor a second
+        self._report, self._chunks_before_a_cut = report, chunks_before_a_cut
+        probed = {link.spec: link.limits for link in links} if len(links) > 1 else {}
+        self._prober = Prober(self.health, probed, self._time_probe, timeout=_HEDGE_SECONDS)
+
+    def drill(self, spec: str, fault: Fault | None) -> None:
+        if not (targets := [link for link in self.links if link.spec == spec]):
+            raise SpecError(f"{spec} is not in the chain ({', '.join(x.spec for x in self.links)})")
+        targets[0].fault = fault
+
+    async def race(
+        self,
+        links: Sequence[Link[Service]],
+        call: Callable[[Link[Service]], AsyncGenerator[Item, None]],
+        *,
+        extra_seconds: float = 0,
+        local_seconds: float = 0,
+    ) -> AsyncGenerator[Item, None]:
+        """The items of whichever of `links` gets there, or `RaceLostError`.
+
+        A local model is not hedged within `local_seconds`, which so much work may well take it.
+        """
+        by_spec = {link.spec: link for link in links}
+        policy = _policy(links, extra_seconds, local_seconds)
+        race = Race[Item](
+            policy,
+            [Candidate(spec, self.health[spec], link.limits) for spec, link in by_spec.items()],
+            deadline=now() + policy.turn_seconds,
+            start=lambda run: self._drilled(by_spec[run.spec], call),
+            report=self._report,
+        )
+        try:
+            async with aclosing(race.items()) as items:
+                async for item in items:
+                    yield item
+        finally:
+            self._prober.start_needed()
+
+    async def reset_health(self) -> None:
+        await self._prober.cancel()
+        for link in self.links:
+            self.health[link.spec].reset()
+
+    async def aclose(self) -> None:
+        await self._prober.aclose()
+        for link in self.links:
+            await link.service.aclose()
+
+    def _drilled(
+        self, link: Link[Service], call: Callable[[Link[Service]], AsyncGenerator[Item, None]]
+    ) -> AsyncGenerator[Item, None]:
+        if link.fault is None:
+            return call(link)
+        return with_fault(link.fault, call(link), chunks=self._chunks_before_a_cut)
+
+    async def _time_probe(self, spec: str) -> float:
+        link = next(link for link in self.links if link.spec == spec)
+        started = now()
+        async with aclosing(self._drilled(link, self.probe)) as items:
+            moments = [now() async for _ in items]
+        return moments[0] - started
+
+
+def _policy(links: Sequence[Link[Service]], extra_seconds: float, local_seconds: float) -> Policy:
+    """The next link is the retry."""
+    first, *backups = (link.spec for link in links)
+    has_local = any(link.is_local for link in links)
+    patience = max(_HEDGE_SECONDS, local_seconds if links[0].is_local else 0)
+    return Policy(
+        primary=first,
+        fallback=backups,
+        timeout=(_LOCAL_SECONDS if has_local else _HOSTED_SECONDS) + extra_seconds,
+        max_attempts=1,
+        hedge_after=patience if backups else "off",
+        deadline=_LONGEST_STREAM,
+    )
+
+
+class Recognition:
+    """Begins with the utterance, so that a streaming recogniser hears it as it is spoken."""
+
+    def __init__(self, chain: Chain[Recogniser], utterance: Utterance) -> None:
+        self.utterance = utterance
+        self._chain = chain
+        self._head_starts: dict[Link[Recogniser], asyncio.Task[str]] = {}
+        leader = next((x for x in chain.links if not chain.health[x.spec].reason_to_avoid), None)
+        if leader and leader.service.streams:
+            task = asyncio.create_task(leader.service.transcribe(utterance))
+            # Nobody reads the failure of an utterance that is abandoned.
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())
+            self._head_starts[leader] = task
+
+    @property
+    def is_streaming(self) -> bool:
+        return bool(self._head_starts)
+
+    async def transcript(self) -> str | None:
+        """For an utterance that has ended. None if no recogniser answered."""
+        if not self._chain.links:
+            return None
+        extra = self.utterance.seconds * _SECONDS_FOR_EACH_SECOND
+        race = self._chain.race(self._chain.links, self._hear, extra_seconds=extra)
+        try:
+            texts = [text async for text in race]
+        except RaceLostError:
+            return None
+        return texts[-1]
+
+    def cancel(self) -> None:
+        for task in self._head_starts.values():
+            task.cancel()
+
+    async def aclose(self) -> None:
+        self.cancel()
+        await asyncio.gather(*self._head_starts.values(), return_exceptions=True)
+
+    async def _hear(self, link: Link[Recogniser]) -> AsyncGenerator[str, None]:
+        begun = self._head_starts.pop(link, None)
+        yield await begun if begun else await link.service.transcribe(self.utterance)
+
+
+_Piece = tuple[Link[Synthesizer], str, bytes]
+
+
+def voices_for(
+    links: Sequence[Link[Synthesizer]], text: str, language: Language
+) -> list[Link[Synthesizer]]:
+    """Any Chinese needs a Chinese voice. A Chinese voice will do for English, as a last resort."""
+    if "zh" in (language_of(text), language):
+        return [link for link in links if link.language != "en"]
+    return sorted(links, key=lambda link: link.language == "zh")
+
+
+async def synthesize(
+    chain: Chain[Synthesizer], links: Sequence[Link[Synthesizer]], text: str
+) -> AsyncGenerator[tuple[Link[Synthesizer], bytes], None]:
+    """A voice that takes over in mid-clause is given only the words that are missing."""
+    unspoken, speaker, seconds = text, None, 0.0
+
+    async def speak(link: Link[Synthesizer], words: str) -> AsyncGenerator[_Piece, None]:
+        async with aclosing(audio_of(link, words)) as audio:
+            async for samples in audio:
+                yield link, words, samples
+
+    race = chain.race(
+        links,
+        lambda link: speak(link, _after(unspoken, seconds)),
+        local_seconds=len(text.encode()) * _LOCAL_SECONDS_A_BYTE,
+    )
+    async with aclosing(race):
+        async for link, words, samples in race:
+            if link is not speaker:
+                unspoken, speaker, seconds = words, link, 0
+            seconds += len(samples) / BYTES_A_SECOND
+            yield link, samples
+
+
+async def audio_of(link: Link[Synthesizer], text: str) -> AsyncGenerator[bytes, None]:
+    resampler, silent = None, True
+    async with aclosing(link.service.synthesize(text)) as frames:
+        async for frame in frames:
+            if frame.sample_rate != SAMPLE_RATE and resampler is None:
+                resampler = rtc.AudioResampler(frame.sample_rate, SAMPLE_RATE)
+            for each in resampler.push(frame) if resampler else [frame]:
+                if each.samples_per_channel:
+                    silent = False
+                    yield each.data.tobytes()
+    for each in resampler.flush() if resampler else ():
+        yield each.data.tobytes()
+    if silent:
+        raise TransientError("the voice gave no audio")
+
+
+def _after(text: str, seconds: float) -> str:
+    """What is left of `text` once so much of it has been played; at least its last word."""
+    seconds, start = seconds - _LEAD_SECONDS, 0
+    for index, word in enumerate(WORD.finditer(text)):
+        start = word.start() if index else 0
+        seconds -= _SECONDS_A_LETTER * len(word[0]) if word[0].isascii() else _SECONDS_A_CHARACTER
+        if seconds < 0:
+            break
+    return text[start:]

@@ -1,0 +1,71 @@
+"""One recogniser or voice, called once. It raises `ModelError`, and never retries or times out."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Self
+
+from livekit import rtc
+
+INPUT_SAMPLE_RATE = 16_000
+
+
+class Utterance:
+    """The visitor's speech as it arrives, as 16-bit mono. Each reader gets it from the start."""
+
+    def __init__(self) -> None:
+        self.partial_text = ""
+        """The words so far, which a streaming recogniser writes here for live captions."""
+        self._samples = bytearray()
+        self._ended = False
+        self._changed = asyncio.Event()
+
+    @classmethod
+    def of(cls, samples: bytes) -> Self:
+        utterance = cls()
+        utterance.add(samples)
+        utterance.end()
+        return utterance
+
+    @property
+    def seconds(self) -> float:
+        return len(self._samples) / 2 / INPUT_SAMPLE_RATE
+
+    def add(self, samples: bytes) -> None:
+        self._samples += samples
+        self._changed.set()
+
+    def end(self) -> None:
+        self._ended = True
+        self._changed.set()
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """At most a tenth of a second each."""
+        position = 0
+        while position < len(self._samples) or not self._ended:
+            if chunk := bytes(self._samples[position : position + INPUT_SAMPLE_RATE // 5]):
+                position += len(chunk)
+                yield chunk
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+
+
+class Recogniser(ABC):
+    streams: bool = False
+    """If so, it is given an utterance while the visitor is still speaking."""
+
+    @abstractmethod
+    async def transcribe(self, utterance: Utterance) -> str: ...
+
+    async def aclose(self) -> None:  # noqa: B027 (it may hold nothing)
+        """Release connections."""
+
+
+class Synthesizer(ABC):
+    @abstractmethod
+    def synthesize(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
+        """Mono frames, at any one rate. Closing the generator must abandon the request."""
+
+    async def aclose(self) -> None:  # noqa: B027 (it may hold nothing)
+        """Release connections."""

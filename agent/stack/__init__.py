@@ -1,1 +1,0 @@
-"""Starts, watches and stops the processes that make up a running nevermute."""

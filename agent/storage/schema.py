@@ -1,0 +1,75 @@
+"""The fields that are recorded for a call. The inspector, the console and the metrics read them."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from ..config.ticket import Ticket
+
+Stage = Literal["stt", "model", "tool", "tts"]
+
+_STATUS = re.compile(r"\bHTTP \d{3}\b")
+
+
+class Step(BaseModel):
+    """One request to a recogniser, model or voice, or one run of a tool. Times are seconds."""
+
+    stage: Stage
+    name: str
+    outcome: str
+    why: str = ""
+    error: str | None = None
+    started: float
+    """From the end of the visitor's speech."""
+    first: float | None = None
+    """From `started` to its first text or audio."""
+    duration: float
+    wasted: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    """US dollars; our own estimate where the provider gave no count."""
+    detail: str | None = None
+    """A tool's arguments and result."""
+
+    def without_words(self) -> Self:
+        """A provider's error may quote the request, and is also the reason for a skip."""
+        status = _STATUS.search(self.error or "")
+        why = "" if self.outcome == "skipped" else self.why
+        return self.model_copy(update={"detail": None, "error": status and status[0], "why": why})
+
+
+class TurnRecord(BaseModel):
+    id: str
+    at: float
+    """Unix time of the end of the visitor's speech, or of their typed text."""
+    source: Literal["speech", "text", "agent"]
+    heard: str | None = None
+    reply: str | None = None
+    interrupted: bool = False
+    model: str | None = None
+    fallback: bool = False
+    failed: bool = False
+    """No model answered."""
+    confirmed: float | None = None
+    """Seconds until the visitor was judged to have finished."""
+    first_audio: float | None = None
+    """Seconds to the first sound of the real answer; a filler does not count."""
+    passages: list[str] = []
+    steps: list[Step] = []
+
+    def without_transcript(self) -> Self:
+        steps = [step.without_words() for step in self.steps]
+        return self.model_copy(update={"heard": None, "reply": None, "steps": steps})
+
+
+class CallUpdate(BaseModel):
+    """News of a call. With neither a turn nor an ending, it is a heartbeat."""
+
+    call: str
+    """The room's name, or one made for a typed conversation."""
+    ticket: Ticket
+    kind: Literal["room", "typed"] = "room"
+    turn: TurnRecord | None = None
+    ending: str | None = None

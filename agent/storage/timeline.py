@@ -1,0 +1,136 @@
+"""Collects the steps of one turn, and builds its `TurnRecord`. Times are the event loop's."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from model_layer import Attempt, ToolCall, ToolResult
+from model_layer.events import TraceEvent
+from model_layer.failover import now
+from model_layer.failover.run import Run
+
+from ..logs import redact
+from . import tracing
+from .schema import Stage, Step, TurnRecord
+
+_LONGEST_DETAIL = 500
+
+
+class Timeline:
+    def __init__(
+        self,
+        source: Literal["speech", "text", "agent"],
+        primary: str,
+        on_change: Callable[["Timeline"], None] = lambda _: None,
+    ) -> None:
+        self.facts = TurnRecord(id=secrets.token_hex(8), at=time.time(), source=source)
+        self.origin = self.asked_at = now()
+        """When the visitor finished, and when all that they said was known."""
+        self.audible_at: float | None = None
+        self._primary, self._on_change = primary, on_change
+        self._steps: list[Step] = []
+        self._tools: dict[str, tuple[ToolCall, float]] = {}
+
+    @property
+    def is_running_tools(self) -> bool:
+        return bool(self._tools)
+
+    def add(self, *steps: Step) -> None:
+        self._steps += steps
+        self._on_change(self)
+
+    def trace(self, event: TraceEvent) -> None:
+        match event:
+            case Attempt():
+                self.add(_traced(_step_of_attempt(event)))
+            case ToolCall():
+                self._tools[event.id] = event, now()
+                self.add()
+            case ToolResult() if event.call_id in self._tools:
+                self.add(_traced(_step_of_tool(*self._tools.pop(event.call_id), event)))
+
+    def record(self) -> TurnRecord:
+        running = [_step_of_tool(*each, None) for each in self._tools.values()]
+        steps = [self._settled(s) for s in sorted(self._steps + running, key=lambda s: s.started)]
+        writers = _useful(steps, "model")
+        derived = {
+            "at": time.time() - (now() - self.origin),
+            "model": writers[-1].name if writers and not self.facts.failed else None,
+            "fallback": any(step.name != self._primary for step in writers),
+            "first_audio": self._first_audio(steps),
+            "steps": steps,
+        }
+        return self.facts.model_copy(update=derived)
+
+    def _settled(self, step: Step) -> Step:
+        """A reply that was begun before the visitor had finished is thrown away."""
+        too_early = step.stage in ("model", "tts") and step.started < self.asked_at - 1e-3
+        wasted = step.outcome != "skipped" and (step.wasted or too_early)
+        return step.model_copy(update={"started": step.started - self.origin, "wasted": wasted})
+
+    def _first_audio(self, steps: list[Step]) -> float | None:
+        if self.audible_at is None:
+            return None
+        text = min(map(_first_moment, _useful(steps, "model")), default=math.inf)
+        clauses = [step for step in _useful(steps, "tts") if step.started >= text]
+        sound = min(map(_first_moment, clauses), default=math.inf)
+        return max(sound, self.audible_at - self.origin) if sound < math.inf else None
+
+
+def step_of_run(stage: Stage, run: Run) -> Step:
+    step = Step(
+        stage=stage,
+        name=run.spec,
+        outcome=run.outcome or "",
+        why=redact(run.why),
+        error=redact(str(run.error)) if run.error else None,
+        started=run.started,
+        first=run.first_progress,
+        duration=now() - run.started,
+        wasted=not run.spoke,
+    )
+    return _traced(step)
+
+
+def _step_of_attempt(attempt: Attempt) -> Step:
+    return Step(
+        stage="model",
+        name=attempt.model,
+        outcome=attempt.outcome,
+        why=redact(attempt.why),
+        error=attempt.error and redact(attempt.error),
+        started=now() - attempt.duration,
+        first=attempt.first_text,
+        duration=attempt.duration,
+        wasted=attempt.wasted,
+        input_tokens=attempt.usage.input_tokens,
+        output_tokens=attempt.usage.output_tokens,
+        cost=attempt.estimated_cost,
+    )
+
+
+def _step_of_tool(call: ToolCall, started: float, result: ToolResult | None) -> Step:
+    texts = (call.arguments, result.text if result else "")
+    return Step(
+        stage="tool",
+        name=call.name[:64],
+        outcome="running" if result is None else "error" if result.failed else "ok",
+        started=started,
+        duration=now() - started,
+        detail=" → ".join(redact(text)[:_LONGEST_DETAIL] for text in texts),
+    )
+
+
+def _traced(step: Step) -> Step:
+    tracing.add_span(step)
+    return step
+
+
+def _useful(steps: list[Step], stage: Stage) -> list[Step]:
+    return [s for s in steps if s.stage == stage and not s.wasted and s.outcome != "skipped"]
+
+
+def _first_moment(step: Step) -> float:
+    return math.inf if step.first is None else step.started + step.first

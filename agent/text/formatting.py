@@ -1,0 +1,13 @@
+"""Formats text for reports in a terminal."""
+
+from ..logs import redact
+
+
+def one_line(text: str, longest: int = 500) -> str:
+    """With no key in it, and nothing that could drive the terminal or forge another line."""
+    line = "".join(filter(str.isprintable, " ".join(redact(text).split())))
+    return line if len(line) <= longest else f"{line[: longest - 1]}…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,6 @@
+"""Earlier public names, kept so that programs go on working. The code is in `tools/`."""
+
+from .config.settings import McpServer
+from .tools import RESERVED_NAMES, Toolbox
+
+__all__ = ["RESERVED_NAMES", "McpServer", "Toolbox"]

@@ -1,0 +1,134 @@
+"""Everything that touches the MCP SDK, which is slow to import."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.streamable_http import streamable_http_client
+
+from model_layer import Tool
+from model_layer.network import proxy_for, tls_context
+
+from .. import logs
+from ..config.settings import McpServer
+from .definitions import ToolError
+
+_MOST_PAGES = 100
+_LARGEST_EVENT = 16 * 2**20  # bytes; at the SDK's 1 MB, one picture would fail its whole result
+
+if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
+    logging.getLogger("mcp.client").setLevel(logging.CRITICAL)  # it repeats us, with tracebacks
+
+
+class Session:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def tools(self) -> list[Tool]:
+        """As the server declares them, with nothing to run."""
+        listed: dict[str, types.Tool] = {}
+        cursor = None
+        for _ in range(_MOST_PAGES):
+            page = await self._client.list_tools(cursor=cursor)
+            listed |= {tool.name: tool for tool in page.tools}
+            if not page.next_cursor or page.next_cursor == cursor:
+                break
+            cursor = page.next_cursor
+        return [Tool(t.name, t.description or "", t.input_schema) for t in listed.values()]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> str:
+        try:
+            result = await self._client.call_tool(name, arguments)
+        except Exception as error:
+            raise ToolError(f"{cause_of(error)}; it may or may not have taken effect") from None
+        parts = list(map(_text_of, result.content))
+        has_text = any(isinstance(block, types.TextContent) for block in result.content)
+        if result.structured_content is not None and not has_text:
+            parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+        if result.is_error:
+            raise ToolError(logs.redact("\n".join(parts)) or "the tool failed")
+        return "\n".join(parts) or "Done."
+
+
+@asynccontextmanager
+async def connect(server: McpServer) -> AsyncIterator[Session]:
+    """Must be left in the task that entered it."""
+    if server.url is None:
+        program, *arguments = server.command
+        child = StdioServerParameters(
+            # Our environment is seldom activated, so PATH would give another Python, or none.
+            command=sys.executable if program == "python" else program,
+            args=arguments,
+            cwd=server.cwd,
+            env={name: os.environ[name] for name in server.env if name in os.environ},
+        )
+        async with Client(child, cache=None, validate_tool_results=False) as client:
+            yield Session(client)
+        return
+    async with _http_client(server.url, server.api_key_env) as http:
+        transport = streamable_http_client(
+            server.url,
+            http_client=http,
+            max_sse_event_size=_LARGEST_EVENT,
+            keep_open_on_network_error=True,  # or one failed call would fail those beside it
+        )
+        async with Client(transport, cache=None, validate_tool_results=False) as client:
+            yield Session(client)
+
+
+def cause_of(error: BaseException) -> str:
+    """One line, with no secret in it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, MCPError | ToolError):
+        text = str(error)
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    else:
+        text = type(error).__name__  # its message may quote a header
+    return " ".join(logs.redact(text).split())[:300]
+
+
+def _http_client(url: str, key_name: str | None) -> httpx2.AsyncClient:
+    key = os.environ.get(key_name, "").strip() if key_name else ""
+    if key_name and not key:
+        raise ToolError(f"{key_name} is not set")
+    parts = urlsplit(url)
+    # Hosted servers often carry their key in the path or the query.
+    in_path = (segment for segment in parts.path.split("/") if not segment.isalpha())
+    for secret in (key, parts.query, *in_path, *(value for _, value in parse_qsl(parts.query))):
+        logs.hide(secret)
+
+    async def check_access(response: httpx2.Response) -> None:
+        # The SDK reports these without their status.
+        if response.status_code in (401, 403) and response.request.method == "POST":
+            advice = f"check {key_name}" if key_name else "it may need api-key-env"
+            raise ToolError(f"HTTP {response.status_code}; {advice}")
+
+    return httpx2.AsyncClient(
+        transport=httpx2.AsyncHTTPTransport(verify=tls_context(), proxy=proxy_for(url)),
+        headers={"Authorization": f"Bearer {key}"} if key else {},
+        timeout=httpx2.Timeout(5, read=None),  # each call has a deadline of its own
+        event_hooks={"response": [check_access]},
+    )
+
+
+def _text_of(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return resource.text
+        case types.EmbeddedResource():
+            return f"[file {block.resource.uri:.200}, not shown]"
+        case types.ResourceLink():
+            return f"[link to {block.name}: {block.uri:.200}]"
+        case _:
+            return f"[{block.type} ({block.mime_type}), not shown]"

@@ -1,0 +1,39 @@
+"""A model's window and price, from its profile or else from genai-prices."""
+
+from contextlib import suppress
+
+import genai_prices
+from genai_prices.data_snapshot import get_snapshot
+
+from ..endpoints import Endpoint, Profile
+from ..usage import Usage
+
+
+class ModelInfo:
+    def __init__(self, endpoint: Endpoint, name: str) -> None:
+        own, shared = (endpoint.models.get(key, Profile()) for key in (name, "*"))
+        self._price = own.price or shared.price
+        self.images = shared.images if own.images is None else own.images
+        self._listed = None
+        if vendor := endpoint.dialect.listed_as:
+            with suppress(LookupError):
+                self._listed = get_snapshot().find_provider_model(name, None, vendor, None)
+        listed_window = self._listed[1].context_window if self._listed else None
+        self.context_window = own.context_window or shared.context_window or listed_window
+
+    def cost(self, usage: Usage) -> float | None:
+        if self._price:
+            return self._price.of(usage)
+        if not self._listed or usage.input_tokens is None or usage.output_tokens is None:
+            return None
+        vendor, model = self._listed
+        try:
+            counts = genai_prices.Usage(
+                input_tokens=usage.input_tokens,
+                output_tokens=usage.output_tokens,
+                cache_read_tokens=usage.cached_tokens or 0,
+                cache_write_tokens=usage.cache_write_tokens or 0,
+            )
+            return float(model.calc_price(counts, vendor).total_price)
+        except ValueError:  # the provider's counts contradict each other
+            return None

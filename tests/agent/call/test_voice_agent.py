@@ -1,0 +1,116 @@
+"""From the microphone to the loudspeaker, with no room and in virtual time."""
+
+import asyncio
+
+import pytest
+
+from agent.text import phrases
+from model_layer import TransientError
+from tests.support.fakes import FOREVER, FakeModel, calls, now, spoken
+from tests.support.roomless import roomless_call
+
+pytestmark = pytest.mark.looptime
+
+QUESTION, ANSWER = "What is the capital of France?", "It is Paris, which lies on the Seine."
+LONG = "The first hall has bronzes. The second has maps. The third has coins from the south."
+bookings = []
+
+
+async def book(tickets: int) -> str:
+    """Book tickets."""
+    bookings.append(tickets)
+    return "booked"
+
+
+@pytest.fixture(autouse=True)
+def configure(configure):
+    def write(**project):
+        providers = {prefix: {"base-url": "http://127.0.0.1:1/v1"} for prefix in "ab"}
+        chain = {"primary": "a:m", "fallback": "b:m", "hedge-after": "1s", "max-attempts": 1}
+        configure(chain, providers, **project)
+
+    bookings.clear()
+    write()
+    return write
+
+
+async def test_a_question_is_answered_promptly_and_recorded():
+    async with roomless_call(FakeModel(spoken(ANSWER)), FakeModel()) as call:
+        ended = await call.say(QUESTION, then=6)
+    assert 0.5 < call.loudspeaker.sounded_at[0] - ended < 1
+    assert call.history == [("user", QUESTION), ("assistant", ANSWER)]
+    assert call.page.models == [("a:m", False)]
+    assert [(turn.heard, turn.reply) for turn in call.records] == [(QUESTION, ANSWER)]
+
+
+async def test_typed_text_is_answered():
+    async with roomless_call(FakeModel(spoken(ANSWER)), FakeModel()) as call:
+        call.agent.answer_typed(QUESTION)
+        await asyncio.sleep(6)
+    assert call.history == [("user", QUESTION), ("assistant", ANSWER)]
+
+
+async def test_the_backup_finishes_a_sentence_and_is_named():
+    primary = FakeModel([0.2, "It is Paris,", TransientError("reset")])
+    async with roomless_call(primary, FakeModel(spoken(ANSWER))) as call:
+        await call.say(QUESTION, then=6)
+    assert call.spoken == ANSWER
+    assert call.page.models == [("a:m", False), ("b:m", True)]
+
+
+async def test_an_apology_is_spoken_and_kept_out_of_the_history():
+    down = [TransientError("down")]
+    async with roomless_call(FakeModel(down), FakeModel(down)) as call:
+        await call.say(QUESTION, then=12)
+    assert call.spoken == phrases.APOLOGY["en"]
+    assert call.history == [("user", QUESTION)]
+    assert call.records[0].failed
+
+
+async def test_a_slow_answer_gets_one_filler_which_is_kept_out_of_the_history():
+    async with roomless_call(FakeModel(spoken(ANSWER, after=4)), FakeModel([FOREVER])) as call:
+        await call.say(QUESTION, then=12)
+    assert call.spoken == f"{phrases.FILLER['en']} {ANSWER}"
+    assert call.history[-1] == ("assistant", ANSWER)
+
+
+async def test_an_acknowledgement_only_pauses_the_reply():
+    async with roomless_call(model := FakeModel(spoken(LONG)), FakeModel()) as call:
+        await call.say(QUESTION, then=3.5)
+        await call.say("Okay.", seconds=0.4, then=8)
+    assert call.history == [("user", QUESTION), ("assistant", LONG)]
+    assert len(model.requests) == 1
+
+
+async def test_a_visitor_who_cuts_in_stops_the_reply():
+    async with roomless_call(FakeModel(spoken(LONG), spoken(ANSWER)), FakeModel()) as call:
+        await call.say("What is there to see?", then=3.5)
+        began = now()
+        ended = await call.say(QUESTION, then=6)
+    assert not [at for at in call.loudspeaker.sounded_at if began + 0.4 < at < ended]
+    assert call.history[-2:] == [("user", QUESTION), ("assistant", ANSWER)]
+    assert call.page.events == ["interrupted"]
+
+
+async def test_a_turn_that_goes_on_after_its_answer_began_is_one_turn():
+    async with roomless_call(FakeModel(spoken(LONG), spoken(ANSWER)), FakeModel()) as call:
+        await call.say(QUESTION, then=1)
+        assert call.loudspeaker.sounded_at
+        await call.say("And of Spain?", then=8)
+    assert call.history == [("user", f"{QUESTION} And of Spain?"), ("assistant", ANSWER)]
+    assert len(call.records) == 1
+
+
+async def test_a_correction_comes_before_the_tool_runs(configure):
+    configure(tools=[f"{__name__}:book"])
+
+    def script(request):
+        if (last := request.messages[-1]).role == "tool":
+            return spoken("Done.")
+        return [0.1, calls("book", f'{{"tickets": {3 if "three" in last.text else 2}}}')]
+
+    async with roomless_call(FakeModel(script), FakeModel()) as call:
+        await call.say("Book two tickets, please.", then=0.8)
+        await call.say("No, three tickets.", then=8)
+    assert bookings == [3]
+    assert call.history[-1] == ("assistant", "Done.")

@@ -1,0 +1,193 @@
+import asyncio
+import random
+import runpy
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.errors import SetupError
+from agent.knowledge import Knowledge, Passage
+from agent.knowledge.files import MOST_BYTES
+from agent.knowledge.passages import split
+from model_layer import Message
+from model_layer.tokens import count
+
+MUSEUM = Path(__file__).parents[3] / "examples" / "museum"
+NOTES = "# Visit\n\n## Hours\n\nWe open at nine.\n\n## Parking\n\nBehind the building.\n"
+
+
+@pytest.fixture(scope="module")
+def museum():
+    return Knowledge(MUSEUM / "knowledge")
+
+
+def knowledge_of(files):
+    for name, content in files.items():
+        (path := Path("notes", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Knowledge(Path("notes"))
+
+
+def sources(knowledge, *said, tokens=600):
+    return [each.source for each in knowledge.passages(list(map(Message.user, said)), tokens)]
+
+
+@pytest.mark.parametrize(
+    ("question", "source"),
+    [
+        ("When do you close on Fridays?", "visit.md#Opening hours"),
+        ("How much is a ticket?", "visit.md#Tickets and prices"),
+        ("Hi, where can I park?", "visit.md#Getting here and parking"),
+        ("Can I bring my dog?", "visit.md#Accessibility"),
+        ("What's the whale made of?", "exhibits.md#The Whale Lantern"),
+        ("你们几点关门？", "参观.md#开放时间"),
+        ("你好，请问门票多少钱", "参观.md#门票价格"),
+        ("可以带狗吗", "参观.md#无障碍服务"),
+        ("厕所在哪里", "参观.md#咖啡厅、商店和洗手间"),
+        ("請問幾點開門", "参观.md#开放时间"),
+        ("How much is it?", "visit.md#Tickets and prices"),
+        ("Where are you?", "visit.md#Getting here and parking"),
+        ("你们在哪里", "参观.md#交通和停车"),
+        ("介绍一下走马灯", "展品.md#走马灯展厅"),
+    ],
+)
+def test_the_best_passage_comes_first(question, source, museum):
+    assert sources(museum, question)[0] == source
+
+
+@pytest.mark.parametrize(
+    "said", ["Hello!", "OK, thank you very much.", "How are you?", "你好", "好的，谢谢你", "", "…"]
+)
+@pytest.mark.parametrize("tokens", [600, 100_000])
+def test_small_talk_gets_none(said, tokens, museum):
+    assert sources(museum, "How much is a ticket?", said, tokens=tokens) == []
+
+
+def test_a_follow_up_keeps_the_subject_and_a_new_question_changes_it(museum):
+    whale = "Tell me about the Whale Lantern"
+    assert sources(museum, whale, "Wow", "Where is it?")[0] == "exhibits.md#The Whale Lantern"
+    assert sources(museum, "鲸鱼灯是什么", "在哪里？")[0] == "展品.md#鲸鱼灯"
+    assert sources(museum, whale, "And photos?")[0] == "visit.md#Photography"
+
+
+SYNTAX = ['"', "'", "*", "NEAR(", " AND ", "NOT ", "body:", "^", "-", "\0", "\ud800", "tour ", "票"]
+
+
+@given(st.lists(st.sampled_from(SYNTAX) | st.text()).map("".join), st.integers(0, 2500))
+def test_any_text_is_only_words_and_the_passages_fit(museum, text, tokens):
+    assert count("\n\n".join(map(str, museum.passages([Message.user(text)], tokens)))) <= tokens
+
+
+def test_a_tight_budget_gets_part_of_the_best(museum):
+    assert sources(museum, "opening hours", tokens=30) == ["visit.md#Opening hours"]
+
+
+def test_a_folder_that_fits_is_given_whole_when_keywords_cannot_work():
+    knowledge = knowledge_of({"a.md": NOTES})
+    assert sources(knowledge, "When do you open?") == ["a.md#Hours"]
+    for question in ("几点开门？", "你们的 parking 几点关门？", "Where do I leave my car?"):
+        assert sources(knowledge, question) == ["a.md#Hours", "a.md#Parking"]
+    assert knowledge.search_tool([], 600) is None
+
+
+async def test_a_larger_folder_is_searched_by_the_model_in_its_language():
+    knowledge = await asyncio.to_thread(knowledge_of, {"a.md": NOTES, "b.txt": "Filler. " * 900})
+    assert sources(knowledge, "几点开门？") == []
+    tool = knowledge.search_tool(found := [], 600)
+    assert "are in English," in tool.description
+    assert "in English" in await tool.run({"query": "开门"})
+    for _ in range(2):
+        assert "at nine" in await tool.run({"query": "opening hours"})
+    assert found == [Passage("a.md#Hours", "Visit > Hours\nWe open at nine.")]
+
+
+def test_which_files_are_read():
+    names = ["A.MD", "b.Markdown", "deep/c.txt", ".d.md", ".git/e.md", "f.pdf"]
+    assert sources(knowledge_of(dict.fromkeys(names, "Lanterns.")), "lantern") == names[:3]
+
+
+def test_a_file_from_windows_reads_the_same():
+    question = [Message.user("几点")]
+    windows = knowledge_of({"a.md": "\ufeff" + NOTES.replace("\n", "\r\n")})
+    assert windows.passages(question, 600) == knowledge_of({"a.md": NOTES}).passages(question, 600)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({}, "notes does not exist"),
+        ({"a.pdf": "text", "b.md": " \n"}, "notes is empty"),
+        ({"a.md": "开放时间".encode("gbk")}, "a.md is not UTF-8"),
+        ({"a.md": "Hours".encode("utf-16-le")}, "a.md is not UTF-8"),
+        ({"a.md": "x" * MOST_BYTES, "b.md": "x"}, "over the limit of 2,000,000"),
+    ],
+)
+def test_a_bad_folder_is_explained(files, cause):
+    with pytest.raises(SetupError, match=cause):
+        knowledge_of(files)
+
+
+@pytest.mark.parametrize("language", ["english", "chinese"])
+def test_a_folder_at_the_limit(language):
+    """Run one language alone, with -s, for the figures in the manual."""
+    if language == "english":
+        sample = "\n\n".join(topics.values()).encode("ascii", "ignore").decode()
+    else:  # random characters make more distinct pairs than any real text
+        choose, characters = random.Random(0).choices, list(map(chr, range(0x4E00, 0x5A00)))
+        sample = "".join("".join(choose(characters, k=30)) + "。" for _ in range(20_000))
+    needle = "# Needle\nZeppelins. 飞艇。"
+    filler = (sample.encode() * 9)[: MOST_BYTES - 100].decode(errors="ignore")
+    memory, started = psutil.Process().memory_info().rss, time.monotonic()
+    knowledge = knowledge_of({"filler.txt": filler, "a.md": needle})
+    built = time.monotonic()
+    assert sources(knowledge, sample[:200], sample[200:400], sample[400:600], tokens=1500)
+    searched, grown = time.monotonic(), psutil.Process().memory_info().rss - memory
+    print(f"build {built - started:.2f} s, {grown / 1e6:.0f} MB; search {searched - built:.3f} s")
+    assert sources(knowledge, "A zeppelin?") == sources(knowledge, "有飞艇吗") == ["a.md#Needle"]
+
+
+def test_markdown_is_split_at_real_headings():
+    text = (
+        "---\ntitle: x\n---\nTop\n===\n<!-- private -->\n## C# ##\n```\n# code\n```\n"
+        "### Deep\nText.\n## Closed on Mondays\n"
+    )
+    assert list(split("a.md", text)) == [
+        Passage("a.md#C#", "Top > C#\n```\n# code\n```"),
+        Passage("a.md#Deep", "Top > C# > Deep\nText."),
+        Passage("a.md#Closed on Mondays", "Top > Closed on Mondays"),
+    ]
+
+
+@pytest.mark.parametrize("unit", ["One sentence. ", "一句话。", "字", "word ", "A line\n\n"])
+def test_long_text_is_cut_small_and_none_is_lost(unit):
+    bodies = [each.text.removeprefix("H\n") for each in split("a.md", f"# H\n{unit * 999}")]
+    assert max(map(count, bodies)) <= 240
+    assert sum(body.count(unit.strip()) for body in bodies) == 999
+
+
+def test_each_part_of_a_table_names_its_columns():
+    columns = "| Item | Price |\n|---|---|\n"
+    parts = list(split("a.md", columns + "| Tea | 5 |\n" * 300))
+    assert len(parts) > 1
+    assert all(part.text.startswith(columns) for part in parts)
+
+
+def test_the_museum_books_once_and_never_too_many():
+    book_tour = runpy.run_path(str(MUSEUM / "booking.py"))["book_tour"]
+    monday = date.today() + timedelta(7 - date.today().weekday())
+    tuesday = monday + timedelta(1)
+    assert "Booked as number 1" in book_tour("Visitor", tuesday, 2)
+    assert "already" in book_tour("visitor ", tuesday, 2)
+    with ThreadPoolExecutor() as pool:
+        attempts = [pool.submit(book_tour, f"Group {n}", tuesday, 6) for n in range(8)]
+    assert sum(attempt.exception() is None for attempt in attempts) == 3
+    for day, people, cause in [(monday, 1, "Monday"), (date.min, 1, "past"), (tuesday, 0, "1 to")]:
+        with pytest.raises(ValueError, match=cause):
+            book_tour("Visitor", day, people)

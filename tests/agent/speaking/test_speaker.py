@@ -1,0 +1,70 @@
+"""A reply's first piece comes early, and a fault in a reply is apologised for. In virtual time."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from agent.call.spoken_reply import SpokenReply
+from agent.speaking.speaker import Speaker
+from agent.speech_services.chain import Chain, Link
+from agent.text import phrases
+from tests.support.roomless import Humming
+from tests.support.stand_in import tokens
+
+pytestmark = pytest.mark.looptime
+
+
+async def speak(text, seconds_a_token=0.05):
+    """When the voice was asked for each piece, and its words."""
+    chain = Chain([Link("lab:voice", speaker := Humming())], probe=None)
+    voice = Speaker(chain, SimpleNamespace(audio=lambda _: None), lambda: "en")
+    async with voice.stream() as stream:
+        for token in tokens(text):
+            stream.push_text(token)
+            await asyncio.sleep(seconds_a_token)
+        stream.end_input()
+        assert [frame async for frame in stream]
+    return speaker.asked
+
+
+@pytest.mark.parametrize(
+    ("reply", "seconds", "first"),
+    [
+        ("Yes, the museum opens at nine in the morning and closes at five.", 0.1, "Yes,"),
+        ("The museum opens at nine in the morning and closes at five.", 0.25, "The museum opens"),
+        ("博物馆的青铜器展厅不大但是很有名。", 0.6, "博物馆的青铜器展厅不大"),
+        (
+            "Our small shop sells many very fine old maps showing every major road built.",
+            0.6,
+            "Our small shop sells many very fine old maps showing every",
+        ),
+    ],
+)
+async def test_the_first_piece_does_not_wait_for_a_comma(reply, seconds, first):
+    asked = await speak(reply)
+    assert asked[0] == (pytest.approx(seconds, abs=0.06), first)
+    assert "".join(text for _, text in asked).replace(" ", "") == reply.replace(" ", "")
+
+
+async def test_a_reply_that_comes_at_once_is_not_cut_early():
+    assert [text for _, text in await speak("Yes, we open at nine.", 0)] == [
+        "Yes, we open at nine."
+    ]
+
+
+async def test_a_fault_in_speaking_is_apologised_for(monkeypatch, caplog):
+    monkeypatch.setattr("agent.speaking.clauses.ClauseSplitter.push", lambda *_: 1 / 0)
+    assert [text for _, text in await speak("Hello.")] == [phrases.APOLOGY["en"]]
+    assert "ZeroDivisionError" in caplog.text
+
+
+async def test_any_fault_in_answering_is_apologised_for(caplog):
+    async def ask():
+        raise KeyError("a bug")
+
+    conversation = SimpleNamespace(is_running_tools=False, language=lambda: "zh")
+    answer = SpokenReply(ask, asyncio.Event(), conversation)
+    assert phrases.APOLOGY["zh"] in [chunk async for chunk in answer.chunks()]
+    assert answer.has_failed
+    assert "KeyError" in caplog.text
