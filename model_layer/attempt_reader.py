@@ -34,7 +34,7 @@ _FENCE = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
 
 
 class AttemptReader:
-    """One attempt. `said` has gone out already, and this one gives only what follows it."""
+    """One attempt. `said` is the text already sent, and this attempt yields only the rest."""
 
     def __init__(self, run: Run, model: Model, said: str) -> None:
         self.run = run
@@ -66,7 +66,7 @@ class AttemptReader:
                     yield None
         if self.finish.reason == "content_filter":
             return
-        self._judge(prompt.request)
+        self._check_reply(prompt.request)
         fresh = overlap.flush()
         if sentences:
             fresh = sentences.feed(fresh) + sentences.flush(cut_off=self.finish.reason == "length")
@@ -139,8 +139,8 @@ class AttemptReader:
         self._written += (text := thinking.flush())
         yield text
 
-    def _judge(self, request: Request) -> None:
-        """Calls are run because they are there and whole, whatever the finish reason says."""
+    def _check_reply(self, request: Request) -> None:
+        """Raise unless the reply is usable. Whole tool calls count with any finish reason."""
         has_calls = any(isinstance(part, ToolCall) for part in self.finish.parts)
         if self.finish.reason == "length" and (has_calls or request.output):
             raise CutOffError("the output limit cut a tool call or structured reply short")

@@ -53,7 +53,7 @@ class BackgroundRequests:
             task.add_done_callback(lambda _: self._summarising.discard(wanted.builds_on))
 
     async def ask(self, request: Request) -> str:
-        """It neither hedges nor counts towards the models' health and pace."""
+        """One request that is not hedged, and does not change any model's health or latency."""
         if self._policy.asks_once:
             return ""
         policy = replace(self._policy, hedge_after="off", max_attempts=1)

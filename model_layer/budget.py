@@ -19,11 +19,11 @@ _LARGEST_RESULT, _SMALLEST_RESULT = 4000, 60  # tokens
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """What one model has room for."""
+    """How many tokens one model can take."""
 
     window: int
     reserved: int
-    """For the output. It never shrinks to make room."""
+    """Tokens kept for the output. A long prompt never reduces them."""
     ceiling: float = math.inf
     """A prompt size to stay under if possible, learnt from an overflow."""
 
@@ -45,7 +45,7 @@ class Budget:
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
-    """A conversation, split by what fits."""
+    """A conversation, and which of its turns fit in the window."""
 
     system: list[Message]
     turns: list[list[Message]]
@@ -57,7 +57,7 @@ class Fitted:
 
 
 def fit(request: Request, budget: Budget, *, tail_tokens: int = 0) -> Fitted:
-    """Old turns go first, whole. `tail_tokens` will be added after the last one."""
+    """Leave out whole turns, oldest first. `tail_tokens` will be added after the last turn."""
     system = [message for message in request.messages if message.role == "system"]
     whole = turns_of([message for message in request.messages if message.role != "system"]) or [[]]
     limit = max(_SMALLEST_RESULT, min(_LARGEST_RESULT, budget.room // 4))

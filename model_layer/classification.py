@@ -54,7 +54,7 @@ _BY_CODE: dict[Kind, str] = {
     RateLimitError: r"throttling.*|limit_(requests|burst_rate)|rate_?limit.*|slow_down",
     TransientError: r"overloaded_error|server_is_overloaded",
 }
-# What a message can turn each kind into.
+# For each kind, the more specific kinds that a phrase in the message indicates.
 _BY_PHRASE: dict[Kind, dict[Kind, str]] = {
     BadRequestError: {
         ContextOverflowError: r"maximum context length"
@@ -119,7 +119,7 @@ def _dig(value: Any, key: str) -> Any:
 
 
 def _codes(error: dict[str, Any]) -> list[str]:
-    """The most specific first."""
+    """The error's codes, the most specific first."""
     nested = (_dig(error, key) for key in ("error_code", "quotaId", "reason"))
     return [str(code).lower() for code in (*nested, error.get("code"), error.get("type")) if code]
 

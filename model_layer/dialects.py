@@ -1,4 +1,4 @@
-"""How one vendor's use of a wire format differs from the plainest one."""
+"""How one vendor's use of a wire format differs from the basic format."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -38,13 +38,13 @@ class Dialect:
     json_mode: Literal["json_schema", "json_object"] | None = None
     images: Literal["any", "inline"] | None = "any"
     prefix: Fields | None = None
-    """What makes the model extend a last assistant message, where that is known to work."""
+    """Fields that make the model continue a final assistant message. None if it cannot."""
     foreign_message: Fields = field(default_factory=dict)
-    """Stands in for the reasoning of another model's message, where some is required."""
+    """Placeholder reasoning for another model's message, for vendors that require some."""
     foreign_call: Fields = field(default_factory=dict)
     """The same, for a tool call."""
     codes: Mapping[str, type[ModelError]] = field(default_factory=dict)
-    """Error codes, in lower case, that mean something else elsewhere."""
+    """Error codes, in lower case, that have their own meaning for this vendor."""
     key_hint: str = ""
     """Added to the message when the key is refused."""
     assumed_window: int = 32_000

@@ -22,17 +22,17 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """`hang` never answers, `slow` answers late, and `stall` and `break` strike mid-answer."""
+    """`hang` never answers, `slow` answers late, and `stall` and `break` fail mid-answer."""
 
     kind: Kind
     status: int = 503
     seconds: float = 3.0
     every: int = 1
-    """With 2, a model fails every other request, and so its own retry can take over."""
+    """With 2, only every second request fails, so the model's own retry can succeed."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From a kind, or an HTTP status."""
+        """Make a fault from the name of a kind, or from an HTTP status."""
         text = text.strip().lower()
         if text.isdecimal() and 400 <= int(text) <= 599:
             return cls("status", status=int(text))
@@ -46,7 +46,7 @@ class Fault:
 
 
 class DrilledModel(Model):
-    """Its fault may be changed at any time. A new one strikes the streams under way too."""
+    """Wraps a model. `fault` may change at any time, and then affects open streams too."""
 
     def __init__(self, model: Model) -> None:
         for name in Model.__annotations__:
@@ -95,7 +95,7 @@ async def with_fault(
     chunks: int,
     weigh: Callable[[Item], float] = lambda _: 1,
 ) -> AsyncGenerator[Item, None]:
-    """Any stream under a fault. One that strikes mid-answer lets `chunks` through, by weight."""
+    """Apply a fault to a stream. A mid-answer fault first passes items weighing `chunks`."""
     async with aclosing(stream):
         if fault.kind == "status":
             raise classify(fault.status, "a drill")

@@ -13,7 +13,7 @@ PLACEHOLDER_KEY = "no-key"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Profile:
-    """What is known of one model, ahead of what its vendor's price list says."""
+    """Facts about one model. They override the vendor's price list."""
 
     context_window: int | None = None
     price: Price | None = None
@@ -35,7 +35,7 @@ class Endpoint:
 
     @property
     def key(self) -> str:
-        """Never another provider's key: an endpoint that needs none gets a placeholder."""
+        """This endpoint's own key, or a placeholder if it needs none."""
         if self.api_key_env is None:
             return PLACEHOLDER_KEY
         return os.environ.get(self.api_key_env, "").strip()

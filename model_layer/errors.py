@@ -11,7 +11,7 @@ from .messages import Message
 class Action(Enum):
     RETRY = "ask this model again, after a pause"
     NEXT = "go to the next model"
-    REST = "go to the next model, and leave this one alone for long"
+    REST = "go to the next model, and skip this one for a long time"
     CHANGE = "alter the request, and ask this model once more"
     STOP = "ask nobody else"
 
@@ -28,7 +28,7 @@ class ModelError(Exception):
 
     action: ClassVar[Action] = Action.NEXT
     blame: ClassVar[Blame] = "outage"
-    """A model is not counted ill for what the request is to blame for."""
+    """A failure that the request caused does not count against the model's health."""
 
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -40,7 +40,7 @@ class ModelError(Exception):
 
 
 class TransientError(ModelError):
-    """The network or the server faltered, so the same request may yet succeed."""
+    """A temporary network or server failure. The same request may succeed next time."""
 
     action = Action.RETRY
 
@@ -64,7 +64,7 @@ class ModelNotFoundError(ModelError):
 
 
 class QuotaError(ModelError):
-    """This model's allowance is spent for a long while."""
+    """This model's quota is used up, and will not return soon."""
 
     action, blame = Action.REST, "setup"
 
@@ -78,7 +78,7 @@ class AuthError(AccountError):
 
 
 class BadRequestError(ModelError):
-    """This provider refuses the request as it stands."""
+    """This provider refuses the request."""
 
     blame = "request"
 
@@ -100,13 +100,13 @@ class CutOffError(BadRequestError):
 
 
 class ReasoningRefusedError(BadRequestError):
-    """The model takes no such reasoning setting."""
+    """The model refuses the reasoning setting."""
 
     action = Action.CHANGE
 
 
 class StaleReasoningError(BadRequestError):
-    """The model refuses the reasoning that it was handed back."""
+    """The model refuses the reasoning that was sent back to it in the hifailures."""
 
     action = Action.CHANGE
 
@@ -132,15 +132,15 @@ class AllModelsFailedError(Exception):
         causes: Sequence[ModelError],
         messages: Sequence[Message] = (),
     ) -> None:
-        story = dict.fromkeys(f"{each.model}: {each.error}" for each in attempts if each.error)
-        super().__init__(f"every model failed ({'; '.join(story)})")
+        failures = dict.fromkeys(f"{each.model}: {each.error}" for each in attempts if each.error)
+        super().__init__(f"every model failed ({'; '.join(failures)})")
         self.attempts = tuple(attempts)
         self.causes = tuple(causes)
         self.messages = tuple(messages)
-        """Tools that ran all the same. Keep these in the conversation, so they run only once."""
+        """Tool calls that ran before the failure. Keep them in the hifailures, or they run again."""
 
     @property
     def blame(self) -> Blame:
-        """An outage if waiting may help; else the request, if any model judged it."""
+        """`outage` if waiting may help, `request` if a model refused it, and else `setup`."""
         blames = {cause.blame for cause in self.causes}
         return "outage" if "outage" in blames else "request" if "request" in blames else "setup"

@@ -1,4 +1,4 @@
-"""What comes back: text as it arrives, then the reply with the story of how it was got."""
+"""What the gateway yields: text as it arrives, then the reply with all its attempts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class TextDelta:
 
 
 class Progress(Enum):
-    """A sign of life from a model, with nothing to say aloud."""
+    """Activity from a model that is not text to speak."""
 
     FIRST_BYTE = "first byte"
     REASONING = "reasoning"
@@ -56,7 +56,7 @@ class Started:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attempt:
-    """One request to one model. `started` is in seconds from the turn's start, the rest from it."""
+    """One request to one model. Times are seconds: from the turn's start for `started`."""
 
     model: str
     outcome: Outcome
@@ -68,7 +68,7 @@ class Attempt:
     first_text: float | None = None
     duration: float = 0
     finish: str | None = None
-    """In the provider's own word."""
+    """The finish reason, as the provider wrote it."""
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
     estimated_cost: float | None = None

@@ -1,4 +1,4 @@
-"""The one road to a model: messages go in, events come out."""
+"""The gateway, which every caller uses to reach a model: messages in, events out."""
 
 import asyncio
 import logging
@@ -70,14 +70,14 @@ class Gateway:
         return await reply_of(self.stream(request, trace=trace))
 
     async def structured(self, request: Request, shape: type[Shape]) -> Shape:
-        """A reply that does not validate moves down the chain, as any other failure does."""
+        """The reply, parsed as `shape`. If it is invalid, the next model is asked."""
         reply = await self.complete(replace(request, output=shape))
         if reply.finish == "content_filter":
             raise ContentFilterError(reply.text)
         return shape.model_validate_json(reply.text)
 
     async def aside(self, request: Request) -> str:
-        """For work that no listener waits for. Empty if filtered, or if the policy asks once."""
+        """The text for a background request. Empty if filtered, or if the policy asks once."""
         return await self._background.ask(request)
 
     def least_room(self, settings: Settings) -> int:
@@ -87,9 +87,9 @@ class Gateway:
         return min((Budget.of(model, request).room for model in usable), default=0)
 
     def drill(self, spec: str, fault: Fault | None) -> None:
-        """Make one model of this gateway fail on purpose, or heal it with None.
+        """Make one model of this gateway fail on purpose, or end the fault with None.
 
-        Once a model has been drilled or healed, a new fault strikes its streams under way too.
+        After the first call for a model, a new fault also affects its open streams.
         """
         if (model := self._models.get(self._registry.resolve(spec).spec)) is None:
             raise SpecError(f"{spec} is not in the chain ({', '.join(self._models)})")

@@ -17,16 +17,16 @@ def digest(text: str, length: int = 16) -> str:
 
 
 def without_filtered_turns(messages: Sequence[Message]) -> list[Message]:
-    """What tripped a content filter once would trip it on every later turn."""
+    """Leave out turns that a content filter refused, or it would refuse every later turn."""
     kept: list[Message] = []
     for turn in turns_of(messages):
-        poisoned = any(message.filtered for message in turn)
-        kept += [message for message in turn if message.role == "system" or not poisoned]
+        filtered = any(message.filtered for message in turn)
+        kept += [message for message in turn if message.role == "system" or not filtered]
     return kept
 
 
 def shaped_for(spec: str, messages: Sequence[Message]) -> list[Message]:
-    """One system message, then a user; roles in turn; each call followed by its one result."""
+    """One system message, then alternating roles from the user on. Results follow their calls."""
     system = "\n\n".join(m.text for m in messages if m.role == "system" and m.text.strip())
     spoken = _paired(spec, [message for message in messages if message.role != "system"])
     shaped = [
@@ -77,7 +77,7 @@ def _is_for(spec: str, part: Part) -> bool:
 
 
 def _id_for(spec: str, call: ToolCall, taken: set[str]) -> str:
-    """A model gets its own ids back as they were, since some hide a signature in them."""
+    """An id that the model accepts. Its own ids stay unchanged, as some hold a signature."""
     id = call.id
     acceptable = call.source == spec or _PORTABLE_ID.fullmatch(id)
     while id in taken or not acceptable:

@@ -9,11 +9,11 @@ HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HAN = re.compile(f"[{HAN}]")
 _LATIN = re.compile("[A-Za-z][A-Za-z']*")
 _ADDRESS = re.compile(r"(?:https?://|www\.|(?<![\w.+-])[\w.+-]+@)[!-~]+", re.ASCII)
-# Names and terms are borrowed from the other language, but seldom the words that frame a sentence.
-_CHINESE_FRAME = re.compile(
+# A sentence often borrows names and terms from the other language, but seldom function words.
+_CHINESE_FUNCTION_WORD = re.compile(
     "[我你您他她这這那哪吗嗎呢吧的了是在有请請怎什几幾谁誰帮幫给給想要]|一下|多少|介[绍紹]"
 )
-_ENGLISH_FRAME = re.compile(
+_ENGLISH_FUNCTION_WORD = re.compile(
     r"\b(?:i|me|my|we|you|your|it|this|that|what|when|where|who|why|how|which|is|are|was|do|does"
     r"|can|could|would|about|tell|say|mean|please)\b",
     re.ASCII | re.IGNORECASE,
@@ -38,15 +38,17 @@ def language_of(text: str) -> Language | None:
 
 
 def main_language(text: str) -> Language | None:
-    """The language that frames `text`: "What is 走马灯?" is English, and "Gift Shop 在哪" Chinese.
+    """The language of the function words: "What is 走马灯?" is English, "Gift Shop 在哪" Chinese.
 
-    Failing that, the one it is mostly in, weighing a Chinese character as an English word.
+    In a tie, the language with more words wins. A Chinese character counts as one word.
     """
     text = _ADDRESS.sub(" ", text)
     characters, words = len(_HAN.findall(text)), len(_LATIN.findall(text))
     if not characters and not words:
         return None
     unquoted = _QUOTED.sub(" ", text)
-    if lead := len(_CHINESE_FRAME.findall(unquoted)) - len(_ENGLISH_FRAME.findall(unquoted)):
+    if lead := len(_CHINESE_FUNCTION_WORD.findall(unquoted)) - len(
+        _ENGLISH_FUNCTION_WORD.findall(unquoted)
+    ):
         return "zh" if lead > 0 else "en"
     return "zh" if characters >= words else "en"

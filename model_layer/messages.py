@@ -1,4 +1,4 @@
-"""The ledger: a conversation as messages made of tagged parts, in no vendor's shape."""
+"""A conversation as messages made of tagged parts, independent of any vendor."""
 
 import base64
 from collections.abc import Mapping, Sequence

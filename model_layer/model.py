@@ -1,4 +1,4 @@
-"""The two interfaces behind which every vendor hides."""
+"""The two interfaces that every vendor implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
@@ -10,7 +10,7 @@ from .usage import Usage
 
 
 class Model(ABC):
-    """One model, called once: it neither retries nor watches the clock."""
+    """Sends one request to one model. It has no retries and no timeouts."""
 
     spec: str
     """`provider:model`, which the registry sets."""
@@ -42,7 +42,7 @@ class Model(ABC):
 
 
 class Provider(ABC):
-    """Whoever serves the models under one prefix."""
+    """Makes the models that share one prefix."""
 
     @abstractmethod
     def model(self, name: str) -> Model: ...

@@ -1,4 +1,4 @@
-"""HTTP clients that honour the proxy variables, except on the way to this machine."""
+"""HTTP clients that honour the proxy variables, except for loopback addresses."""
 
 import functools
 import ipaddress

@@ -28,7 +28,7 @@ _OPENERS = (
 _OPENING = rf"\s*(?=[A-Z{HAN}])(?i:{_OPENERS})(?: [\w' ]{{0,24}}|[{HAN}]{{0,3}})"
 _PREAMBLE = re.compile(rf"(?:{_OPENING}[,.!:，。！：])+")
 
-_DISTINCTIVE_WORDS, _DISTINCTIVE_CHARACTERS = 3, 5  # so many in common are no coincidence
+_DISTINCTIVE_WORDS, _DISTINCTIVE_CHARACTERS = 3, 5  # this many shared is a real repeat
 _MOSTLY = 2 / 3
 _REWORDING_SLACK = 4  # words by which a retelling may run longer than the first telling
 # After one of these, a word that begins the same way is a new word: "an" and then "another".
@@ -116,7 +116,7 @@ class OverlapFilter:
         return new if self._verbatim else joined(self._said.text, new)
 
     def _after_exact_repeat(self, new: str, final: bool) -> str | None:
-        """No reply begins with punctuation, so this one is counting on every character."""
+        """For text that begins with punctuation: it continues exactly, so compare exactly."""
         said = self._said.text
         if new in said and not final:
             return None
@@ -159,7 +159,7 @@ class OverlapFilter:
         return not (len(repeated) == 1 and repeated in _DOUBLED_CHARACTERS)
 
     def _after_restart(self, text: str, final: bool, _: bool) -> str | None:
-        """For a text that begins as one of the said sentences did, and then strays from it."""
+        """For a text that begins as one of the said sentences did, and then differs from it."""
         said, found = self._said.text, list(_WORD.finditer(text))
         if found and found[0][0].islower() and not said.islower():
             return None  # "It opens at nine, and" and then "it opens at ten" is no fresh start
@@ -197,7 +197,7 @@ class OverlapFilter:
 
 
 class _TooEarlyError(Exception):
-    """The next chunk will tell."""
+    """More text is needed to decide."""
 
 
 def _may_be_preamble(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Which models to try, and how patiently."""
+"""Which models to try, and the timeouts and retries for them."""
 
 import random
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Policy:
 
     @property
     def asks_once(self) -> bool:
-        """No retry and no fallback means exactly one request, whatever becomes of it."""
+        """Whether a turn sends exactly one request, because it has no retry and no fallback."""
         return self.max_attempts == len(self.chain) == 1
 
     @property
@@ -48,7 +48,7 @@ class Policy:
         return self.deadline or max(_DEFAULT_DEADLINE, every_timeout)
 
     def pause_after(self, attempt: int, error: ModelError) -> float:
-        """Grows with each attempt; the jitter keeps rooms from retrying in step."""
+        """The backoff before the next attempt. Jitter stops rooms from retrying together."""
         factor = _RATE_LIMIT_FACTOR if isinstance(error, RateLimitError) else 1
         jitter = random.random() * self.backoff
         return max(attempt * self.backoff * factor, error.retry_after or 0) + jitter

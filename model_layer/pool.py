@@ -12,7 +12,7 @@ _MOST_IDLE = 32
 
 
 class Pool(httpx.AsyncBaseTransport):
-    """Lends each request a transport of its own, which so never holds more than one connection."""
+    """Gives each request its own transport, so no transport holds more than one connection."""
 
     def __init__(self, new_transport: Callable[[], httpx.AsyncBaseTransport]) -> None:
         self._new_transport = new_transport
@@ -46,7 +46,7 @@ class Pool(httpx.AsyncBaseTransport):
 
 
 class _Body(httpx.AsyncByteStream):
-    """Only a body that was read to its end leaves a connection fit for another request."""
+    """A response body. Its connection is reused only if the body was read to the end."""
 
     def __init__(
         self, stream: httpx.AsyncByteStream, on_close: Callable[[bool], Awaitable[None]]

@@ -1,4 +1,4 @@
-"""Makes the request that one model is sent, and alters it when that model finds fault with it."""
+"""Makes the request that one model is sent, and changes it after that model refuses it."""
 
 import json
 import math
@@ -23,7 +23,7 @@ from .request import Request
 from .summaries import Summaries, SummaryRequest
 from .tokens import tokens_in, tool_tokens
 
-_LOWEST_CEILING = 1500  # tokens; one odd overflow must not starve every later conversation
+_LOWEST_CEILING = 1500  # tokens; one odd overflow must not shrink all later prompts too far
 _CEILING_SECONDS = 600
 _JSON_ONLY = "Reply with one JSON object and nothing else. Its schema is: {schema}"
 
@@ -42,11 +42,11 @@ class PromptCache:
 
     summaries: Summaries = field(default_factory=Summaries)
     ceilings: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """By model: a prompt size that worked after a larger one overflowed, and when it lapses."""
+    """By model: a prompt size that worked after a larger one overflowed, and its expiry time."""
 
 
 class Prompter:
-    """For one model, in one turn."""
+    """Builds the prompts for one model in one turn."""
 
     def __init__(self, model: Model, cache: PromptCache) -> None:
         self._model = model

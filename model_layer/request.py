@@ -16,7 +16,7 @@ TOOL_CHOICES = ("auto", "none", "required")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """One spelling for every vendor. None leaves the choice to the provider."""
+    """Settings with the same names for every vendor. None means the provider's default."""
 
     reasoning: Effort = "off"
     temperature: float | None = None
@@ -25,7 +25,7 @@ class Settings:
     context_window: int | None = None
     """Tokens. A model whose own window is known to be smaller keeps its own."""
     tool_choice: str = "auto"
-    """Or `none`, `required`, or a tool's name. The last two bind a turn's first round only."""
+    """Or `none`, `required`, or a tool's name. The last two apply to the first round only."""
 
 
 def _at_once(_calls: Message, run: Callable[[], Awaitable[Message]]) -> Awaitable[Message]:
@@ -44,6 +44,6 @@ class Request:
     around_tools: Callable[[Message, Callable[[], Awaitable[Message]]], Awaitable[Message]] = (
         _at_once
     )
-    """Given a round's calls and the means to run them, so as to delay, shield or record that."""
+    """Wraps each round of tools. It gets the calls, and a function that runs them."""
     output: type[BaseModel] | None = None
     """The reply must be JSON of this shape."""

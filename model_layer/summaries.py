@@ -1,4 +1,4 @@
-"""Stands a summary in for the turns that no longer fit.
+"""Replaces the turns that no longer fit with a summary.
 
 Summaries are cached under a hash of the turns that they cover, so the gateway still keeps no
 conversation: losing the cache costs one more request.
@@ -25,7 +25,7 @@ _INSTRUCTION = (
 
 @dataclass(frozen=True, slots=True)
 class SummaryRequest:
-    """A summary to make once the listener has been served."""
+    """A summary to make in the background, after the reply."""
 
     key: str
     builds_on: str
@@ -40,7 +40,7 @@ class Summaries:
     def history(
         self, fitted: Fitted, budget: Budget
     ) -> tuple[list[Message], SummaryRequest | None]:
-        """The messages to send now, with the best summary to hand; and a better one to make."""
+        """The messages to send, with the best cached summary; and a request for a newer one."""
         turns, first, summary, wanted = fitted.turns, fitted.first_kept, "", None
         if first:
             keys = list(itertools.accumulate(map(_transcript, turns[:-1]), _chained, initial=""))

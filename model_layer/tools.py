@@ -50,7 +50,7 @@ class Tool:
 
 
 def parse_arguments(call: ToolCall) -> dict[str, Any] | None:
-    """None unless they are a JSON object."""
+    """The call's arguments, or None if they are not a JSON object."""
     try:
         arguments = pydantic_core.from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
     except (ValueError, TypeError):
@@ -59,12 +59,12 @@ def parse_arguments(call: ToolCall) -> dict[str, Any] | None:
 
 
 def fingerprint(call: ToolCall) -> str:
-    """The same for calls that ask the same thing, however they are spelt."""
+    """A key that is equal for calls with the same name and arguments, in any order."""
     return json.dumps([call.name, parse_arguments(call)], sort_keys=True)
 
 
 async def run_call(call: ToolCall, tools: Sequence[Tool], seconds_left: float) -> ToolResult:
-    """Whatever goes wrong becomes a result, from which the model can put it right."""
+    """Run one call. Any failure is returned as a result, so that the model can correct it."""
 
     def failure(problem: str) -> ToolResult:
         log.warning("tool %.64s failed: %.300s", call.name, problem)

@@ -27,7 +27,7 @@ _LONGEST_PAGE = 16_000  # characters; more than any budget shows at once
 
 
 def clipped(messages: list[Message], tokens: int) -> list[Message]:
-    """The ledger keeps each result whole, because every model has room for a different share."""
+    """A copy with shorter tool results. The history keeps them whole: windows differ."""
     return [
         replace(message, parts=tuple(_clip(part, tokens) for part in message.parts))
         if message.role == "tool"

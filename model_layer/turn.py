@@ -1,4 +1,4 @@
-"""One turn: a race for each round of the tool loop, steered by how each one finishes."""
+"""One turn: the tool loop, with a race between the models for each round."""
 
 import asyncio
 import itertools
@@ -59,7 +59,7 @@ class Turn:
         self._attempts: dict[Run, Attempt] = {}
         self._winner: AttemptReader | None = None
         self._text = ""
-        self._said = ""  # of the text, this round's part
+        self._said = ""  # the part of `_text` from this round
         self._moments: list[float] = []
         self._tool_runs = ToolRuns(self._history)
 
@@ -75,7 +75,7 @@ class Turn:
                 raise AllModelsFailedError(self._attempts_in_order(), causes, self._added) from None
             assert self._winner
             if self._winner.finish.reason == "length" and not self._policy.asks_once:
-                with suppress(RaceLostError):  # the reply stands as it is, and says "length"
+                with suppress(RaceLostError):  # keep the reply so far, with the reason "length"
                     async with aclosing(self._race(request, briefly=True)) as deltas:
                         async for delta in deltas:
                             yield delta
@@ -125,7 +125,7 @@ class Turn:
                 yield self._say(text, run.spec)
 
     def _candidates(self) -> list[Candidate]:
-        """Whoever won the last round goes first, so that one fault is paid for once."""
+        """The last round's winner goes first, so that one fault delays the turn only once."""
         leader = self._winner and self._winner.model
         return [
             Candidate(model.spec, self._health[model.spec], model.limits, self._unfit(model))
@@ -163,7 +163,7 @@ class Turn:
         return f"… {notice}" if self._said else notice
 
     async def _ran_tools(self, calls: list[ToolCall]) -> bool:
-        """False if there is nothing to run, or the caller runs its own."""
+        """Run the calls. Returns False if there are none, or if the caller runs them."""
         callers = {tool.name for tool in self._request.tools if tool.run is None}
         if not calls or any(call.name in callers for call in calls):
             return False

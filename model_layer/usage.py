@@ -1,4 +1,4 @@
-"""Tokens and money. None means that nobody said, which is not zero."""
+"""Tokens and money. None means unknown, which is not zero."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -9,7 +9,7 @@ _Number = TypeVar("_Number", int, float)
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The same for every vendor: the last three counts are parts of the first two."""
+    """Token counts. For every vendor, the last three are included in the first two."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None

@@ -76,7 +76,7 @@ _OLLAMA = Dialect(
     takes_tool_choice=False,
     json_mode="json_schema",
     images="inline",
-    assumed_window=4096,  # beyond its window, Ollama drops messages without a word
+    assumed_window=4096,  # beyond its window, Ollama drops messages with no error
 )
 _SELF_HOSTED = Dialect(
     reasoning_off={"chat_template_kwargs": {"enable_thinking": False}},

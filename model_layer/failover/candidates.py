@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class Candidate:
-    """One link of the chain, for the length of one race."""
+    """One member of the chain, and its state in one race."""
 
     spec: str
     health: ModelHealth
@@ -36,7 +36,7 @@ class Candidate:
 
     @property
     def reason_to_skip(self) -> str | None:
-        """A rest never holds back a retry that this race has already promised."""
+        """Why to skip it now. Poor health never stops a retry within the same race."""
         return self.unfit or (None if self.tries else self.health.reason_to_avoid) or self.full
 
 
@@ -47,7 +47,7 @@ class Candidates:
         self._deadline = deadline
         for candidate in candidates:
             candidate.health.note_turn()
-            # A long throttle is not worth the wait: as a last resort, it is tried regardless.
+            # Do not wait out a long throttle. If no other model is left, try this one anyway.
             if candidate.health.throttled_until - now() <= policy.timeout:
                 candidate.ready_at = candidate.health.throttled_until
 
@@ -71,7 +71,7 @@ class Candidates:
         return next((candidate for candidate in candidates if passed(candidate.ready_at)), None)
 
     def next_ready(self) -> float:
-        """When the next pause ends."""
+        """The time at which the next backoff ends."""
         moments = (candidate.ready_at for candidate in self.candidates)
         return min((moment for moment in moments if not passed(moment)), default=math.inf)
 
@@ -99,7 +99,7 @@ class Candidates:
             self.strike(candidate, str(error))
 
     def strike(self, candidate: Candidate, cause: str) -> None:
-        """Once a race, however many of its attempts fail."""
+        """Count a failure against its health, at most once in a race."""
         if not candidate.struck and candidate.health.strike(cause):
             log.warning("%s is ill: %s", candidate.spec, candidate.health.illness)
         candidate.struck = True

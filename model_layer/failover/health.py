@@ -15,25 +15,25 @@ from .limits import Limits
 
 _SAMPLES_KEPT = 20  # turns
 _ENOUGH_SAMPLES = 3
-_SHORTEST_LATE_SECONDS = 0.3  # a shorter silence is as likely ours as the model's
+_SHORTEST_LATE_SECONDS = 0.3  # our own process can cause a shorter delay
 
 _TURNS_REMEMBERED = 20  # turns
 _DEFAULT_HEDGE_SECONDS = 1.0
 _HEDGE_BURST = 5
 _TURNS_PER_HEDGE = 5
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # between probes of an ill model
-_FIRST_REST, _LONGEST_REST = 20.0, 300.0  # the same, where a person has to mend a key or a bill
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # between probes of an unhealthy model
+_FIRST_REST, _LONGEST_REST = 20.0, 300.0  # the same, after a key or billing error
 _IDLE_SECONDS = 300  # probes are billed, so they stop when no turn has wanted the model this long
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 HealthUpdate = Callable[["ModelHealth"], object]
-"""Something that one process has learned of a model, in a form that can be taught again."""
+"""A change to a model's health, which can be applied again to another copy of it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HealthSnapshot:
-    """Times are seconds from when it was drawn, since no two processes need agree on the time."""
+    """A model's health as data. Times are relative, because processes' clocks may differ."""
 
     illness: str | None
     strikes: tuple[bool, ...]
@@ -69,7 +69,7 @@ class Latency:
 def _shared(
     method: Callable[Concatenate["ModelHealth", Arguments], Result],
 ) -> Callable[Concatenate["ModelHealth", Arguments], Result]:
-    """Marks a change that is worth passing on."""
+    """Marks a method whose change is also sent to other processes."""
 
     @functools.wraps(method)
     def wrapper(
@@ -83,7 +83,7 @@ def _shared(
 
 
 class ModelHealth:
-    """One model's circuit breaker, pace and allowance of hedges."""
+    """One model's circuit breaker, latency and hedge budget."""
 
     def __init__(
         self,
@@ -103,15 +103,15 @@ class ModelHealth:
         self.reset()
 
     def reset(self) -> None:
-        """Hold nothing against the model, in this process. Its pace is kept."""
+        """Forget the model's failures, in this process only. Its latency is kept."""
         self.illness: str | None = None
-        """Why turns skip it, until a probe or a turn finds it well."""
+        """Why turns skip it, until a probe or a turn succeeds."""
         self.throttled_until = -math.inf
         self.probe_at = -math.inf
         self._strikes = deque[bool](maxlen=_TURNS_REMEMBERED)
         self._pause = 0.0
         self._longest_pause = _LONGEST_PAUSE
-        # Apart, or a crowd's slow start would leave no hedge for the stall that follows it.
+        # Two budgets, so that many slow starts do not use up the hedges for mid-answer stalls.
         self._credit = dict.fromkeys((False, True), _HEDGE_BURST * _TURNS_PER_HEDGE)
 
     @property
@@ -136,7 +136,7 @@ class ModelHealth:
             self._credit[mid_answer] = min(credit + 1, _HEDGE_BURST * _TURNS_PER_HEDGE)
 
     def allow_hedge(self, *, mid_answer: bool = False) -> bool:
-        """Caps the extra load. Leaving a model that is known to be ill is not extra."""
+        """Spend one hedge from the budget, if any is left. An unhealthy model's are free."""
         if self.illness:
             return True
         if allowed := self._credit[mid_answer] >= _TURNS_PER_HEDGE:
@@ -157,12 +157,12 @@ class ModelHealth:
 
     @_shared
     def recover(self) -> None:
-        """Keeps the pause, so a model that passes probes and fails turns is tried less and less."""
+        """After a good probe. The pause stays, so a model that fails only turns is tried less."""
         self._close_circuit()
 
     @_shared
     def strike(self, cause: str) -> bool:
-        """Count a failed turn; true if that makes it ill."""
+        """Count a failed turn. Returns whether that opened the circuit."""
         self._strikes.append(True)
         # A model with the odd slow turn will have two in a row by chance, so it gets one more.
         needed = self._enough_strikes + (sum(self._strikes) > self._enough_strikes)
@@ -198,7 +198,7 @@ class ModelHealth:
         )
 
     def adopt(self, snapshot: HealthSnapshot, age: float = 0) -> None:
-        """Believe a chart that was drawn `age` seconds ago."""
+        """Take the state from a snapshot that was made `age` seconds ago."""
         taken_at = now() - age
         self.illness, self._strikes = (
             snapshot.illness,
@@ -214,7 +214,7 @@ class ModelHealth:
 
     @_shared
     def _note_wanted(self) -> None:
-        """A turn wanted it while it was ill, so whoever is probing it should carry on."""
+        """A turn wanted the unhealthy model, so probing should continue."""
         self.wanted_at = now()
 
     def _open_circuit(self, illness: str, first_pause: float, longest_pause: float) -> None:
@@ -234,12 +234,12 @@ class ModelHealth:
 
 
 class Health:
-    """Every model's vitals. Gateways that share one learn from each other's turns."""
+    """Every model's health. Gateways that share one learn from each other's turns."""
 
     def __init__(
         self, *, strikes: int = 2, source: Callable[[str], ModelHealth] | None = None
     ) -> None:
-        """A model is ill after `strikes` failed turns in a row, unless `source` has its vitals."""
+        """`strikes` failed turns in a row open a circuit. `source` supplies shared health."""
         self._source = source or (lambda _: ModelHealth(strikes))
         self._models: dict[str, ModelHealth] = {}
 
@@ -249,7 +249,7 @@ class Health:
         return self._models[spec]
 
     def latency_only(self) -> "Health":
-        """A copy that knows how quick each model is, and holds nothing against any."""
+        """A copy with each model's latency, and none of its failures."""
         fresh = Health()
         for spec, health in self._models.items():
             fresh[spec].first_item, fresh[spec].gaps = deepcopy((health.first_item, health.gaps))

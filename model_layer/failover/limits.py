@@ -8,7 +8,7 @@ from . import now
 
 
 class NoRoomError(Exception):
-    """There is no slot to be had, and `Limits.full` now says why."""
+    """No slot is free. `Limits.full` says why."""
 
 
 class Limits:
@@ -30,7 +30,7 @@ class Limits:
         return None
 
     async def claim(self) -> None:
-        """Take a slot, or raise `NoRoomError`. Limits that are shared have to ask first."""
+        """Take a slot, or raise `NoRoomError`. Shared limits ask their store first."""
         if reason := self.full:
             raise NoRoomError(reason)
         self.take()

@@ -1,7 +1,7 @@
 """Gets one whole stream out of a chain: timeouts, retries, hedges and handovers.
 
-One rule serves the first item and every later one alike: whoever yields an item closes all the
-other runs. So a run that starts mid-answer always knows everything that went out before it.
+When a run yields an item, first or later, all the other runs are closed. So a run that starts
+mid-answer always knows everything that was sent before it.
 """
 
 import asyncio
@@ -23,17 +23,17 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
-_LOOK_AGAIN_SECONDS = 0.05  # while waiting for a slot, a pause to end, or leave to hedge
+_POLL_SECONDS = 0.05  # while waiting for a slot, the end of a backoff, or hedge budget
 
 
 class RaceLostError(Exception):
-    """Nobody finished. Each run has been reported with its cause."""
+    """No run finished. Each run has been reported with its cause."""
 
 
 class Race(Generic[Item]):
     """`start` opens a run's stream, which yields items, or None for progress with nothing to show.
 
-    `report` hears of each run once, when its outcome is known.
+    `report` is called once for each run, when its outcome is known.
     """
 
     def __init__(
@@ -90,15 +90,15 @@ class Race(Generic[Item]):
         return self._inbox.get_nowait()
 
     async def _dispatch(self) -> float | None:
-        """Start whichever runs are due, and say when to look again."""
+        """Start the runs that are due. Returns the time of the next check."""
         if not self._live:
             await self._replace()
-        soon = now() + _LOOK_AGAIN_SECONDS
+        soon = now() + _POLL_SECONDS
         if not self._live:
             return min(soon, self._candidates.next_ready())
         if not self._policy.hedges or passed(self._deadline):
             return None
-        if all(run.first_progress is None for run in self._live):  # nobody is at work yet
+        if all(run.first_progress is None for run in self._live):  # no run has made progress
             await self._join_retries()
         if passed(max(map(self._late_at, self._live))):
             await self._hedge()
@@ -106,7 +106,7 @@ class Race(Generic[Item]):
         return min(soon if passed(late_at) else late_at, self._candidates.next_ready())
 
     async def _replace(self) -> None:
-        """Nobody is running. Only a chain with no room anywhere queues, and not for long."""
+        """Start a run when none is live. If every provider is full, wait up to one timeout."""
         if not (remaining := self._candidates.remaining()):
             self._give_up()
         elif passed(self._deadline):
@@ -211,7 +211,7 @@ class Race(Generic[Item]):
                 if run.candidate is not winner.candidate:
                     self._candidates.strike(run.candidate, cause)
             else:
-                run.candidate.tries -= 1  # it had no fair chance
+                run.candidate.tries -= 1  # it was not late, so this try does not count
             self._end(run, "lost")
         if self._speaker and self._speaker is not winner:
             log.warning(

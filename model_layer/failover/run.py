@@ -1,4 +1,4 @@
-"""One attempt in a race, as far as the race cares."""
+"""The state of one attempt in a race."""
 
 from dataclasses import dataclass, field
 
@@ -36,7 +36,7 @@ class Run:
         self.progressed = moment
 
     def record_success(self) -> None:
-        """For a run that finished well."""
+        """Add this run's success and latency to its model's health."""
         health = self.candidate.health
         health.succeed()
         if self.first_progress is not None:

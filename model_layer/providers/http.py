@@ -107,7 +107,9 @@ class _HttpModel(Model):
                 error.args = (f"{error} ({dialect.key_hint})",)
             if isinstance(error, ReasoningRefusedError):
                 if not dialect.reasoning(request.settings.reasoning):
-                    self._dialect = endpoint.dialect.for_model(self._name)  # so it was not that
+                    self._dialect = endpoint.dialect.for_model(
+                        self._name
+                    )  # the setting was not the cause
                     raise BadRequestError(str(error)) from None
                 # The table is wrong about this model, so later requests leave the setting out.
                 self._dialect = replace(dialect, reasoning_off={}, reasoning_on={})

@@ -24,7 +24,7 @@ class Decoder(Protocol):
 
 
 class Wire(Protocol):
-    """A module that speaks one format."""
+    """A module that implements one format."""
 
     def url(self, base_url: str) -> str: ...
 
@@ -36,7 +36,7 @@ class Wire(Protocol):
 
 
 def content_of(message: Message, dialect: Dialect) -> list[Text | Image]:
-    """A picture that the model cannot take is named, so that it can say so."""
+    """The message's text and pictures. A note replaces a picture that the model cannot take."""
     return [
         part if isinstance(part, Text) or _takes(dialect, part) else Text(_UNSEEN)
         for part in message.parts
@@ -60,7 +60,7 @@ def text(value: Any) -> str:
 
 
 def with_whole_characters(value: Any) -> Any:
-    """Some servers split an emoji's two halves between chunks, and a half cannot be stored."""
+    """Join surrogate pairs, which some servers split between chunks, and replace lone halves."""
     if isinstance(value, dict):
         return {key: with_whole_characters(each) for key, each in value.items()}
     if isinstance(value, list):

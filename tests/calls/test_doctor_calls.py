@@ -2,11 +2,11 @@
 
 import asyncio
 
-import agent.toolbox.sdk  # noqa: F401 (the SDK keeps the stderr that it is imported under)
 import pytest
 from livekit import api
 from typer.testing import CliRunner
 
+import agent.tools.mcp_client  # noqa: F401 (the SDK keeps the stderr that it is imported under)
 from agent.cli import app
 from agent.launcher.ports import free_port
 from agent.rooms import server_api

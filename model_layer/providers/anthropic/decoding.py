@@ -34,7 +34,7 @@ class Decoder:
         match chunk.get("type", event):
             case "error":
                 raise classify(None, chunk, own_codes=self._dialect.codes)
-            case "message_start":  # its count of output is only a beginning
+            case "message_start":  # its output count is not final
                 yield self._count({**(chunk["message"].get("usage") or {}), "output_tokens": None})
             case "content_block_start":
                 yield from self._open(chunk["index"], chunk["content_block"])

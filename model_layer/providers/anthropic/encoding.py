@@ -42,7 +42,7 @@ def encode(name: str, request: Request, dialect: Dialect) -> Json:
 
 
 def _may_think(request: Request) -> bool:
-    """Not with a forced call, nor after a call that came with no thinking of this model's."""
+    """Thinking is refused with a forced call, and after a call that has no thinking block."""
     if request.tools and request.settings.tool_choice not in ("auto", "none"):
         return False
     last = next((m for m in reversed(request.messages) if m.role == "assistant"), None)

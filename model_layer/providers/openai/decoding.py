@@ -1,4 +1,4 @@
-"""A response in the OpenAI-compatible format, with every vendor's liberties allowed."""
+"""A response in the OpenAI-compatible format, including vendors' departures from it."""
 
 import json
 import re

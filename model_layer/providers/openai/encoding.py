@@ -42,7 +42,7 @@ def _tools(request: Request, dialect: Dialect) -> Json:
     if choice not in TOOL_CHOICES:
         forced = {"type": "function", "function": {"name": _name(choice, dialect)}}
         if not (dialect.forces_tools and dialect.takes_tool_choice):
-            offered = [tool for tool in offered if tool.name == choice]  # the nearest thing
+            offered = [tool for tool in offered if tool.name == choice]  # offer only that tool
     if not offered or (choice == "none" and not dialect.takes_tool_choice):
         return {}
     functions = (
@@ -70,7 +70,7 @@ def _messages(message: Message, request: Request, dialect: Dialect) -> Iterator[
         return
     encoded: Json = {"role": message.role, "content": _content(message, dialect)}
     calls = message.all(ToolCall)
-    if message.role == "assistant" and (calls or request.tools):  # without tools, nobody wants it
+    if message.role == "assistant" and (calls or request.tools):  # only tool use needs reasoning
         reasoning = {part.call_id: part.payload for part in message.all(Reasoning)}
         may_think = "thinking" not in dialect.reasoning_off or request.settings.reasoning != "off"
         encoded |= reasoning.get(None, dialect.foreign_message if may_think else {})

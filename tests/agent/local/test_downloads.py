@@ -13,7 +13,7 @@ from agent.local import downloads
 
 
 def start_obtaining(hub, name):
-    program = f"from agent import local; print(downloads.obtain({name!r}))"
+    program = f"from agent.local import downloads; print(downloads.obtain({name!r}))"
     return subprocess.Popen(
         [sys.executable, "-c", program],
         cwd=Path(__file__).parents[3],
@@ -55,7 +55,7 @@ def test_an_unknown_name_is_answered_with_the_known_ones():
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    program = "import sys, agent.local; print(*sys.modules)"
+    program = "import sys, agent.local.downloads; print(*sys.modules)"
     root = Path(__file__).parents[3]
     modules = subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True).split()
     assert not {"numpy", "huggingface_hub", "fastapi"} & set(modules)
