@@ -1,4 +1,4 @@
-"""LiveKit's chat context as the model layer's messages."""
+"""Converts LiveKit's chat context to the model layer's messages."""
 
 import itertools
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from model_layer.messages import Image, Message, Part, Text, ToolCall, ToolResult
 
 FILTERED = "filtered"  # in a message's `extra`: a content filter ended its turn
-LEDGER = "ledger"  # in a function call's `extra`: the call as it was issued, with its reasoning
+LEDGER = "ledger"  # in a function call's `extra`: the original call, with its reasoning
 
 _PARTS = TypeAdapter(tuple[Part, ...])
 

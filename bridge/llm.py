@@ -1,4 +1,4 @@
-"""A LiveKit LLM over the gateway."""
+"""Presents the gateway to LiveKit as an LLM."""
 
 from contextlib import aclosing
 from dataclasses import asdict, replace
@@ -68,7 +68,7 @@ class GatewayLLM(llm.LLM[Any]):
         return _Stream(self, request, chat_ctx, tools or [])
 
     def respond(self, request: Request, *, trace: Trace | None = None) -> llm.LLMStream:
-        """For an `llm_node` that builds its own request."""
+        """Streams the reply to a request that an `llm_node` has built itself."""
         return _Stream(self, request, llm.ChatContext.empty(), [], trace)
 
 
@@ -110,7 +110,7 @@ def _to_chunk(chunk_id: str, event: TextDelta | Reply) -> llm.ChatChunk:
 
 
 def _to_calls(message: Message) -> list[llm.FunctionToolCall]:
-    """The first one carries the reasoning, which its model may want back."""
+    """The message's tool calls. The first carries the reasoning, which a model may need back."""
     reasoning = [asdict(part) for part in message.all(Reasoning)]
     return [
         llm.FunctionToolCall(

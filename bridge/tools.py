@@ -1,4 +1,4 @@
-"""LiveKit's function tools as the model layer's. LiveKit still runs them."""
+"""Converts LiveKit's function tools to the model layer's tools. LiveKit still runs them."""
 
 from collections.abc import Iterable
 

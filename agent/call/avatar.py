@@ -27,7 +27,7 @@ async def start_avatar(
     *,
     on_loss: Callable[[], None],
 ) -> bool:
-    """Before the session starts. If it fails, the agent speaks for itself."""
+    """Returns whether the avatar started. Call it before the session starts."""
     assert face.plugin
     avatar = None
     try:
@@ -51,7 +51,7 @@ async def start_avatar(
 
 
 async def _close_if_it_joins(avatar: AvatarSession[Any], room: rtc.Room) -> None:
-    """One that comes late gets no audio, and would cover the portrait with a still face."""
+    """Closes an avatar that joins late. It gets no audio, and would cover the portrait."""
     try:
         await utils.wait_for_participant(room, identity=avatar.avatar_identity)
         await avatar.aclose()

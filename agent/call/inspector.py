@@ -1,4 +1,4 @@
-"""An operator's view into one call, and the drills that break its providers, for it alone."""
+"""Shows one call's turns and health to an operator, and runs fault drills in that call only."""
 
 import asyncio
 import logging
@@ -22,14 +22,14 @@ from .page_updates import PageUpdates
 log = logging.getLogger(__name__)
 
 
-_REFUSED, _WRONG = 403, 400
+_FORBIDDEN, _BAD_REQUEST = 403, 400
 _UPDATE_SECONDS = 0.3
 
 
 class Drill(BaseModel):
     chain: Kind
     fault: str | None = None
-    """None heals."""
+    """None removes the fault."""
 
 
 class Inspector:
@@ -67,17 +67,17 @@ class Inspector:
             wanted = Drill.model_validate_json(invocation.payload)
             fault = Fault.parse(wanted.fault) if wanted.fault else None
         except ValueError:
-            raise rtc.RpcError(_WRONG, "expected a chain, and a fault or null") from None
+            raise rtc.RpcError(_BAD_REQUEST, "expected a chain, and a fault or null") from None
         if not (specs := self._specs(wanted.chain)):
-            raise rtc.RpcError(_WRONG, "this project has no such chain")
+            raise rtc.RpcError(_BAD_REQUEST, "this project has no such chain")
         chain, target = self._chains[wanted.chain], specs[0]
         if earlier := self._drills.pop(wanted.chain, None):
             chain.drill(earlier[0], None)
             chain.health[earlier[0]].reset()
         if fault:
-            self._cluster.detach()  # other calls must not learn from this fault
+            self._cluster.detach()  # this fault must not affect other calls
             self._drills[wanted.chain] = target, fault
-            # A lone model has only its own retry to take over.
+            # With no fallback, fail every second request, so that the retry can succeed.
             chain.drill(target, replace(fault, every=2) if len(specs) == 1 else fault)
         log.info("drill in this call: %s is %s", target, f"set to {fault}" if fault else "healed")
         return target
@@ -105,4 +105,4 @@ class Inspector:
 
 
 def refuse_drill(_: rtc.RpcInvocationData) -> str:
-    raise rtc.RpcError(_REFUSED, "drills need the operator's token")
+    raise rtc.RpcError(_FORBIDDEN, "drills need the operator's token")

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def prepare(process: JobProcess) -> None:
-    """Load what is slow before a visitor is waiting."""
+    """Does the slow loading before a visitor is waiting."""
     process.userdata["vad"] = load_silero(INPUT_SAMPLE_RATE)
     logs.attach_labels()
 
@@ -60,7 +60,7 @@ async def run(job: JobContext) -> None:
 
 
 def current_config() -> Config:
-    """A job process starts long before its call, so it reads the config when the call comes."""
+    """The config as it is now. A job process starts long before its call arrives."""
     with suppress(SetupError):
         load_dotenv()
     logs.hide_environment()
@@ -72,7 +72,7 @@ async def _start_call(
 ) -> None:
     own, own_sync = resources.enter_async_context, resources.enter_context
 
-    # Where the call is recorded and shown.
+    # Storage and page updates.
     store = await own(aclosing(await asyncio.to_thread(_open_store)))
     call_log = CallLog(store, job.room.name, ticket, config.keeps_transcripts)
     page = PageUpdates(job.room, ticket)
@@ -80,7 +80,7 @@ async def _start_call(
         closing(TurnRecorder(project.policy.primary, call_log.keep, page.note_turn))
     )
 
-    # The services that it uses.
+    # Models, recognisers and voices.
     cluster = await own(aclosing(await Cluster.join(config)))
     registry = await own(aclosing(Registry(config.endpoints, limits=cluster.limits)))
     assistant = await own(aclosing(Assistant(project, registry, cluster.health)))

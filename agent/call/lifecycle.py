@@ -75,7 +75,7 @@ class CallLifecycle:
         await self.tasks.aclose()
 
     async def _start_avatar(self) -> bool:
-        """An avatar that leaves takes the sound with it, so the next agent does without one."""
+        """If the avatar leaves, the sound stops, so a replacement agent starts no avatar."""
         return not self._ticket.seconds_used and await start_avatar(
             self._project.face,
             self._session,

@@ -22,7 +22,7 @@ LOOP_WATCHDOG = "LIVEKIT_AGENTS_LOOP_BLOCK_WARN_MS"
 
 
 def start_fork_server(preload: str) -> None:
-    """Start it as LiveKit would, but early, so that it loads while the worker does."""
+    """Starts the fork server as LiveKit would, but early, so it loads while the worker does."""
     if sys.platform == "linux":
         multiprocessing.forkserver.set_forkserver_preload([preload, *FORK_SERVER_MODULES])
         multiprocessing.forkserver.ensure_running()
@@ -55,14 +55,14 @@ def load_silero(sample_rate: int) -> "Likelihood":
 
 
 def never_close_on_errors() -> "SessionConnectOptions":
-    """By default, a session closes itself after a few errors in a row."""
+    """Options that keep a session open. By default it closes after a few errors in a row."""
     from livekit.agents.voice.agent_session import SessionConnectOptions
 
     return SessionConnectOptions(max_unrecoverable_errors=sys.maxsize)
 
 
 def truncate_history(agent: "Agent", max_items: int) -> None:
-    """LiveKit's copies of the history would grow, and be copied again, at each turn."""
+    """Shortens LiveKit's copies of the history, which grow and are copied at each turn."""
     agent._chat_ctx.truncate(max_items=max_items)
     agent.session.history.truncate(max_items=max_items)
     agent.session._recorded_events.clear()

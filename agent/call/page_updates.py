@@ -24,12 +24,12 @@ class PageUpdates:
         self._outbox.put_nowait((topic, to_json(fields).decode()))
 
     async def name_model(self, model: str | None, *, is_fallback: bool) -> None:
-        """Not queued, because it must arrive before the captions that it labels."""
+        """Sends the model's name. It skips the queue, to arrive before that model's captions."""
         label = to_json({"model": model, "fallback": is_fallback}).decode()
         await self._room.local_participant.send_text(label, topic=topics.MODEL)
 
     def note_turn(self, turn: Timeline) -> None:
-        """Takes each change to a turn, and tells the page when tools start or stop running."""
+        """Notes a change to a turn, and tells the page when tools start or stop running."""
         if self._ticket.operator:
             self._changed_turns[turn] = None
         if turn.is_running_tools != (turn in self._turns_with_tools):
@@ -37,14 +37,13 @@ class PageUpdates:
             self.send(topics.EVENT, type="tool", running=bool(self._turns_with_tools))
 
     def send_changed_turns(self) -> None:
-        """For an operator's inspector."""
         while self._changed_turns:
             turn = next(iter(self._changed_turns))
             del self._changed_turns[turn]
             self.send(topics.INSPECTOR, turn=turn.record())
 
     async def run(self) -> None:
-        """Start it once the visitor has joined."""
+        """Sends the queued events. Start it once the visitor has joined."""
         while True:
             topic, text = await self._outbox.get()
             try:

@@ -30,7 +30,7 @@ from ..speech_services.plugins import ONE_TRY
 from . import livekit_compat
 
 FRAME_MS = round(2000 * WINDOW_SECONDS)
-"""Two windows a frame, since each frame costs more than what is in it."""
+"""Two VAD windows per frame, because the overhead of a frame costs more than its audio."""
 _PLAYBACK_FRAME_MS = 2 * FRAME_MS  # an echo takes longer than this to come back
 AUDIO_INPUT = room_io.AudioInputOptions(
     sample_rate=INPUT_SAMPLE_RATE,
@@ -67,7 +67,7 @@ def is_replying(session: AgentSession[None]) -> bool:
 
 
 class ListenerSTT(stt.STT[Any]):
-    """To the session, the listener is a streaming recogniser that also ends the turns."""
+    """Presents the listener to the session as a streaming recogniser that also ends turns."""
 
     def __init__(self, listener: Listener) -> None:
         capabilities = stt.STTCapabilities(
@@ -140,7 +140,7 @@ class PausableOutput(io.AudioOutput):
 
 
 async def follow_playback(room: rtc.Room, visitor: str, on_audio: Callable[[bytes], None]) -> None:
-    """Passes on the agent's audio as it is sent, or its avatar's if that speaks for it."""
+    """Calls `on_audio` with the audio sent to the visitor, by the agent or by its avatar."""
     while not (track := _speaking_track(room, visitor)):  # noqa: ASYNC110 (it has several sources)
         await asyncio.sleep(FRAME_MS / 1000)
     stream = rtc.AudioStream(track, sample_rate=INPUT_SAMPLE_RATE, frame_size_ms=_PLAYBACK_FRAME_MS)

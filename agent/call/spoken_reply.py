@@ -1,4 +1,4 @@
-"""One spoken reply: the model's words, a filler if they are slow, an apology if they never come."""
+"""One spoken reply: the model's text, a filler if it is slow, and an apology if it fails."""
 
 import asyncio
 import logging
@@ -15,8 +15,8 @@ from ..text import phrases
 
 log = logging.getLogger(__name__)
 
-_DEAD_AIR_SECONDS = 2.5
-_SPEAKING_SECONDS_A_BYTE = 0.07  # in UTF-8, which suits both languages
+_FILLER_AFTER_SECONDS = 2.5
+_SPEAKING_SECONDS_A_BYTE = 0.07  # per UTF-8 byte, so one rate fits English and Chinese
 _POLL_SECONDS = 0.1
 _PHRASE_SPANS = "phrase_spans"  # in a message's `extra`: the spans of its text that no model wrote
 
@@ -31,7 +31,7 @@ class SpokenReply:
         conversation: Conversation,
     ) -> None:
         self.unannounced_models = deque[str | None]()
-        """Each model as it begins to write, and None for an apology, until they are announced."""
+        """Models not yet named to the page, in order. None stands for an apology."""
         self.has_failed = False
         self._ask, self._confirmed, self._conversation = ask, confirmed, conversation
         self._chunks = asyncio.Queue[llm.ChatChunk | None]()
@@ -71,12 +71,12 @@ class SpokenReply:
             self._chunks.put_nowait(None)
 
     async def _next(self) -> llm.ChatChunk | str | None:
-        """The model's next chunk, or the filler: once, and never in the middle of a sentence."""
+        """The model's next chunk, or a filler. A filler comes once, and never mid-sentence."""
         while not self._phrase_spans and self._chunks.empty():
             if self._confirmed.is_set() and self._silent_from == math.inf:
                 self._silent_from = now()
             is_waiting = not self._length or self._conversation.is_running_tools
-            if is_waiting and passed(self._silent_from + _DEAD_AIR_SECONDS):
+            if is_waiting and passed(self._silent_from + _FILLER_AFTER_SECONDS):
                 return phrases.FILLER[self._conversation.language()]
             try:
                 async with asyncio.timeout(_POLL_SECONDS):
@@ -97,7 +97,7 @@ class SpokenReply:
         return chunk
 
     def _stock_phrase(self, phrase: str) -> list[Chunk]:
-        """In a segment of its own, so that it is played whole, and from its recording."""
+        """Chunks that give the phrase its own segment, so its cached audio is played whole."""
         self._phrase_spans.append((self._length, self._length + len(phrase)))
         self._length += len(phrase)
         mark = llm.ChoiceDelta(extra={_PHRASE_SPANS: list(self._phrase_spans)})
@@ -106,7 +106,7 @@ class SpokenReply:
 
 
 def without_stock_phrases(message: llm.ChatMessage) -> str:
-    """A model that finds apologies and fillers in its history learns to give them."""
+    """The text without fillers and apologies, which a model would copy from its history."""
     text = message.text_content or ""
     for start, end in reversed(message.extra.get(_PHRASE_SPANS, ())):
         text = text[:start] + text[end:]

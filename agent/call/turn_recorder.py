@@ -1,4 +1,4 @@
-"""Sorts what happens in a call into turns, which overlap whenever the visitor cuts in."""
+"""Groups a call's events into turns. Two turns overlap when the visitor interrupts."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -23,13 +23,13 @@ class TurnRecorder:
         self._primary, self._keep = primary, keep
         self._asking: Timeline | None = None
         self._answering: Timeline | None = None
-        self._over: list[Timeline] = []  # but for a tool that still runs
+        self._ended: list[Timeline] = []  # turns that have ended, but still have a tool running
         self._recognitions: list[Step] = []
         self._last_heard: Step | None = None
 
     @property
     def latest(self) -> Timeline:
-        """A reply with no question before it, as after a takeover, gets a turn of its own."""
+        """The newest turn. If there is none, as after a takeover, it starts one."""
         if self._asking:
             return self._asking
         self._answering = self._answering or self._begin("agent")
@@ -43,12 +43,12 @@ class TurnRecorder:
         self._last_heard = self._last_heard if step.wasted else step
 
     def note_wrong_guess(self) -> None:
-        """The visitor went on after their words had been written down."""
+        """Marks the last transcript as wasted, because the visitor kept speaking."""
         if self._last_heard:
             self._last_heard.wasted = True
 
     def note_utterance(self, ended_at: float | None) -> None:
-        """Perhaps twice: as a guess, and for good. None if it was not meant for the agent."""
+        """Called for a likely turn and for a finished one. None means it was ignored."""
         steps, self._recognitions = self._recognitions, []
         if ended_at is not None:
             turn = self._asking = self._asking or self._begin("speech")
@@ -60,7 +60,7 @@ class TurnRecorder:
         self._asking = self._begin("text")
 
     def note_question(self, text: str) -> None:
-        """The visitor is judged to have finished."""
+        """Starts answering the visitor's turn, which is now judged to be finished."""
         self._end(interrupted=True)
         turn = self._answering = self._asking or self._begin("text")
         self._asking = None
@@ -68,7 +68,7 @@ class TurnRecorder:
         turn.add()
 
     def note_continuation(self) -> None:
-        """The visitor had not finished after all, so their turn is open again."""
+        """Reopens the visitor's turn, because they had not finished after all."""
         if turn := self._answering:
             self._asking, self._answering, turn.audible_at = turn, None, None
 
@@ -83,15 +83,15 @@ class TurnRecorder:
             turn.add()
 
     def note_reply(self, text: str, *, interrupted: bool) -> None:
-        """As far as it was heard. With no question before it, it is a greeting or an order."""
+        """Records the text that was played. A greeting or a command gets its own turn."""
         self._answering = self._answering or self._begin("agent")
         self._answering.facts.reply = text
         self._end(interrupted=interrupted)
 
     def close(self) -> None:
         self._end(interrupted=True)
-        while self._over:
-            self._keep(self._over.pop().record())
+        while self._ended:
+            self._keep(self._ended.pop().record())
 
     def _begin(self, source: Literal["speech", "text", "agent"]) -> Timeline:
         turn = Timeline(source, self._primary, self._changed)
@@ -101,11 +101,11 @@ class TurnRecorder:
     def _end(self, *, interrupted: bool) -> None:
         if turn := self._answering:
             self._answering, turn.facts.interrupted = None, interrupted
-            self._over.append(turn)
+            self._ended.append(turn)
             turn.add()
 
     def _changed(self, turn: Timeline) -> None:
         self._on_change(turn)
-        if turn in self._over and not turn.is_running_tools:
-            self._over.remove(turn)
+        if turn in self._ended and not turn.is_running_tools:
+            self._ended.remove(turn)
             self._keep(turn.record())

@@ -61,7 +61,7 @@ class VisitorInput:
         return ""
 
     def _on_picture(self, reader: rtc.ByteStreamReader, _sender: str) -> None:
-        """The picture waits in the history for whatever the visitor says or types next."""
+        """Adds the picture to the history, for the visitor's next spoken or typed turn."""
         waiting = sum(len(message.all(Image)) for message in self._agent.conversation.history)
         has_room = waiting + len(self._uploads) < _MOST_PICTURES
         self._uploads.start(self._read_picture(reader, has_room))

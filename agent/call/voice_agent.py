@@ -1,6 +1,6 @@
 """The agent in the room. It acts on the listener's events, and asks the conversation for replies.
 
-The conversation gets only what was really said and heard: no early guess, no unplayed words.
+The conversation gets only confirmed turns, and only the part of a reply that was played.
 """
 
 import asyncio
@@ -62,7 +62,7 @@ class VoiceAgent(Agent):
         self.silence = SilenceWatch(lambda: not self.is_idle(), self.say_phrase)
         self._own_session, self._recorder, self._page = session, recorder, page
         self._is_taking_back = False
-        # By question. LiveKit may ask for a reply before the visitor is known to have finished.
+        # By question id. LiveKit may ask for a reply before the visitor is known to have finished.
         self._confirmations = defaultdict[str, asyncio.Event](asyncio.Event)
         self._reply: SpokenReply | None = None
         self._passages: list[Passage] = []
@@ -89,7 +89,7 @@ class VoiceAgent(Agent):
                     self.say_phrase(phrases.NOT_HEARD)
 
     async def begin(self, *, is_taking_over: bool) -> None:
-        """Greet a new visitor, or answer the question that a dead agent left."""
+        """Greets a new visitor, or answers the question that a crashed agent left open."""
         history = self.conversation.history
         if not history and (greeting := self.conversation.greeting):
             self.listener.protect_reply()
@@ -100,7 +100,7 @@ class VoiceAgent(Agent):
                 await self.session.generate_reply()
 
     def greet_again(self) -> None:
-        """For a visitor whose browser played no sound until they allowed it."""
+        """Repeats the greeting for a visitor whose browser had blocked the sound."""
         greeting, history = self.conversation.greeting, self.conversation.history
         if greeting and all(message.role != "user" for message in history):
             self.session.interrupt(force=True)
@@ -112,7 +112,7 @@ class VoiceAgent(Agent):
         self.session.generate_reply(user_input=text)
 
     def say_phrase(self, phrase: phrases.Phrase) -> SpeechHandle:
-        """It stays out of the history, because a model would learn to copy apologies."""
+        """Says a stock phrase, but keeps it out of the history, or the model would copy it."""
         return self.session.say(phrase[self.conversation.language()], add_to_chat_ctx=False)
 
     async def llm_node(
@@ -130,7 +130,7 @@ class VoiceAgent(Agent):
             if any(call.name not in RESERVED_NAMES for call in calls.all(ToolCall)):
                 await self.listener.until_tools_may_run()
                 self.listener.keep_turn()
-            return calls.without_text()  # its text is stored later, as far as it was heard
+            return calls.without_text()  # the text is stored later, up to where it was played
 
         async def ask() -> llm.LLMStream:
             await self.conversation.tools_finished()
@@ -149,7 +149,7 @@ class VoiceAgent(Agent):
     async def transcription_node(
         self, text: AsyncIterable[str], model_settings: ModelSettings
     ) -> AsyncIterator[str]:
-        """Only a reply that is really spoken passes here, so its model is named here."""
+        """Tells the page which model is speaking. Discarded replies never reach this node."""
         primary = self.conversation.assistant.project.policy.primary
         async for piece in text:
             if isinstance(piece, TimedString) and is_given(piece.end_time):
@@ -196,7 +196,7 @@ class VoiceAgent(Agent):
                 self.say_phrase(phrases.NOT_HEARD)
 
     async def _take_back_turn(self) -> None:
-        """Stop the reply, and forget both it and its question, which was only half a sentence."""
+        """Stops the reply, and removes both it and its question, which was unfinished."""
         self._is_taking_back = True
         try:
             await self.session.interrupt()
@@ -206,7 +206,7 @@ class VoiceAgent(Agent):
         self._recorder.note_continuation()
 
     def _on_item(self, event: ConversationItemAddedEvent) -> None:
-        """LiveKit adds a question once it is confirmed, and a reply as far as it was heard."""
+        """LiveKit adds a question once it is confirmed, and only the played part of a reply."""
         if (item := event.item).type != "message":
             return
         if item.role == "user":

@@ -21,7 +21,7 @@ from . import PRELOAD
 
 log = logging.getLogger(__name__)
 
-_PROCESS_START_SECONDS = 60  # the default of 10 is too tight while local models load beside it
+_PROCESS_START_SECONDS = 60  # the default of 10 is too short while local models are loading
 _FULL_LOAD = 0.5  # the server stops offering calls at 0.7, and prefers the least loaded worker
 _DRAIN_SECONDS = 3600
 

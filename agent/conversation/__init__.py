@@ -1,4 +1,4 @@
-"""Turns a visitor's text into a reply, for a call and for `/say` alike. It uses no LiveKit."""
+"""Turns a visitor's text into a reply, for both a call and `/say`. It does not use LiveKit."""
 
 from .assistant import MAX_TEXT_CHARACTERS as MAX_TEXT_CHARACTERS
 from .pictures import MAX_PICTURE_BYTES as MAX_PICTURE_BYTES

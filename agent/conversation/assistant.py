@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 _MOST_PASSAGE_TOKENS = 1500
-_CLOSING_SECONDS = 5  # for a tool to finish and be remembered
+_CLOSING_SECONDS = 5  # for a running tool to finish and have its result stored
 _DESCRIBE = "Say in one short line what this picture shows, with any words in it that matter."
 
 MAX_TEXT_CHARACTERS = 4000
@@ -66,13 +66,13 @@ class Assistant:
         """Work that must finish even if the turn that started it is interrupted."""
 
     def start(self) -> None:
-        """Connect and index now, so that the first turn need not."""
+        """Starts connecting to MCP servers and indexing, so the first turn need not wait."""
         self._toolbox.start()
         if self.project.knowledge and not self._knowledge:
             self._knowledge = self.tasks.start(asyncio.to_thread(_index, self.project.knowledge))
 
     async def request(self, history: Sequence[Message]) -> tuple[Request, list[Passage]]:
-        """With the passages that it holds. The list grows if the model searches for more."""
+        """The request and its passages. The list grows if the model searches for more."""
         self.start()
         tools, passages = await self._toolbox.offer(history), []
         if self._knowledge and (knowledge := await asyncio.shield(self._knowledge)):
@@ -131,7 +131,7 @@ def build_request(
     asked = max((i for i, message in enumerate(messages) if message.role == "user"), default=0)
     has_chinese = language_of(NOTE.sub("", messages[asked].text)) == "zh" and asked > 0
     if passages:
-        # Beside the question, so that all before it stays in the provider's prompt cache.
+        # Put them just before the question, so earlier messages stay in the prompt cache.
         notes = "\n\n".join(f"({passage.source})\n{passage.text}" for passage in passages)
         messages.insert(asked, Message.user(_PASSAGES.format(notes)))
     return Request(
@@ -140,7 +140,7 @@ def build_request(
 
 
 def reply_language(project: Project, history: Sequence[Message]) -> Language | None:
-    """The project's, or else the visitor's latest. An "OK", a "嗯" or a name changes nothing."""
+    """The project's language, or else the visitor's latest. "OK", "嗯" and names count last."""
     if project.language:
         return project.language
     weak = None

@@ -17,7 +17,7 @@ from .pictures import note_for, with_notes
 _CUT_SHORT = "The tool was cut short, and may or may not have taken effect. Tell the visitor so."
 
 BeforeTools = Callable[[Message], Awaitable[Message]]
-"""Waits until a message's tool calls may run, and gives the message as it should be kept."""
+"""Waits until a message's tool calls may run, and returns the message to store."""
 
 
 class Conversation:
@@ -58,7 +58,7 @@ class Conversation:
         return bool(self._running_tools)
 
     def add(self, *messages: Message, replacing: int = 0) -> None:
-        """Pictures stay in memory until they have been answered, and never reach the store."""
+        """Adds and stores messages. Pictures are never stored, only held until answered."""
         self._describe_pictures(messages)
         self.history += messages
         kept = [with_notes(message, self._notes) for message in messages]
@@ -81,7 +81,7 @@ class Conversation:
             self._notes.clear()
 
     def close_open_calls(self) -> None:
-        """Those whose process died. With a result, even this one, none is run a second time."""
+        """Gives a result to tool calls whose process died, so that they do not run again."""
         if self.history and (calls := self.history[-1].all(ToolCall)):
             self.add(Message("tool", tuple(ToolResult(call.id, _CUT_SHORT) for call in calls)))
 
@@ -90,7 +90,7 @@ class Conversation:
             await asyncio.wait([self._stored])
 
     async def tools_finished(self) -> None:
-        """An interrupted turn's tools must finish first, or the model would call them again."""
+        """Waits for an interrupted turn's tools, so that the model does not call them again."""
         await self._running_tools.wait()
 
     async def request(

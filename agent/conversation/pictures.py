@@ -20,7 +20,7 @@ _LONGEST_SIDE = 8000
 
 
 def checked_picture(data: bytes) -> Image:
-    """Its type is read from its bytes, whatever it claims to be."""
+    """Validates a picture. Its type is read from its bytes, not from what the sender says."""
     if len(data) > MAX_PICTURE_BYTES:
         raise too_large()
     try:
@@ -28,8 +28,8 @@ def checked_picture(data: bytes) -> Image:
             size = picture.size
             if picture.format in ("PNG", "WEBP"):
                 picture.verify()
-            elif max(size) <= _LONGEST_SIDE:  # verify() would pass one that is cut short
-                picture.draft("L", (1, 1))  # a JPEG at an eighth of its size is proof enough
+            elif max(size) <= _LONGEST_SIDE:  # verify() would accept a truncated file
+                picture.draft("L", (1, 1))  # decoding a JPEG at 1/8 size is enough to check it
                 picture.load()
     except PIL.Image.DecompressionBombError:
         raise too_large() from None
@@ -37,12 +37,12 @@ def checked_picture(data: bytes) -> Image:
         raise RefusedError("bad_image", "the image is not a JPEG, PNG, GIF or WebP file") from None
     if max(size) > _LONGEST_SIDE:
         raise too_large()
-    kind = "jpeg" if picture.format == "MPO" else str(picture.format).lower()  # as phones save them
+    kind = "jpeg" if picture.format == "MPO" else str(picture.format).lower()  # phones save MPO
     return Image.from_bytes(data, f"image/{kind}")
 
 
 def from_base64(text: str) -> Image:
-    """Bare, or as a data URL. An address is refused: nothing is fetched for a visitor."""
+    """Decodes base64 or a data URL. Other URLs are refused: nothing is fetched for a visitor."""
     try:
         data = base64.b64decode("".join(text.rpartition("base64,")[2].split()), validate=True)
     except ValueError:

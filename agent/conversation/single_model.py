@@ -24,10 +24,10 @@ class SingleModel:
         self._gateway = Gateway(policy, registry)
 
     async def ask(self, request: Request) -> Message:
-        """What the model says, with any tools that it calls. Raises `ModelError`."""
+        """The model's reply, with any tool calls. Raises `ModelError`."""
         try:
             return await self._ask_once(request)
-        except ReasoningRefusedError:  # which is no fault: calls too go on without the setting
+        except ReasoningRefusedError:  # not a failure: a real call also retries without it
             return await self._ask_once(request)
 
     async def aclose(self) -> None:
@@ -35,7 +35,7 @@ class SingleModel:
 
     async def _ask_once(self, request: Request) -> Message:
         try:
-            reply = await self._gateway.complete(replace(request, around_tools=_stop_short))
+            reply = await self._gateway.complete(replace(request, around_tools=_stop_at_tools))
         except _ToolsCalledError as called:
             return called.message
         except AllModelsFailedError as failure:
@@ -50,5 +50,5 @@ class _ToolsCalledError(Exception):
         self.message = message
 
 
-def _stop_short(calls: Message, _run: object) -> NoReturn:
+def _stop_at_tools(calls: Message, _run: object) -> NoReturn:
     raise _ToolsCalledError(calls)

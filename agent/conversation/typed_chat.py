@@ -1,4 +1,4 @@
-"""A typed turn, as `/say` and `nevermute say` take it."""
+"""Answers typed turns, for `/say` and `nevermute say`."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
@@ -35,7 +35,7 @@ def checked_text(text: str, limit: int = MAX_TEXT_CHARACTERS) -> str:
 
 
 class TypedTurn:
-    """Its question is kept only once it has been answered, or a tool has run for it."""
+    """One typed turn. Its question is stored only once it is answered, or a tool runs for it."""
 
     def __init__(
         self, assistant: Assistant, conversation: Conversation, question: Message, log: CallLog
@@ -119,11 +119,11 @@ class TypedChat:
     ) -> TypedTurn:
         """Refuse bad input at once; the model is asked when the turn's events are read."""
         question = Message.user("" if images and not text.strip() else checked_text(text), *images)
-        if (assistant := self._assistants.get(project.id)) is None:  # an edit has just removed it
+        if (assistant := self._assistants.get(project.id)) is None:  # removed by a config edit
             raise RefusedError("unknown_project", f"there is no project {project.id!r}")
         session, history = await self.resume(project, session)
         ticket = Ticket(project=project.id, session=session, visitor="")
-        call = f"say-{project.id}-{digest(session)}"  # which must not give the session away
+        call = f"say-{project.id}-{digest(session)}"  # hashed, to keep the session secret
         log = CallLog(self._store, call, ticket, self.config.keeps_transcripts, "typed")
         return TypedTurn(
             assistant, Conversation(assistant, self._store, session, history), question, log

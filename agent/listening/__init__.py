@@ -1,1 +1,1 @@
-"""Turns the visitor's audio into turns. `listener.Listener` is the way in, and needs no room."""
+"""Splits the visitor's audio into turns. Start at `listener.Listener`, which needs no room."""

@@ -1,4 +1,4 @@
-"""Tells the agent's own voice from the visitor's, by comparing the microphone with the playback.
+"""Detects the echo of the agent's voice, by comparing the microphone with the playback.
 
 It compares spectra and not waveforms, which codecs and jitter buffers do not preserve.
 """
@@ -22,19 +22,19 @@ _BANDS = len(_BAND_EDGES) - 1
 
 _LONGEST_DELAY = round(1.5 * _FRAMES_A_SECOND)  # a second in the room, and the network both ways
 _LONGEST_COMPARISON = round(1.5 * _FRAMES_A_SECOND)
-_BEFORE_ONSET = 6  # frames that are compared as well
+_BEFORE_ONSET = 6  # frames before the speech starts that are also compared
 _JITTER = 3  # frames
-_REVERBERATION = 0.7 ** np.arange(16)  # of a frame's power, in the frames after it
+_REVERBERATION = 0.7 ** np.arange(16)  # the share of a frame's power in each later frame
 _KEPT = _LONGEST_DELAY + _LONGEST_COMPARISON + 2 * len(_REVERBERATION)
 _LONGEST_LATENESS = round(0.4 * _FRAMES_A_SECOND)
-_PROOF_SECONDS = 2.0  # of playback, in which an echo would show itself
+_SEARCH_SECONDS = 2.0  # of playback, enough to find an echo if there is one
 
 _SILENT_POWER = 1e-3
-_RANGE = 10**-3  # of the strongest band; weaker detail is lost in noise
+_RANGE = 10**-3  # relative to the strongest band; weaker detail is lost in noise
 _ALIKE = 0.6
 _MARGIN = 4  # an echo may be this many times stronger than predicted
 _UNEXPLAINED_POWER, _UNEXPLAINED_FRAMES = 0.3, 0.1
-_MEMORY = 0.98  # of the gains, for each frame of echo
+_GAIN_DECAY = 0.98  # how much of the old gain estimate is kept at each update
 
 
 class _Spectrogram:
@@ -65,7 +65,7 @@ class _Spectrogram:
 
 @dataclass
 class _Path:
-    """The way from the loudspeaker to the microphone."""
+    """The echo path from the loudspeaker to the microphone."""
 
     delay: int
     heard: Floats
@@ -73,7 +73,7 @@ class _Path:
     """Sums of power in each band. Their ratio is the path's gain."""
 
     def explains(self, heard: Floats, played: Floats) -> NDArray[np.bool_]:
-        """For each frame, whether little is left once the predicted echo is taken away."""
+        """For each frame, whether the predicted echo accounts for nearly all of its power."""
         typical = self.heard.sum() / self.played.sum()
         weight = self.played.max() * _RANGE  # a band that was hardly played gets the typical gain
         predicted = played * (self.heard + typical * weight) / (self.played + weight)
@@ -83,7 +83,7 @@ class _Path:
 
 
 class EchoDetector:
-    """Takes windows of both streams as they arrive. It compares them only when it must."""
+    """Takes windows of the microphone and the playback, and compares them only when needed."""
 
     def __init__(self) -> None:
         self._heard, self._played = _Spectrogram(), _Spectrogram()
@@ -101,7 +101,7 @@ class EchoDetector:
     @property
     def is_plausible(self) -> bool:
         """False once the agent has spoken for a while and no echo has been found."""
-        return self._path is not None or self._seconds_played < _PROOF_SECONDS
+        return self._path is not None or self._seconds_played < _SEARCH_SECONDS
 
     @property
     def _has_just_played(self) -> bool:
@@ -114,7 +114,7 @@ class EchoDetector:
             self._seconds_played += WINDOW_SAMPLES / INPUT_SAMPLE_RATE
 
     def hear(self, window: NDArray[np.float32]) -> bool:
-        """Whether this window holds no more than the echo that was found earlier."""
+        """Whether this microphone window holds only the echo that `find` found earlier."""
         self._heard.add(window)
         if not 0 <= self._lateness <= _LONGEST_LATENESS:  # one of the streams had a gap
             self._skew = self._played.count - self._heard.count
@@ -124,13 +124,13 @@ class EchoDetector:
         heard = self._heard.frames()[-len(played) :]
         if not path.explains(heard, played)[-2:].all():
             return False
-        if played[-2:].sum() > _SILENT_POWER:  # the gain falls as a browser's canceller learns
-            path.heard = _MEMORY * path.heard + heard[-2:].sum(axis=0)
-            path.played = _MEMORY * path.played + played[-2:].sum(axis=0)
+        if played[-2:].sum() > _SILENT_POWER:  # the gain falls as echo cancellation adapts
+            path.heard = _GAIN_DECAY * path.heard + heard[-2:].sum(axis=0)
+            path.played = _GAIN_DECAY * path.played + played[-2:].sum(axis=0)
         return True
 
     def find(self, seconds: float) -> bool:
-        """Whether the last `seconds` were only an echo. If so, `hear` knows it from now on."""
+        """Whether the last `seconds` were only an echo. If so, it keeps the path for `hear`."""
         count = round(seconds * _FRAMES_A_SECOND) + _BEFORE_ONSET
         if count > _LONGEST_COMPARISON or not self._has_just_played:
             return False
@@ -156,7 +156,7 @@ class EchoDetector:
         return np.pad(self._played.frames(), [(0, max(0, self._lateness)), (0, 0)])
 
     def _arriving(self, delay: int, count: int) -> Floats:
-        """The most of the playback that could be arriving in each of the last `count` frames."""
+        """The highest playback power that could arrive in each of the last `count` frames."""
         spread = np.concatenate([_REVERBERATION[::-1], np.ones(2 * _JITTER)])
         frames = self._aligned()
         end = len(frames) - max(0, delay - _JITTER)
@@ -165,7 +165,7 @@ class EchoDetector:
 
 
 def _pattern(power: Floats) -> Floats:
-    """What is left of a spectrogram without its loudness and timbre, as a vector of length 1."""
+    """The spectrogram with its loudness and timbre removed, scaled to a norm of 1."""
     both = (-2, -1)
     levels = np.log(power + power.max(axis=both, keepdims=True) * _RANGE + _SILENT_POWER**2)
     levels -= levels.mean(axis=-1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Judges whether the visitor has finished, and turns that into a time to wait.
+"""Estimates whether the visitor has finished, and from that how long to wait.
 
 The weights come from `python -m benchmarks.people.train`. docs/turn-taking.md credits their data.
 """
@@ -26,22 +26,22 @@ from .voice_activity import Floats
 WEIGHTS = Path(__file__).with_name("end_of_turn.npz")
 FEATURE_ROWS, VOCABULARY_BITS = 2**15, 2**19
 
-_BREAKS_OFF = ("...", "…", ",", "，", "-", "—", "、")  # a recogniser adds "." and "?" to anything
+_BREAKS_OFF = ("...", "…", ",", "，", "-", "—", "、")  # recognisers add "." or "?" to any text
 _BREAKS_OFF_ODDS = -3.0
 _SPELT_DIGIT = re.compile(
     r"zero|oh|one|two|three|four|five|six|seven|eight|nine|[零幺一二三四五六七八九]"
 )
-# Log odds that the visitor has finished, for the longest wait, the shortest, and no doubt at all.
+# Log odds that the visitor has finished: at the longest wait, at the shortest, and when certain.
 _UNSURE, _SURE, _CERTAIN = -0.7, 2.0, 4.0
 _PAUSES_REMEMBERED = 4
-_NOTICING_SECONDS = 0.2  # from the end of a pause until we know of it
+_NOTICING_SECONDS = 0.2  # the delay in detecting that a pause has ended
 
 MEASURES = ("constant", "fall", "rise", "last fall", "last rise", "fading")
 
 _FRAME, _HOP = 640, 256  # 40 ms and 16 ms
 _LONGEST_SAMPLES = 4 * INPUT_SAMPLE_RATE
 _SHORTEST_PERIOD, _LONGEST_PERIOD = INPUT_SAMPLE_RATE // 400, INPUT_SAMPLE_RATE // 65
-_PERIODIC = 0.55  # of the autocorrelation at no delay
+_PERIODIC = 0.55  # the least autocorrelation of a voiced frame, relative to lag 0
 _AUDIBLE_DB = 28  # below the loudest frame
 _ENDING_FRAMES = 16  # about one long syllable
 _MOST_SEMITONES = 6  # a larger step is usually an error of one octave
@@ -56,7 +56,7 @@ class Waits:
     shortest: float
     longest: float
     before_tools: float
-    """The shortest wait for a tool. It is longer, since a tool's work cannot be taken back."""
+    """The shortest wait before a tool runs. It is longer, because a tool cannot be undone."""
     longest_turn: float
     """A turn with no pause in it is answered after this many seconds."""
 
@@ -93,7 +93,7 @@ class EndOfTurnModel:
         return self.odds_of_words(text, was_asked=was_asked) + tone + mark
 
     def odds_of_words(self, text: str, *, was_asked: bool = False) -> float:
-        """Even odds for a language that it does not know, which leaves the tone to decide."""
+        """The log odds from the words alone. In an unknown language, the words are not used."""
         words = tokens(text)
         known = [word for word in words if self.vocabulary[hashed(word, VOCABULARY_BITS)]]
         # Japanese and Thai have no spaces, so one unknown word of theirs may be many.
@@ -106,7 +106,7 @@ class EndOfTurnModel:
 
 
 class Waiting:
-    """How long to wait for one visitor. It learns from the pauses after which they went on."""
+    """Decides how long to wait for one visitor. It adapts to their pauses within a turn."""
 
     def __init__(self, waits: Waits) -> None:
         self.waits = waits
@@ -117,9 +117,9 @@ class Waiting:
         self._pauses.append(self._longest_hesitation(pauses))
 
     def before_answering(self, odds: float, pauses: Sequence[float] = ()) -> float:
-        """`pauses` are those inside the turn so far."""
+        """Seconds of silence to wait before answering. `pauses` are those in this turn."""
         usual = np.interp(odds, [_UNSURE, _SURE], [self.waits.longest, self.waits.shortest])
-        # Outlast this visitor's own pauses, unless there is no doubt that they have finished.
+        # Wait longer than this visitor's own pauses, unless they have certainly finished.
         own = max([self._longest_hesitation(pauses), *self._pauses]) + _NOTICING_SECONDS
         return float(max(usual, np.interp(odds, [_SURE, _CERTAIN], [own, 0])))
 
@@ -128,7 +128,7 @@ class Waiting:
         return max(float(usual), self.before_answering(odds, pauses))
 
     def _longest_hesitation(self, pauses: Sequence[float]) -> float:
-        """A much longer silence came before an afterthought, and says nothing about the speaker."""
+        """The longest pause, ignoring very long ones, which come before an afterthought."""
         return max((pause for pause in pauses if pause < 1.5 * self.waits.longest), default=0)
 
 
@@ -138,7 +138,7 @@ def tokens(text: str) -> list[str]:
 
 
 def unknown(word: str) -> str:
-    """What stands for a word that the training data did not have."""
+    """The placeholder token for a word that was not in the training data."""
     return f"?{word[-2:]}" if len(word) > 1 else "?"
 
 
@@ -199,7 +199,7 @@ def _voiced_frames(samples: Floats) -> tuple[Floats, Floats]:
     correlation = np.fft.irfft(np.abs(np.fft.rfft(frames, 1024)) ** 2)
     energy, periods = correlation[:, 0] + 1, np.arange(_SHORTEST_PERIOD, _LONGEST_PERIOD)
     likeness = correlation[:, periods] / energy[:, None] / _TAPER_CORRELATION[periods]
-    best = (likeness - 0.05 * np.log2(periods)).argmax(axis=1)  # a period fits twice as well
+    best = (likeness - 0.05 * np.log2(periods)).argmax(axis=1)  # prefer T to 2T, which also fits
     level = 10 * np.log10(energy)
     voiced = (likeness.max(axis=1) > _PERIODIC) & (level > level.max() - _AUDIBLE_DB)
     return -12 * np.log2(periods[best[voiced]]), level[voiced]

@@ -1,4 +1,4 @@
-"""What the listener tells the call. Times are the event loop's."""
+"""The events that the listener sends to the call. Times are on the event loop's clock."""
 
 from dataclasses import dataclass
 
@@ -15,10 +15,10 @@ class Resume:
 
 @dataclass(frozen=True)
 class Interruption:
-    """The visitor means to speak, so the reply must stop for good."""
+    """The visitor wants to speak, so the reply must be cancelled."""
 
     continues_turn: bool = False
-    """They had not finished. The next turn replaces their last one and its reply."""
+    """True if they had not finished. The next turn replaces their last one and its reply."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class FinishedTurn:
 
 @dataclass(frozen=True)
 class WentOn:
-    """The visitor went on after an early transcript, which is therefore wasted."""
+    """The visitor kept speaking after an early transcript, so that transcript is wasted."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Ignored:
 
 @dataclass(frozen=True)
 class NotUnderstood:
-    """The visitor spoke, and a fault lost their words."""
+    """The visitor spoke, but their words were lost because of an error."""
 
 
 Event = (

@@ -1,6 +1,6 @@
 """The state machine for turn-taking. Audio and playback go in, and typed events come out.
 
-It keeps time by the audio that it has heard, so a busy machine cannot make a pause look longer.
+Its clock counts the audio received, so a busy machine cannot make a pause look longer.
 """
 
 import asyncio
@@ -26,19 +26,19 @@ from .voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS, Activity, Likelihood
 log = logging.getLogger(__name__)
 
 _WINDOW_BYTES = 2 * WINDOW_SAMPLES
-_LEAD_IN_WINDOWS = 16  # half a second, since speech is noticed only once it is under way
+_LEAD_IN_WINDOWS = 16  # half a second, because speech is detected only after it starts
 _LEAD_IN_AFTER_ECHO = 7
 _UTTERANCE_GAP_SECONDS = 0.44
-_BARGE_IN_SECONDS = 0.15  # of voice pauses a reply; the words then stop it, or do not
-_ECHO_CHECK_SECONDS = 0.3  # the same, where it may be an echo
-_CONTINUATION_SECONDS = 1.0  # of a reply, in which the visitor may still be finishing their turn
-# With so little left to play, a "yes" is an answer and not an acknowledgement.
+_BARGE_IN_SECONDS = 0.15  # this much speech pauses a reply; the transcript decides if it stops
+_ECHO_CHECK_SECONDS = 0.3  # the same, when the speech may be an echo
+_CONTINUATION_SECONDS = 1.0  # this early in a reply, the visitor may be continuing their turn
+# When less than this is left to play, a "yes" is an answer and not an acknowledgement.
 _AFTER_QUESTION_SECONDS, _AFTER_STATEMENT_SECONDS = 2.0, 0.7
-_NOISY_SECONDS = 2.0  # since the last speech
-_PREPARE_SHARE, _PREPARE_SECONDS = 0.4, 0.22  # of the wait, and at least, before a model is asked
+_NOISY_SECONDS = 2.0  # the room counts as noisy for this long after any speech
+_PREPARE_SHARE, _PREPARE_SECONDS = 0.4, 0.22  # ask a model after this share of the wait, or more
 _HANDOVER_SECONDS = 0.3  # for the call to act on an event
-_UNSTARTED_SECONDS = 5.0  # a reply that has not begun by then never will
-_RELEASE_SECONDS = 0.15  # audio arrives later than the news that the button is up
+_UNSTARTED_SECONDS = 5.0  # a reply that has not started by then is forgotten
+_RELEASE_SECONDS = 0.15  # audio arrives later than the button's release message
 _NO_AUDIO_SECONDS = 0.5
 _ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its last two sentences
 _ENDS_SENTENCE = re.compile(r"[.!。！]\W*$")
@@ -46,15 +46,15 @@ _ENDS_SENTENCE = re.compile(r"[.!。！]\W*$")
 
 @dataclass
 class ReplyState:
-    """What the agent is thinking about or saying."""
+    """The state of the reply that the agent is preparing or speaking."""
 
     created_at: float
     question: SpokenTurn | None = None
-    """The spoken turn that it answers, for as long as that turn can be taken back."""
+    """The spoken turn that it answers, or None once that turn cannot be taken back."""
     protected_seconds: float = 0
-    """No voice interrupts it until so much of it has been played."""
+    """Speech cannot interrupt the reply until this much of it has been played."""
     answers_part: bool = False
-    """Its turn reached the longest length, so the visitor may not have finished."""
+    """True if the turn was cut at its length limit, so the visitor may not have finished."""
     has_started: bool = False
     is_audible: bool = False
     played_seconds: float = 0
@@ -74,7 +74,7 @@ class Listener:
         self._is_manual = project.turn_taking == "manual"
         self._voice, self._echo = VoiceDetector(likelihood), EchoDetector()
         self._model, self._waiting = EndOfTurnModel.load(), Waiting(WAITS[project.patience])
-        self._unheard, self._unplayed = bytearray(), bytearray()
+        self._microphone_buffer, self._playback_buffer = bytearray(), bytearray()
         self._recent = deque[tuple[bytes, Activity]](maxlen=_LEAD_IN_WINDOWS)
         self._clock = 0.0
         self._last_speech_at = self._button_up_at = self._tools_at = self._skips_until = -math.inf
@@ -83,7 +83,7 @@ class Listener:
         self._reply: ReplyState | None = None
         self._agent_words = self._caption = self._prepared = ""
         self._judged = (-math.inf, 0.0)
-        """The latest pause that the model has judged, and its odds."""
+        """The time of the last pause that the end-of-turn model judged, and its log odds."""
         self._is_paused = self._is_failing = False
 
     @property
@@ -93,13 +93,13 @@ class Listener:
 
     def hear(self, audio: bytes) -> None:
         """Takes the microphone's 16-bit samples, in pieces of any length."""
-        for window in _windows(self._unheard, audio):
+        for window in _windows(self._microphone_buffer, audio):
             self._clock += WINDOW_SECONDS
             self._step(window)
 
     def note_playback(self, audio: bytes) -> None:
-        """Takes what the visitor is sent, at the same rate and as it is played."""
-        for window in _windows(self._unplayed, audio):
+        """Takes the audio sent to the visitor as it plays, at the microphone's sample rate."""
+        for window in _windows(self._playback_buffer, audio):
             self._echo.note_played(_floats(window))
 
     def note_agent(self, *, is_replying: bool, is_audible: bool) -> None:
@@ -116,9 +116,9 @@ class Listener:
         self._agent_words = (self._agent_words + text)[-500:]
 
     def protect_reply(self) -> None:
-        """For a greeting or an answer to typed text, which voices must not keep from being heard.
+        """Keeps background voices from stopping a greeting or an answer to typed text.
 
-        Speech that begins before it cannot pause it. If someone is talking already, none can.
+        Speech that starts before the reply cannot pause it. In a noisy room, no speech can.
         """
         is_noisy = self._clock - self._last_speech_at < _NOISY_SECONDS
         self._await_reply(ReplyState(self._clock, None, math.inf if is_noisy else WINDOW_SECONDS))
@@ -126,19 +126,18 @@ class Listener:
         self._step()
 
     def note_button(self, *, is_down: bool) -> None:
-        """For push-to-talk."""
         if self._is_manual:
             released = min(self._button_up_at, self._clock + _RELEASE_SECONDS)
             self._button_up_at = math.inf if is_down else released
 
     def keep_turn(self) -> None:
-        """The last turn has had an effect, so later words are a new turn."""
+        """Makes the last turn final, since it has had an effect. Later words start a new turn."""
         if self._reply:
             self._reply.question = None
 
     async def until_tools_may_run(self) -> None:
-        """Wait until the visitor has been silent so long that no correction is coming."""
-        if self._reply and self._reply.answers_part:  # the rest of it may interrupt after all
+        """Waits until the visitor has been silent long enough that no correction is coming."""
+        if self._reply and self._reply.answers_part:  # let the rest of the turn interrupt
             self._reply.protected_seconds = 0
             for segment in self._segments:
                 segment.is_deferred = False
@@ -146,7 +145,7 @@ class Listener:
             await asyncio.sleep(WINDOW_SECONDS)
 
     async def fill_gaps(self) -> None:
-        """Runs for the whole call. A microphone that sends nothing counts as silence."""
+        """Adds silence whenever the microphone sends nothing. Runs for the whole call."""
         while True:
             clock = self._clock
             await asyncio.sleep(_NO_AUDIO_SECONDS)
@@ -158,12 +157,12 @@ class Listener:
             segment.transcription.cancel()
 
     def _step(self, window: bytes | None = None) -> None:
-        """Runs for each window and each transcript. A fault in it costs one turn."""
+        """Updates the state after each window or transcript. An error loses only one turn."""
         try:
             if window is not None:
                 self._follow_reply()
                 self._follow_voice(window)
-            self._drop_what_is_no_turn()
+            self._drop_empty_segments()
             self._yield_to_visitor()
             self._show_caption()
             if self._segments and not self._reply:
@@ -192,7 +191,7 @@ class Listener:
         self._recent.append((window, activity))
         if self._segments and not self._segments[-1].has_ended:
             self._extend(self._segments[-1], window, activity)
-        elif self._clock < self._skips_until:  # the rest of an utterance that met a fault
+        elif self._clock < self._skips_until:  # skip the rest of an utterance after an error
             if activity.is_visitor:
                 self._skips_until = self._clock + _UTTERANCE_GAP_SECONDS
         elif len(self._recent) > 1 and activity.is_visitor and self._recent[-2][1].is_visitor:
@@ -213,7 +212,7 @@ class Listener:
         reply = self._reply or ReplyState(self._clock)
         lead_in = [*self._recent][-_LEAD_IN_AFTER_ECHO if self._echo.is_expected else 0 :]
         audio = b"".join(window for window, _ in lead_in)
-        # Its first windows may have been too soft to be known as the visitor's.
+        # The first windows may have been too quiet to count as the visitor's.
         onset = max(2, sum(activity.is_speech for _, activity in lead_in[-4:]))
         unplayed = reply.written_seconds - reply.played_seconds
         was_asked = unplayed < _AFTER_QUESTION_SECONDS and _ENDS_BY_ASKING.search(self._agent_words)
@@ -239,7 +238,7 @@ class Listener:
         quiet = self._clock - segment.last_voice_at
         if segment.started_at < self._turn_deadline() <= self._clock:
             if self._clock - self._last_speech_at > _NOISY_SECONDS:
-                self._button_up_at = -math.inf  # the news of its release was probably lost
+                self._button_up_at = -math.inf  # the release message was probably lost
             self._recent.clear()  # or the next utterance would repeat the last word
             segment.end()
         elif self._is_manual:
@@ -259,10 +258,10 @@ class Listener:
         return not quiet and self._echo.find(length)
 
     def _turn_deadline(self) -> float:
-        """The turn is answered then, even if the sound goes on."""
+        """The time at which the turn is answered, even if the speech continues."""
         return self._segments[0].started_at + self._waiting.waits.longest_turn
 
-    def _drop_what_is_no_turn(self) -> None:
+    def _drop_empty_segments(self) -> None:
         for segment in [*self._segments]:
             if segment.has_ended and segment.transcription.is_done:
                 if segment.transcription.text is not None and not segment.words:
@@ -272,7 +271,7 @@ class Listener:
                     return
 
     def _yield_to_visitor(self) -> None:
-        """Stop the reply once there are words. If it had hardly begun, take its question back."""
+        """Stops the reply once the visitor's words are known. Reopens a just-answered turn."""
         spoken = [each for each in self._active_segments() if each.words]
         if self._reply and any(each.has_ended and each.transcription.is_done for each in spoken):
             question = self._reply.question if self._reply.question is spoken[0].continues else None
@@ -280,7 +279,7 @@ class Listener:
             self._interrupt(continues_turn=question is not None)
 
     def _judge_turn(self) -> None:
-        """Prepare a reply part of the way through the wait, and end the turn when it is over."""
+        """Prepares a reply partway through the wait, and ends the turn when the wait is over."""
         deadline = self._turn_deadline()
         segments = [segment for segment in self._segments if segment.started_at < deadline]
         turn = SpokenTurn(tuple(segment for segment in segments if segment.words))
@@ -314,7 +313,7 @@ class Listener:
         self._segments = [segment for segment in self._segments if segment not in turn.segments]
         self._caption = ""
         self._emit(events.FinishedTurn(turn.text, last.last_voice_loop_time))
-        if is_overlong:  # what goes on may be a television, which would never let the agent speak
+        if is_overlong:  # the sound may be a television, which would never let the agent speak
             self._await_reply(
                 ReplyState(self._clock, protected_seconds=math.inf, answers_part=True)
             )
@@ -338,7 +337,7 @@ class Listener:
             self._emit(events.Ignored())
 
     def _give_up(self, *, was_listening: bool) -> None:
-        """The lost words may have been "stop", so a reply does not go on."""
+        """Drops all speech after an error. The reply stops too, in case the words were "stop"."""
         for segment in [*self._segments]:
             self._drop(segment)
         if was_listening:
@@ -346,7 +345,7 @@ class Listener:
             self._emit(events.NotUnderstood())
 
     def _active_segments(self) -> list[Segment]:
-        """Those that need not wait for the reply to end."""
+        """The segments that do not have to wait for the reply to end."""
         reply = self._reply
         return [
             each

@@ -25,15 +25,15 @@ from .voice_activity import WINDOW_SECONDS, Activity
 
 log = logging.getLogger(__name__)
 
-# The silence that starts each early request. Each is paid for, so a halting speaker gets few.
+# Seconds of silence before each early request. Each costs money, so their number is limited.
 _PAUSES = (0.09, 0.09, 0.09, 0.25, 0.25)
-_PAUSE_OF_A_STREAM = 0.25  # which has heard the words already, and must start over if they go on
+_PAUSE_OF_A_STREAM = 0.25  # longer, since a streaming recogniser restarts if speech resumes
 
 _SOUND_LABEL = re.compile(
     r"\[[^\]]*(?:\]|$)|【[^】]*】|(?<!\w)\*[^*\d]*\*|<\|[^|]*\|>|♪[^♪]*♪"
     r"|^(?:\s*[(（][^)）]*[)）])+"
 )
-# Recognisers that learnt from subtitles write these for noise of any length.
+# Recognisers trained on subtitles output these phrases for noise of any length.
 _SUBTITLE_CREDIT = re.compile(
     r"(you)+|(thanks?(you)?(so|very)?(much)?forwatching)+(.{0,30}(subscribe|next).*)?"
     r"|(please)?(likeand)?subscribe(.{0,20}channel)?|subtitlesby.*|.*amaraorg.*"
@@ -67,7 +67,7 @@ class Transcription:
 
     @property
     def text(self) -> str | None:
-        """Once it is done, the transcript or None for a failure. Until then, the words so far."""
+        """The words so far. Once it is done, the transcript, or None if it failed."""
         if self._request and self.is_done:
             return None if self._request.cancelled() else self._request.result()
         return max(self._earlier_text, self._recognition.utterance.partial_text, key=len)
@@ -121,13 +121,13 @@ class Segment:
     levels: list[float]
     """In decibels, for each window of speech."""
     cuts_in: bool
-    """It began during a reply, and not at its end."""
+    """Whether it began during a reply, and not near the reply's end."""
     was_asked: bool
-    """The agent's last words were a question."""
+    """Whether the agent's last words were a question."""
     continues: "SpokenTurn | None"
-    """A turn that was answered just before it, and perhaps too soon."""
+    """The turn that it may continue, because that turn was answered just before it began."""
     is_deferred: bool
-    """It began while a reply was protected, so it cannot stop that reply before it has ended."""
+    """Whether it began under a protected reply. If so, it cannot stop that reply early."""
     pauses_agent: bool
     has_ended: bool = False
     longest_pause: float = 0
@@ -136,7 +136,7 @@ class Segment:
 
     @property
     def words(self) -> str:
-        """What it says to the agent so far. Empty for noise or an acknowledgement."""
+        """The cleaned transcript so far. Empty for noise or an acknowledgement."""
         heard = self.transcription.text or ""
         if self._words[0] != (version := (heard, self.transcription.is_done)):
             seconds, level = len(self.levels) * WINDOW_SECONDS, max(self.levels, default=-100)
@@ -177,27 +177,27 @@ class SpokenTurn:
 
 
 def cleaned(text: str, project: Project, *, seconds: float = math.inf, level: float = 0) -> str:
-    """Empty if nothing was said. `seconds` and `level` are those of the speech in the audio."""
+    """The text, or "" if it was not really said. `seconds` and `level` describe the speech."""
     text = _SOUND_LABEL.sub("", text).strip()
     letters = _letters(text)
     if not letters or _SUBTITLE_CREDIT.fullmatch(letters):
         return ""
     fastest = _FASTEST_SPEECH
-    if _is_recital(letters, project.vocabulary):
+    if _is_only_vocabulary(letters, project.vocabulary):
         fastest = _FASTEST_LIST if level > _FAINT_DB else 0
     if not fastest or _syllables(letters) - _SPARE_SYLLABLES > fastest * seconds:
         return ""
     return traditional(text) if project.script == "traditional" else simplified(text)
 
 
-def _is_recital(letters: str, vocabulary: Sequence[str]) -> bool:
-    """Given words to expect and nothing to hear, a recogniser writes some of those words."""
+def _is_only_vocabulary(letters: str, vocabulary: Sequence[str]) -> bool:
+    """Whether the text has only vocabulary hints, which a recogniser may output for silence."""
     terms = sorted(filter(None, map(_letters, vocabulary)), key=len, reverse=True)
     return not re.sub("|".join(map(re.escape, terms)), "", letters)
 
 
 def _syllables(letters: str) -> float:
-    """An estimate for any script. Chinese, Japanese and Korean have a wide sign for each."""
+    """Estimates the syllables. Each Chinese, Japanese or Korean character counts as one."""
     wide = sum(unicodedata.east_asian_width(letter) == "W" for letter in letters)
     return wide + (len(letters) - wide) / _LETTERS_A_SYLLABLE
 

@@ -1,4 +1,4 @@
-"""A visitor who has gone quiet is asked whether they are there, and then bidden goodbye."""
+"""Asks a silent visitor whether they are still there, and then says goodbye."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,28 +14,28 @@ class SilenceWatch:
     ) -> None:
         self._is_busy = is_busy
         self._say = say
-        self._signs_of_life = 0
+        self._input_count = 0
 
     def note_visitor(self) -> None:
-        """For words or a picture. Noise does not count, or a fan would keep a call open."""
-        self._signs_of_life += 1
+        """Call it for words or a picture, but not for noise, or a fan would keep a call open."""
+        self._input_count += 1
 
     async def until_abandoned(self, seconds: float) -> None:
         while True:
-            signs = self._signs_of_life
+            count = self._input_count
             for phrase in (phrases.CHECK_IN, phrases.GOODBYE):
-                if not await self._stays_silent(signs, seconds):
+                if not await self._stays_silent(count, seconds):
                     break
                 await self._say(phrase)
             else:
-                if self._signs_of_life == signs and not self._is_busy():
+                if self._input_count == count and not self._is_busy():
                     return
 
-    async def _stays_silent(self, signs: int, seconds: float) -> bool:
+    async def _stays_silent(self, count: int, seconds: float) -> bool:
         ticks = 0
         while ticks < _TICKS:
             await asyncio.sleep(seconds / _TICKS)
-            if self._signs_of_life != signs:
+            if self._input_count != count:
                 return False
             ticks = 0 if self._is_busy() else ticks + 1
         return True

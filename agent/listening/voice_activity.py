@@ -1,4 +1,4 @@
-"""Tells the visitor's voice from silence, noise and other people's voices, 32 ms at a time."""
+"""Separates the visitor's voice from silence, noise and other voices, 32 ms at a time."""
 
 import itertools
 import math
@@ -11,23 +11,23 @@ from numpy.typing import NDArray
 
 from ..speech_services.interfaces import INPUT_SAMPLE_RATE
 
-WINDOW_SAMPLES = 512  # Silero's own
+WINDOW_SAMPLES = 512  # the size that Silero needs
 WINDOW_SECONDS = WINDOW_SAMPLES / INPUT_SAMPLE_RATE
 
 _LIKELY, _STILL_LIKELY = 0.5, 0.35
-_SILENT_DB = -70  # not worth showing to the model
-# The model goes on hearing speech for a tenth of a second after it stops, but the level falls.
-_FADED_DB, _PEAK_FALL_DB = 36, 0.45  # below the recent peak, which falls so much in each window
+_SILENT_DB = -70  # quieter audio skips the model, unless the visitor is speaking
+# The model still reports speech for 0.1 s after it stops, so the level is checked too.
+_FADED_DB, _PEAK_FALL_DB = 36, 0.45  # dB below the recent peak; the peak's decay per window
 _SMOOTHED_WINDOWS = 4
-_DIP_WINDOWS = round(0.6 / WINDOW_SECONDS)  # a dip is the lower quartile of the levels in so long
-_BREATH_WINDOWS = round(10 / WINDOW_SECONDS)  # one speaker leaves a gap in this time; a crowd none
+_DIP_WINDOWS = round(0.6 / WINDOW_SECONDS)  # a dip is the lower quartile of this many levels
+_HISTORY_WINDOWS = round(10 / WINDOW_SECONDS)  # one speaker pauses in this time; a crowd doesn't
 _RECENT_WINDOWS = round(1.5 / WINDOW_SECONDS)
 _ABOVE_BACKGROUND_DB = 10  # the peaks of a crowd stay below this
-_BACKGROUND_BELOW_VISITOR_DB = 15  # a dip that is less deep may be the visitor's own voice
-_BELOW_VISITOR_DB = 13  # speech that stays further down is someone else's
+_BACKGROUND_BELOW_VISITOR_DB = 15  # a shallower dip may be the visitor's own voice
+_BELOW_VISITOR_DB = 13  # speech that stays quieter than this is someone else's
 _PEAK_ABOVE_USUAL_DB = 3
 _SOFT_SECONDS = 0.6  # the visitor's own soft syllables follow a loud one within this time
-_TRIES_AGAIN_SECONDS = (1.0, 20.0)  # after so much silence, a distant voice is waiting for us
+_TRIES_AGAIN_SECONDS = (1.0, 20.0)  # a quiet voice that returns after such a gap is the visitor
 _SHORTEST_TRY_WINDOWS = 6
 
 Floats = NDArray[np.floating]
@@ -45,18 +45,18 @@ class Activity(NamedTuple):
 
 
 class VoiceDetector:
-    """It only measures the audio. Recognisers do worse on audio that has been filtered."""
+    """Measures the audio but never filters it, since recognisers do worse on filtered audio."""
 
     def __init__(self, likelihood: Likelihood) -> None:
         self._likelihood = likelihood
         self._powers = deque([0.0], maxlen=_SMOOTHED_WINDOWS)
         self._levels = deque[float](maxlen=_DIP_WINDOWS)
-        self._dips = deque([_decibels(0)], maxlen=_BREATH_WINDOWS)  # they may be speaking already
+        self._dips = deque([_decibels(0)], maxlen=_HISTORY_WINDOWS)  # a call may open with speech
         self._recent_peak = -math.inf
         self._visitor_level = -math.inf
         self._utterance_peak = -math.inf
         self._since_visitor = math.inf
-        self._distant = deque[float](maxlen=_BREATH_WINDOWS)
+        self._distant = deque[float](maxlen=_HISTORY_WINDOWS)
         """The levels of the last speech that was ignored for being too quiet."""
         self._since_distant = math.inf
 
@@ -72,7 +72,7 @@ class VoiceDetector:
         return Activity(is_speech, is_speech and self._since_visitor <= _SOFT_SECONDS, level)
 
     def learn(self, levels: Sequence[float]) -> None:
-        """Takes the levels of a turn that was meant for the agent."""
+        """Updates the visitor's usual level from a turn that was meant for the agent."""
         if levels:
             level = _usual(levels)
             earlier = level if self._visitor_level == -math.inf else self._visitor_level
@@ -97,7 +97,6 @@ class VoiceDetector:
         return max(self._visitor_level, self._utterance_peak - _PEAK_ABOVE_USUAL_DB)
 
     def _background(self) -> float:
-        """The level of the sound that goes on behind the visitor."""
         recent = min(itertools.islice(reversed(self._dips), _RECENT_WINDOWS))
         return (
             recent if recent <= self._reference - _BACKGROUND_BELOW_VISITOR_DB else min(self._dips)
@@ -109,7 +108,7 @@ class VoiceDetector:
         if self._since_distant >= soonest:
             has_tried = len(self._distant) >= _SHORTEST_TRY_WINDOWS
             if has_tried and self._since_distant <= latest and not is_replying:
-                self._visitor_level = _usual(self._distant)  # they have stepped back
+                self._visitor_level = _usual(self._distant)  # the visitor has moved away
             self._distant.clear()
         stands_out = level >= self._background() + _ABOVE_BACKGROUND_DB
         if stands_out and level >= self._reference - _BELOW_VISITOR_DB:

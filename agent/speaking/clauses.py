@@ -1,4 +1,4 @@
-"""Cuts streaming Chinese and English text into pieces that a voice can begin on."""
+"""Splits streaming Chinese and English text into pieces that can be synthesized one by one."""
 
 import re
 
@@ -9,8 +9,8 @@ from model_layer.language import HAN, words_of
 _SHORTEST_CLAUSE = (2, 6, 12)
 _LONGEST_PIECE = 200  # characters
 _LONGEST_FIRST_PIECE = 60  # bytes of UTF-8, which is about 12 words or 20 Chinese characters
-_SHORTEST_BREATH = 9  # bytes
-_NEW_SENTENCE = " A"  # what a pause is taken to be followed by
+_SHORTEST_PHRASE = 9  # bytes
+_NEW_SENTENCE = " A"  # the text that is assumed to follow a pause
 
 _CLOSERS = r"""["'”’」』）)*_`]*"""
 _MARK = re.compile(
@@ -31,15 +31,15 @@ _NUMBER_FOLLOWS = re.compile(
     r"\b(?:Nos?|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec|Mon|Tues?|Wed|Thu|Thurs|Fri|Sat|Sun"
     r"|(?i:vol|ch|sec|pp?|ca?|est|tel|ext|min|max))$"
 )
-# These end a sentence as often as not, so a pause after one is taken for its end.
+# These often end a sentence, so a pause after one counts as the end.
 _MAY_END_SENTENCE = re.compile(r"(?:\b[AaPp]\.[Mm]|\bB\.C|\bA\.D|\b(?:Inc|Ltd|Rd|Ave|Blvd))$")
 _LIST_NUMBER = re.compile(r"[\s#*_-]*\d{1,2}")
 _OPEN_ADDRESS = re.compile(r"(?:https?:|www\.)[!-~]*$|\b[ei]\.$")
 _OPEN_LINK = re.compile(r"\[[^\]\n]*$|\]\([^)\s]*$")
 _LAST_BREAK = re.compile(rf".*(?:\s|[{HAN}](?=[{HAN}]))", re.DOTALL)
-# Where a speaker could breathe with no comma: before a conjunction, or before a preposition that
-# begins a phrase. What follows the preposition tells "in the hall" from "check in at nine".
-_BREATH = re.compile(
+# Phrase boundaries with no comma: before a conjunction, or before a preposition that begins
+# a phrase. The word after the preposition separates "in the hall" from "check in at nine".
+_PHRASE_BOUNDARY = re.compile(
     rf"""
       (?<=[\w*_)]) (?=\ (?:
           (?:and|but|or|so|because|if|unless|although|when|while|where|which|who|until)\s
@@ -59,7 +59,7 @@ _BETWEEN_WORDS = re.compile(
 
 
 class ClauseSplitter:
-    """Joined together, the pieces are exactly the text that went in."""
+    """Splits text into pieces. Joined together, the pieces are exactly the input."""
 
     def __init__(self) -> None:
         self._pending = ""
@@ -67,7 +67,7 @@ class ClauseSplitter:
 
     @property
     def may_be_inside_number(self) -> bool:
-        """Or inside anything else that a full stop may not have ended, such as an address."""
+        """Whether the pending text may end in the middle of a number, an "e.g." or a URL."""
         text = self._pending
         return bool(re.search(r"\d[.,:：，]$", text) or _OPEN_ADDRESS.search(text))
 
@@ -79,7 +79,7 @@ class ClauseSplitter:
         return pieces
 
     def pause(self) -> list[str]:
-        """The model has gone quiet: give up whatever is finished, however short."""
+        """Returns any finished text, however short. Call it when the model pauses."""
         text = self._pending + _NEW_SENTENCE
         cuts = [
             mark.end()
@@ -89,12 +89,11 @@ class ClauseSplitter:
         return [self._take(cuts[-1])] if cuts else []
 
     def hurry(self, *, anywhere: bool = False) -> list[str]:
-        """The voice is waiting: give up the text to the last comma, or else to a breath."""
+        """Returns the text up to the last comma or phrase boundary, for a waiting voice."""
         text = self._pending
         marks = [mark.end() for mark in _MARK.finditer(text) if _ends_piece(text, mark)]
-        cuts = (
-            marks or _places(_BREATH, text) or (_places(_BETWEEN_WORDS, text) if anywhere else [])
-        )
+        cuts = marks or _cuts_at(_PHRASE_BOUNDARY, text)
+        cuts = cuts or (_cuts_at(_BETWEEN_WORDS, text) if anywhere else [])
         return [self._take(cuts[-1])] if cuts else []
 
     def flush(self) -> list[str]:
@@ -106,12 +105,12 @@ class ClauseSplitter:
         return piece
 
     def _first_cut(self) -> int:
-        """A voice takes longer over a long piece, so a long first one is cut at a breath."""
+        """Where the next piece ends, or 0. A long first piece is cut early, to start sooner."""
         cut = self._first_mark()
         head = self._pending[: cut or None]
         if self._count or len(head.encode(errors="replace")) <= _LONGEST_FIRST_PIECE:
             return cut
-        return next(iter(_places(_BREATH, head)), cut)
+        return next(iter(_cuts_at(_PHRASE_BOUNDARY, head)), cut)
 
     def _first_mark(self) -> int:
         text = self._pending
@@ -128,19 +127,19 @@ class ClauseSplitter:
         return last.end() if last else _LONGEST_PIECE
 
 
-def _places(pattern: re.Pattern[str], text: str) -> list[int]:
+def _cuts_at(pattern: re.Pattern[str], text: str) -> list[int]:
     """Where the pattern matches, but not in a link, a number or the first few words."""
     inside_numbers = {number.end() for number in _NUMBER_BEFORE_AND.finditer(text)}
     heads = (text[: x.start()] for x in pattern.finditer(text) if x.start() not in inside_numbers)
     return [
         len(head)
         for head in heads
-        if len(head.encode(errors="replace")) >= _SHORTEST_BREATH and not _OPEN_LINK.search(head)
+        if len(head.encode(errors="replace")) >= _SHORTEST_PHRASE and not _OPEN_LINK.search(head)
     ]
 
 
 def _may_end_text(text: str, mark: re.Match[str]) -> bool:
-    """As "5 p.m." may, or a sentence with nothing but an emoji after it."""
+    """Whether the mark may end the text, as in "5 p.m." or when only an emoji follows."""
     before, after = text[: mark.start()], text[mark.end() :]
     if not mark["stop"] or words_of(after) or _OPEN_LINK.search(before):
         return False
@@ -149,7 +148,7 @@ def _may_end_text(text: str, mark: re.Match[str]) -> bool:
 
 
 def _ends_piece(text: str, mark: re.Match[str]) -> bool:
-    """False too while it depends on text that has not come."""
+    """Whether the mark ends a piece. False if that depends on text that has not arrived."""
     before, after = text[: mark.start()], text[mark.end() :]
     if _OPEN_LINK.search(before) and "\n" not in mark[0]:
         return False
@@ -158,7 +157,7 @@ def _ends_piece(text: str, mark: re.Match[str]) -> bool:
         return True
     if mark["clause"]:
         return not (after_digit and (not after or after[0].isdigit()))  # 3：30
-    if after_digit and mark[0] in ",:" and after == _NEW_SENTENCE:  # "1," or "3:" is never whole
+    if after_digit and mark[0] in ",:" and after == _NEW_SENTENCE:  # "1," or "3:" is incomplete
         return False
     if not re.match(rf"\s+\S|[{HAN}]", after):
         return False

@@ -41,13 +41,13 @@ class PhraseCache:
         return self._audio.get(text)
 
     async def prepare(self, first: Language, is_idle: Callable[[], bool]) -> None:
-        """Record whatever no earlier call has."""
+        """Synthesizes the phrases that are not cached yet."""
         languages = sorted(self._languages, key=lambda language: language != first)
         for language, phrase in itertools.product(languages, PREPARED):
             await self._record(phrase[language], language, is_idle)
 
     async def _record(self, text: str, language: Language, is_idle: Callable[[], bool]) -> None:
-        """In the first voice that can. A backup's recording gives way once the primary is back."""
+        """Caches the phrase in the first voice that works. The primary's replaces a backup's."""
         links = voices_for(self._voices.links, text, language)
         for link in links:
             if (path := self._path(link.spec, text)).exists():
@@ -74,7 +74,7 @@ class PhraseCache:
     async def _while_idle(
         self, link: Link[Synthesizer], text: str, is_idle: Callable[[], bool], *, has_backup: bool
     ) -> bytes:
-        """A local voice would hold up the answer, so it gives way to a turn and starts again."""
+        """Synthesizes only between turns, since a busy local voice would delay the answer."""
         while True:
             if has_backup and (illness := self._voices.health[link.spec].illness):
                 raise TransientError(illness)

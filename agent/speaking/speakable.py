@@ -1,4 +1,4 @@
-"""Leaves only the words of a piece of text: no Markdown, addresses or emoji."""
+"""Removes what should not be read aloud: Markdown, URLs and emoji."""
 
 import html
 import re
@@ -22,7 +22,7 @@ _RULES = [
         (rf"[(（<]{_ADDRESS}[)）>]|{_ADDRESS}", ""),
         (rf"{_TAG}|\[\^?\d+\]|(?<!\S)(?::[a-z_]+:|[:;]-?[()D]|\^_*\^)(?!\w)", " "),
         (r"\]\(|[\[\]]", " "),  # what is left of a link that was cut in two
-        (r"^[\s|:=*_-]+$", ""),  # a rule, or the line under a table's heading
+        (r"^[\s|:=*_-]+$", ""),  # a horizontal rule, or the line under a table's heading
         (r"^\s*(?:#{1,6}\s|>+|[-+*•]\s(?:\[[ xX]\])?)", ""),
         (r"^\s*\||\|\s*$", ""),
         (r"\s*\|\s*", ", "),
@@ -41,13 +41,13 @@ _JOINERS = "\u200d\ufe0e\ufe0f\u20e3"
 
 
 class Speakable:
-    """For the pieces of one reply, in order: code and long addresses run across several."""
+    """Cleans one reply's pieces in order, because code and long URLs can span several."""
 
     def __init__(self) -> None:
         self._in_code = self._in_address = False
 
     def __call__(self, piece: str) -> str:
-        """Empty if there is nothing to say."""
+        """The words to speak, or an empty string if there are none."""
         rest = _REST_OF_ADDRESS.sub("", piece, count=1) if self._in_address else piece
         self._in_address = (self._in_address and not rest) or bool(_CUT_ADDRESS.search(rest))
         prose = ""

@@ -24,20 +24,20 @@ from .speakable import Speakable
 
 log = logging.getLogger(__name__)
 
-_PAUSE_SECONDS = 0.25  # a model this quiet has paused, so what it has finished is spoken
+_PAUSE_SECONDS = 0.25  # after this long with no text, the finished text is spoken
 _PAUSE_IN_NUMBER_SECONDS = 1.0  # "3." may yet become "3.14"
-# While the visitor waits, a piece is cut after so long: at a breath, or else between any words.
+# When audio runs low, cut a piece after this long: at a phrase boundary, then between any words.
 _HURRY_SECONDS, _LONGEST_WAIT_SECONDS = 0.03, 0.6
-_LOW_SECONDS = 0.5  # of audio left to play, when the next piece is needed
-_AHEAD_SECONDS = 10  # more audio than this would be paid for and lost at an interruption
-_READING_SECONDS_A_BYTE = 0.05  # in UTF-8, which suits both languages
+_LOW_SECONDS = 0.5  # the next piece is needed when this much audio is left
+_AHEAD_SECONDS = 10  # limits the audio that is paid for but lost at an interruption
+_READING_SECONDS_A_BYTE = 0.05  # per UTF-8 byte, so one rate fits English and Chinese
 _SHORT_SILENCE = bytes(BYTES_A_SECOND // 50)
 _AUDIBLE = 100  # of 32,767
 _ONSET_SAMPLES = SAMPLE_RATE // 100
 
 
 class Speaker(tts.TTS[Any]):
-    """Never raises into the session: with no voice left, captions run on over silence."""
+    """The session's TTS. It never raises: if every voice fails, captions continue in silence."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Speaker(tts.TTS[Any]):
         phrase_cache: PhraseCache,
         turn_language: Callable[[], Language],
     ) -> None:
-        # Timing each clause is what lets LiveKit cut the history at the words that were heard.
+        # With each clause timed, LiveKit can cut the history at the last word that was played.
         capabilities = tts.TTSCapabilities(streaming=True, aligned_transcript=True)
         super().__init__(capabilities=capabilities, sample_rate=SAMPLE_RATE, num_channels=1)
         self.chain = chain
@@ -103,7 +103,7 @@ class _Speaking(tts.SynthesizeStream):
 
     async def _speak(self, piece: str, output: tts.AudioEmitter) -> None:
         self._mark_started()
-        if start := self._position:  # a reply that may yet be thrown away gets one piece only
+        if start := self._position:  # a reply that may be discarded gets only one piece
             await self._tts.until_resumed()
         await asyncio.sleep(self._played_out_at - now() - _AHEAD_SECONDS)
         async with aclosing(self._audio(piece)) as audio:
@@ -111,7 +111,7 @@ class _Speaking(tts.SynthesizeStream):
                 output.push(samples)
                 self._position += len(samples) / BYTES_A_SECOND
         output.push_timed_transcript(TimedString(piece, start, self._position))
-        output.push(_SHORT_SILENCE)  # a caption travels with the audio after it
+        output.push(_SHORT_SILENCE)  # a caption is sent with the audio that follows it
         output.flush()
         self._position += len(_SHORT_SILENCE) / BYTES_A_SECOND
         self._played_out_at = max(self._played_out_at, now()) + self._position - start
@@ -128,7 +128,7 @@ class _Speaking(tts.SynthesizeStream):
             else:
                 if text is None:
                     return
-                if not isinstance(text, str):  # the flush with which all input ends
+                if not isinstance(text, str):  # the flush at the end of the input
                     pieces = splitter.flush()
                 elif self._tts.phrase_cache.audio(text):
                     pieces = [*splitter.flush(), text]
@@ -167,7 +167,7 @@ class _Speaking(tts.SynthesizeStream):
 
 
 def from_first_sound(samples: bytes) -> bytes:
-    """Some voices open with almost half a second of silence."""
+    """Removes leading silence. Some voices start with almost half a second of it."""
     values = np.frombuffer(samples, np.int16)
     loud = np.flatnonzero((values > _AUDIBLE) | (values < -_AUDIBLE))
     return samples[2 * max(0, loud[0] - _ONSET_SAMPLES) :] if loud.size else b""

@@ -1,1 +1,1 @@
-"""Earlier public names, kept so that programs go on working. See `speech_services/`."""
+"""Old public names, kept for compatibility. The code is in `speech_services/`."""

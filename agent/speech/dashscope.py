@@ -1,4 +1,4 @@
-"""Earlier public names for DashScope's recogniser and voice."""
+"""Old public names for DashScope's recogniser and voice."""
 
 from ..speech_services.dashscope import DashScopeRecogniser
 from ..speech_services.dashscope import DashScopeSynthesizer as DashScopeSpeaker

@@ -1,4 +1,4 @@
-"""Fails over between recognisers, or between voices. It uses the model layer's races and health."""
+"""Failover between recognisers, or between voices, using the model layer's races and health."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -21,22 +21,22 @@ from model_layer.language import WORD, Language, language_of
 
 from .interfaces import Recogniser, Synthesizer, Utterance
 
-_HEDGE_SECONDS = 1.0  # fixed, since a change of voice is too audible to make for mere jitter
+_HEDGE_SECONDS = 1.0  # fixed, so that mere jitter does not cause an audible change of voice
 _HOSTED_SECONDS, _LOCAL_SECONDS = 5.0, 15.0  # a local model may be sharing a busy machine
 _LONGEST_STREAM = 60.0
 
 Service = TypeVar("Service", Recogniser, Synthesizer)
 Item = TypeVar("Item")
 
-_SECONDS_FOR_EACH_SECOND = 0.5  # a longer utterance is given longer
+_SECONDS_FOR_EACH_SECOND = 0.5  # extra timeout for each second of the utterance
 
 SAMPLE_RATE = 24_000
 BYTES_A_SECOND = 2 * SAMPLE_RATE
 
-# Slower than any voice, so that a backup repeats a word sooner than it drops one.
+# A speaking rate slower than any voice, so that a backup may repeat a word but does not skip one.
 _LEAD_SECONDS, _SECONDS_A_LETTER, _SECONDS_A_CHARACTER = 0.4, 0.12, 0.35
-# Half the time to say it. A local voice gives nothing until it has made a whole sentence, and a
-# second one on the same cores would only slow it.
+# About half the speaking time. A local voice returns nothing until it has made a whole sentence,
+# and a hedge on the same cores would only slow it.
 _LOCAL_SECONDS_A_BYTE = 0.03
 
 
@@ -45,7 +45,7 @@ class Link(Generic[Service]):
     spec: str
     service: Service
     language: Language | None = None
-    """The only one that it is used for."""
+    """If set, the link is used only for this language."""
     fault: Fault | None = None
     limits: Limits | None = None
 
@@ -66,10 +66,10 @@ class Chain(Generic[Service]):
         report: Callable[[Run], None] = lambda _: None,
         chunks_before_a_cut: int = 0,
     ) -> None:
-        """`report` is told of each request. A drill cuts a stream after `chunks_before_a_cut`."""
+        """`report` gets each request. A drill cuts a stream after `chunks_before_a_cut`."""
         self.links: Sequence[Link[Service]] = links
         self.probe: Callable[[Link[Service]], AsyncGenerator[object, None]] = probe
-        self.health = health or Health(strikes=1)  # one hang costs the visitor a second
+        self.health = health or Health(strikes=1)  # each hang costs the visitor a second
         self._report, self._chunks_before_a_cut = report, chunks_before_a_cut
         probed = {link.spec: link.limits for link in links} if len(links) > 1 else {}
         self._prober = Prober(self.health, probed, self._time_probe, timeout=_HEDGE_SECONDS)
@@ -87,9 +87,9 @@ class Chain(Generic[Service]):
         extra_seconds: float = 0,
         local_seconds: float = 0,
     ) -> AsyncGenerator[Item, None]:
-        """The items of whichever of `links` gets there, or `RaceLostError`.
+        """Yields the items of the link that wins. Raises `RaceLostError` if all fail.
 
-        A local model is not hedged within `local_seconds`, which so much work may well take it.
+        A local model is not hedged before `local_seconds`, the time that the work may take it.
         """
         by_spec = {link.spec: link for link in links}
         policy = _policy(links, extra_seconds, local_seconds)
@@ -133,44 +133,44 @@ class Chain(Generic[Service]):
 
 
 def _policy(links: Sequence[Link[Service]], extra_seconds: float, local_seconds: float) -> Policy:
-    """The next link is the retry."""
+    """A policy with one attempt for each link. A failure moves on to the next link."""
     first, *backups = (link.spec for link in links)
     has_local = any(link.is_local for link in links)
-    patience = max(_HEDGE_SECONDS, local_seconds if links[0].is_local else 0)
+    hedge_after = max(_HEDGE_SECONDS, local_seconds if links[0].is_local else 0)
     return Policy(
         primary=first,
         fallback=backups,
         timeout=(_LOCAL_SECONDS if has_local else _HOSTED_SECONDS) + extra_seconds,
         max_attempts=1,
-        hedge_after=patience if backups else "off",
+        hedge_after=hedge_after if backups else "off",
         deadline=_LONGEST_STREAM,
     )
 
 
 class Recognition:
-    """Begins with the utterance, so that a streaming recogniser hears it as it is spoken."""
+    """Transcribes one utterance. A streaming recogniser starts while the visitor is speaking."""
 
     def __init__(self, chain: Chain[Recogniser], utterance: Utterance) -> None:
         self.utterance = utterance
         self._chain = chain
-        self._head_starts: dict[Link[Recogniser], asyncio.Task[str]] = {}
+        self._early_requests: dict[Link[Recogniser], asyncio.Task[str]] = {}
         leader = next((x for x in chain.links if not chain.health[x.spec].reason_to_avoid), None)
         if leader and leader.service.streams:
             task = asyncio.create_task(leader.service.transcribe(utterance))
-            # Nobody reads the failure of an utterance that is abandoned.
+            # Read the exception, or asyncio would log it when the utterance is abandoned.
             task.add_done_callback(lambda _: task.cancelled() or task.exception())
-            self._head_starts[leader] = task
+            self._early_requests[leader] = task
 
     @property
     def is_streaming(self) -> bool:
-        return bool(self._head_starts)
+        return bool(self._early_requests)
 
     async def transcript(self) -> str | None:
-        """For an utterance that has ended. None if no recogniser answered."""
+        """The text of an utterance that has ended, or None if no recogniser answered."""
         if not self._chain.links:
             return None
         extra = self.utterance.seconds * _SECONDS_FOR_EACH_SECOND
-        race = self._chain.race(self._chain.links, self._hear, extra_seconds=extra)
+        race = self._chain.race(self._chain.links, self._transcribe, extra_seconds=extra)
         try:
             texts = [text async for text in race]
         except RaceLostError:
@@ -178,15 +178,15 @@ class Recognition:
         return texts[-1]
 
     def cancel(self) -> None:
-        for task in self._head_starts.values():
+        for task in self._early_requests.values():
             task.cancel()
 
     async def aclose(self) -> None:
         self.cancel()
-        await asyncio.gather(*self._head_starts.values(), return_exceptions=True)
+        await asyncio.gather(*self._early_requests.values(), return_exceptions=True)
 
-    async def _hear(self, link: Link[Recogniser]) -> AsyncGenerator[str, None]:
-        begun = self._head_starts.pop(link, None)
+    async def _transcribe(self, link: Link[Recogniser]) -> AsyncGenerator[str, None]:
+        begun = self._early_requests.pop(link, None)
         yield await begun if begun else await link.service.transcribe(self.utterance)
 
 
@@ -196,7 +196,7 @@ _Piece = tuple[Link[Synthesizer], str, bytes]
 def voices_for(
     links: Sequence[Link[Synthesizer]], text: str, language: Language
 ) -> list[Link[Synthesizer]]:
-    """Any Chinese needs a Chinese voice. A Chinese voice will do for English, as a last resort."""
+    """The voices to try. Chinese needs a Chinese voice, which is the last choice for English."""
     if "zh" in (language_of(text), language):
         return [link for link in links if link.language != "en"]
     return sorted(links, key=lambda link: link.language == "zh")
@@ -205,7 +205,7 @@ def voices_for(
 async def synthesize(
     chain: Chain[Synthesizer], links: Sequence[Link[Synthesizer]], text: str
 ) -> AsyncGenerator[tuple[Link[Synthesizer], bytes], None]:
-    """A voice that takes over in mid-clause is given only the words that are missing."""
+    """Yields audio with its voice. A voice that takes over gets only the unspoken words."""
     unspoken, speaker, seconds = text, None, 0.0
 
     async def speak(link: Link[Synthesizer], words: str) -> AsyncGenerator[_Piece, None]:
@@ -243,7 +243,7 @@ async def audio_of(link: Link[Synthesizer], text: str) -> AsyncGenerator[bytes, 
 
 
 def _after(text: str, seconds: float) -> str:
-    """What is left of `text` once so much of it has been played; at least its last word."""
+    """The rest of `text` after `seconds` of speech. It always includes the last word."""
     seconds, start = seconds - _LEAD_SECONDS, 0
     for index, word in enumerate(WORD.finditer(text)):
         start = word.start() if index else 0

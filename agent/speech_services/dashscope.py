@@ -33,7 +33,7 @@ class DashScopeRecogniser(Recogniser):
         parameters: dict[str, Any] = {"format": "pcm", "sample_rate": INPUT_SAMPLE_RATE}
         if language:
             parameters["language_hints"] = [language]
-        elif not model.startswith("fun-asr"):  # it heeds only the first hint, and detects with none
+        elif not model.startswith("fun-asr"):  # Fun-ASR uses one hint, or detects with none
             parameters["language_hints"] = ["zh", "en"]
         if vocabulary_id:
             parameters["vocabulary_id"] = vocabulary_id
@@ -63,7 +63,7 @@ class DashScopeRecogniser(Recogniser):
 
 
 def _sentence(result: object) -> tuple[str, bool]:
-    """Its text so far, and whether that is final."""
+    """The sentence's text so far, and whether it is final."""
     match result:
         case {"output": {"sentence": {"heartbeat": True}}}:
             return "", False
@@ -73,7 +73,7 @@ def _sentence(result: object) -> tuple[str, bool]:
 
 
 def _joined(before: str, after: str) -> str:
-    """Chinese takes no space between sentences."""
+    """Joins two sentences, with a space only between ASCII characters. Chinese takes none."""
     spaced = before and after and (before[-1] + after[0]).isascii()
     return f"{before} {after}" if spaced else before + after
 

@@ -22,19 +22,19 @@ _LONGEST_ERROR = 300
 
 Fields = Mapping[str, Any]
 
-# Over HTTP the status tells these apart, but a failed task has none.
+# A failed task has no HTTP status, so these error codes classify it.
 _CODES: dict[str, Kind] = {
     "invalidparameter": BadRequestError,
     "no_valid_audio_error": BadRequestError,
     "accessdenied": AuthError,
 }
 
-# The server allows 60 s, and a router may forget a quiet connection without telling either end.
+# The server allows 60 s idle, and a router may drop an idle connection without telling either end.
 _KEEP_ALIVE_SECONDS = 50
 
 
 class ClosedError(TransientError):
-    """The server hung up, or said that it was about to."""
+    """The server closed the connection, or said that it would."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +89,7 @@ class Task:
         body = {"code": header.get("error_code"), "message": header.get("error_message")}
         error = classify(None, body, own_codes=self._codes)
         if header.get("task_id") != self._id and type(error) is TransientError:
-            raise ClosedError(str(error))  # about the connection, such as that it sat idle
+            raise ClosedError(str(error))  # a connection error, such as an idle timeout
         raise error
 
     async def _command(self, action: str, payload: Fields) -> None:
@@ -97,7 +97,7 @@ class Task:
         await self._write(json.dumps({"header": header, "payload": payload}))
 
     async def _write(self, data: bytes | str) -> None:
-        # Left to `receive`, which may yet find the server's reason for hanging up.
+        # `receive` reports the failure, since it may still get the server's reason for closing.
         with contextlib.suppress(ClientError, OSError):
             if isinstance(data, str):
                 await self.socket.send_str(data)
@@ -112,7 +112,7 @@ def socket_url(base_url: str) -> str:
 
 
 async def drop(socket: ClientWebSocketResponse) -> None:
-    """Says goodbye but waits for no answer, which a hung server would never give."""
+    """Closes the socket without waiting for an answer, which a hung server would never give."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(0):
             await socket.close()
@@ -128,7 +128,7 @@ class Sockets:
         self._idle.append((time.monotonic() + _KEEP_ALIVE_SECONDS, socket))
 
     async def take_idle(self) -> ClientWebSocketResponse | None:
-        """The server may have closed it meanwhile."""
+        """An idle socket, or None. The server may already have closed it."""
         while self._idle and self._idle[0][0] <= time.monotonic():
             await drop(self._idle.pop(0)[1])
         return self._idle.pop()[1] if self._idle else None
@@ -139,7 +139,7 @@ class Sockets:
         url = socket_url(self._endpoint.base_url)
         proxy = proxy_for(url)
         if proxy and proxy.lower().startswith("socks"):
-            # Going direct instead would send the visitor's voice by a route that nobody chose.
+            # Connecting directly would bypass the proxy that the user chose for the audio.
             raise TransientError(
                 "DashScope's speech cannot use a SOCKS proxy; "
                 "set HTTPS_PROXY to an HTTP proxy, or add the host to NO_PROXY"
@@ -163,7 +163,7 @@ class Sockets:
             await session.close()
 
     async def _check_handshake(self, response: aiohttp.ClientResponse) -> None:
-        """aiohttp's own error leaves out the body, which alone tells arrears from a bad request."""
+        """Raises with the body, unlike aiohttp. Only the body shows that a bill is unpaid."""
         if response.status != 101:
             body = (await response.read()).decode(errors="replace")
             with contextlib.suppress(ValueError):
@@ -186,7 +186,7 @@ class Client:
                 async for output in outputs:
                     yield output
         except ModelError as error:
-            error.args = (self._fit_to_show(error),)
+            error.args = (self._safe_message(error),)
             raise error from None
 
     async def aclose(self) -> None:
@@ -194,7 +194,7 @@ class Client:
 
     async def _start(self, payload: Fields) -> Task:
         if idle := await self._sockets.take_idle():
-            with contextlib.suppress(ClosedError):  # no task began, so this is no retry
+            with contextlib.suppress(ClosedError):  # no task started, so this is not a retry
                 return await self._start_on(idle, payload)
         return await self._start_on(await self._sockets.open(), payload)
 
@@ -230,8 +230,8 @@ class Client:
             raise
         self._sockets.keep(task.socket)
 
-    def _fit_to_show(self, error: ModelError) -> str:
-        """Providers echo a wrong key, and a proxy's error is a whole web page."""
+    def _safe_message(self, error: ModelError) -> str:
+        """A short message with no key. Providers quote a bad key, and proxies send web pages."""
         key, hint = self._endpoint.key, self._endpoint.dialect.key_hint
         text = " ".join((str(error).replace(key, "***") if key else str(error)).split())
         text = text[:_LONGEST_ERROR].encode(errors="replace").decode()
@@ -239,7 +239,7 @@ class Client:
 
 
 def _cause(error: Exception) -> str:
-    """Without any URL, since a proxy's may hold a password."""
+    """Describes the error without any URL, since a proxy's URL may hold a password."""
     if isinstance(error, aiohttp.ClientResponseError):
         return f"{type(error).__name__}: {error.status} {error.message}"
     if isinstance(error, OSError):

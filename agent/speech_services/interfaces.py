@@ -1,4 +1,4 @@
-"""One recogniser or voice, called once. It raises `ModelError`, and never retries or times out."""
+"""Interfaces for a recogniser and a voice. They raise `ModelError`, with no retry or timeout."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -40,7 +40,7 @@ class Utterance:
         self._changed.set()
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """At most a tenth of a second each."""
+        """Yields the audio from the start, in chunks of at most 0.1 s."""
         position = 0
         while position < len(self._samples) or not self._ended:
             if chunk := bytes(self._samples[position : position + INPUT_SAMPLE_RATE // 5]):
@@ -53,7 +53,7 @@ class Utterance:
 
 class Recogniser(ABC):
     streams: bool = False
-    """If so, it is given an utterance while the visitor is still speaking."""
+    """Whether it takes an utterance while the visitor is still speaking."""
 
     @abstractmethod
     async def transcribe(self, utterance: Utterance) -> str: ...
@@ -65,7 +65,7 @@ class Recogniser(ABC):
 class Synthesizer(ABC):
     @abstractmethod
     def synthesize(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
-        """Mono frames, at any one rate. Closing the generator must abandon the request."""
+        """Yields mono frames at one sample rate. Closing the generator cancels the request."""
 
     async def aclose(self) -> None:  # noqa: B027 (it may hold nothing)
         """Release connections."""

@@ -1,4 +1,4 @@
-"""Any LiveKit STT or TTS plugin, as one of our recognisers or speakers."""
+"""Wraps any LiveKit STT or TTS plugin as a recogniser or a synthesizer."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
@@ -19,7 +19,7 @@ ONE_TRY = APIConnectOptions(max_retry=0)  # the chain does the retrying
 _LONGEST_ERROR = 300
 # Many streaming plugins keep their stream open after their last result.
 _LAST_RESULT_SECONDS = 0.3
-_ALL_SENT = stt.SpeechEvent(stt.SpeechEventType.RECOGNITION_USAGE)  # starts that wait afresh
+_ALL_SENT = stt.SpeechEvent(stt.SpeechEventType.RECOGNITION_USAGE)  # restarts that wait
 _STILL_LISTENING = (stt.SpeechEventType.START_OF_SPEECH, stt.SpeechEventType.INTERIM_TRANSCRIPT)
 _WITH_WORDS = (stt.SpeechEventType.INTERIM_TRANSCRIPT, stt.SpeechEventType.FINAL_TRANSCRIPT)
 
@@ -90,7 +90,7 @@ class PluginRecogniser(Recogniser):
 
 class PluginSynthesizer(Synthesizer):
     def __init__(self, plugin: tts.TTS[Any], true_rate: int | None = None) -> None:
-        """`true_rate` is for raw PCM, which does not say its own."""
+        """`true_rate` is the sample rate of raw PCM, which has no header to give it."""
         self._plugin = plugin
         self._true_rate = true_rate
 

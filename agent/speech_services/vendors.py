@@ -41,7 +41,7 @@ class SpeechServices:
         cluster: Cluster | None = None,
         report: Callable[[Stage, Run], None] = lambda *_: None,
     ) -> None:
-        """`report` is told of each request when it ends."""
+        """`report` is called with each request when it ends."""
         self._project = project
         self._report = report
         self._endpoints = endpoints
@@ -130,7 +130,7 @@ class SpeechServices:
         return self._endpoints[model.provider].dialect == BUILT_IN["dashscope"].dialect
 
     def _client(self, provider: str) -> openai.AsyncClient:
-        # Left to itself, the plugin would send OPENAI_API_KEY to any base URL.
+        # With its default client, the plugin would send OPENAI_API_KEY to any base URL.
         if provider not in self._clients:
             endpoint = self._endpoints[provider]
             transport = httpx2.AsyncHTTPTransport(
