@@ -2,8 +2,8 @@
 
 import os
 
-# ONNX Runtime, which runs the VAD and the voices, reports to Microsoft from the moment it is
-# imported. This comes before any such import, in every process.
+# ONNX Runtime, which runs the VAD and the voices, sends telemetry to Microsoft as soon as it is
+# imported. This line runs before any such import, in every process.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__: list[str] = []

@@ -2,7 +2,7 @@
 
 
 class SetupError(Exception):
-    """Something that the user can put right. The message says what, and how."""
+    """A problem that the user can fix. The message says what is wrong and how to fix it."""
 
 
 class RefusedError(SetupError):

@@ -1,4 +1,4 @@
-"""Earlier public names, kept so that programs go on working. The code is in `cluster/`."""
+"""Old public names, kept for compatibility. The code is in `cluster/`."""
 
 from .cluster.cluster import Cluster, Kind
 from .cluster.cluster import HealthStatus as Standing

@@ -10,7 +10,7 @@ from .config.file import config_folder
 
 
 def import_object(path: str) -> Any:
-    """`module:name`, from an installed package or a file beside the config file."""
+    """Imports `module:name` from an installed package, or from a file beside the config file."""
     if (folder := str(config_folder())) not in sys.path:
         sys.path.append(folder)
     try:

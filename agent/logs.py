@@ -1,4 +1,4 @@
-"""One log format for every process, in which no key ever appears."""
+"""The log format for every process. It hides keys and other secrets."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ _SHORTEST_SECRET = 8  # hiding a shorter value would garble ordinary words
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _OURS = ("agent", "bridge", "model_layer", "web", "__main__")
-# What LiveKit says in a healthy call: the first at each sentence, the others at a hang-up.
+# LiveKit logs these in a normal call: the first at each sentence, the others at a hang-up.
 _FALSE_ALARM = re.compile(
     r"^no request_id provided for TTS"
     r"|publisher data channel '\w+' closed unexpectedly"
@@ -28,8 +28,8 @@ _labels = ContextVar[dict[str, str]]("labels", default={})  # noqa: B039 (the pr
 def configure(*, production: bool = False) -> None:
     """Log to standard error: our own lines from INFO up, and libraries' from WARNING up."""
     hide_environment()
-    wishes = re.findall(r"\w+", os.environ.get("NEVERMUTE_LOG", "").lower())
-    verbose, as_json = "debug" in wishes, "json" in wishes or (production and "text" not in wishes)
+    flags = re.findall(r"\w+", os.environ.get("NEVERMUTE_LOG", "").lower())
+    verbose, as_json = "debug" in flags, "json" in flags or (production and "text" not in flags)
     handler = logging.StreamHandler()
     plain = _Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
     handler.setFormatter(_JsonFormatter() if as_json else plain)
@@ -39,13 +39,13 @@ def configure(*, production: bool = False) -> None:
     logging.basicConfig(
         level=logging.INFO if verbose else logging.WARNING, handlers=[handler], force=True
     )
-    warnings.filterwarnings("ignore", module="jwt")  # of a short secret, at every request
+    warnings.filterwarnings("ignore", module="jwt")  # it warns of a short secret on each request
     for name in _OURS:
         logging.getLogger(name).setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
 def attach_labels() -> None:
-    """To each record as it is made, since a call's records are formatted by its worker."""
+    """Adds labels to each record when it is made, since the worker formats a job's records."""
 
     def make_record(*arguments: Any, **keywords: Any) -> logging.LogRecord:
         record = logging.LogRecord(*arguments, **keywords)
@@ -56,7 +56,7 @@ def attach_labels() -> None:
 
 
 def label(**labels: str) -> None:
-    """For all that this process logs from now on."""
+    """Adds labels to everything that this process logs from now on."""
     _labels.get().update(labels)
 
 
@@ -69,7 +69,7 @@ def hide_environment() -> None:
 
 
 def hide(secret: str) -> None:
-    """Keep a secret out of the log although its variable's name does not give it away."""
+    """Hides a secret in the log, whatever the name of its variable."""
     _secrets.add(secret)
 
 
@@ -86,7 +86,7 @@ def _is_false_alarm(record: logging.LogRecord) -> bool:
 
 class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
-        # Text from a visitor or a provider must not forge a line or drive the terminal.
+        # Text from a visitor or a provider must not fake a log line or control the terminal.
         return _CONTROL.sub(" ", super().formatMessage(record))
 
     def format(self, record: logging.LogRecord) -> str:

@@ -1,4 +1,4 @@
-"""Earlier public names, kept so that programs go on working. The code is in `tools/`."""
+"""Old public names, kept for compatibility. The code is in `tools/`."""
 
 from .config.settings import McpServer
 from .tools import RESERVED_NAMES, Toolbox

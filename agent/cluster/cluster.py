@@ -22,7 +22,7 @@ from .store import SharedStore
 
 Kind = Literal["model", "stt", "tts"]
 
-# A hang of the ears or the voice costs the visitor a second, so once is enough.
+# Failures that open a circuit breaker. One is enough for speech, where a hang costs a second.
 _STRIKES: dict[Kind, int] = {"model": 2, "stt": 1, "tts": 1}
 
 _FORMAT = "v1"
@@ -34,11 +34,11 @@ class HealthStatus:
     kind: Kind
     spec: str
     illness: str | None
-    """Why turns skip it."""
+    """Why turns skip it, or None if they do not."""
     usual_seconds: float | None
-    """To its first item."""
+    """The usual time to its first text or audio."""
     in_flight: int | None
-    """The requests to its provider, if that has limits."""
+    """The number of requests in progress at its provider, if that has limits."""
     voice: str | None = None
 
 
@@ -57,7 +57,7 @@ class Cluster:
         self._detached = False
         self.health = Health(source=lambda spec: self._health_of("model", spec))
         self.limits: dict[str, SharedLimits] = {}
-        """By provider, for those that have any."""
+        """The limits of each provider that has any."""
         for provider, endpoint in config.endpoints.items():
             logs.hide(endpoint.key)
             if any(limits := (endpoint.max_concurrency, endpoint.requests_per_minute)):
@@ -78,15 +78,15 @@ class Cluster:
         return cluster
 
     async def start(self, store: SharedStore | None = None) -> None:
-        """Load what the others know, or give up on that in well under a second."""
+        """Loads the shared state, or gives up in well under a second."""
         await self._sync.start(store or await asyncio.to_thread(_chosen_store))
 
     def speech_health(self, kind: Kind, model: SpeechModel) -> ModelHealth:
-        """One project's misspelt voice must not count against another's."""
+        """Health is kept per voice, so one project's misspelt voice does not affect another."""
         return self._health_of(kind, model.spec, model.voice, model.format, model.options)
 
     def detach(self) -> None:
-        """From now on, health is this process's own affair. Limits stay shared."""
+        """Stops sharing health with other processes. Limits stay shared."""
         self._detached = True
         for tracked in self._tracked.values():
             tracked.shared.detach()
@@ -102,7 +102,7 @@ class Cluster:
         return statuses
 
     async def aclose(self) -> None:
-        """Close gateways and speech chains first, so that their last news goes out."""
+        """Close gateways and speech chains first, so that their last updates are sent."""
         await self._sync.aclose()
 
     def _health_of(
@@ -131,16 +131,16 @@ def _provider(spec: str) -> str:
 
 def _chosen_store() -> SharedStore:
     if url := setting("REDIS_URL"):
-        from .redis_store import RedisStore  # megabytes that one machine has no use for
+        from .redis_store import RedisStore  # a large import, not needed on one machine
 
         return RedisStore(url)
     return FileStore(data_dir() / "fleet.json")
 
 
 def name_of(subject: str, endpoint: Endpoint | None, *details: object) -> str:
-    """A mended key or another base URL gives another name, and so a clean slate."""
+    """The entry's name in the store. A new key or base URL gives a new name, so a new state."""
     if endpoint:
         details += (endpoint.base_url, endpoint.key)
         if (urlsplit(endpoint.base_url).hostname or "").startswith(_THIS_MACHINE):
-            details += (socket.gethostname(),)  # each machine has its own
+            details += (socket.gethostname(),)  # each machine has its own local server
     return f"{_FORMAT}:{subject}:{hashlib.sha256(ascii(details).encode()).hexdigest()[:12]}"

@@ -1,4 +1,4 @@
-"""The store of one machine: a small file, under a lock that dies with its process."""
+"""The store for one machine: a small file, with a lock that is released if its process dies."""
 
 import fcntl
 import os
@@ -27,20 +27,20 @@ class FileStore(BlockingStore):
             content = os.read(file, min(os.fstat(file).st_size, _LARGEST_FILE))
             moment, entries = time.time(), self._parse(file, content)
             found = {key: entries[key][1] if key in entries else "" for key in swaps}
-            if news := {
+            if changes := {
                 key: (moment, swap.new)
                 for key, swap in swaps.items()
                 if swap.new and swap.expected == found[key]
             }:
                 kept = {k: e for k, e in entries.items() if moment - e[0] < LIFETIME_SECONDS}
-                # Padded and not truncated: a single write leaves no moment to be killed in.
-                self._write(file, _ENTRIES.dump_json(kept | news).ljust(len(content)))
+                # Pad instead of truncating: with one write, a kill cannot leave the file half done.
+                self._write(file, _ENTRIES.dump_json(kept | changes).ljust(len(content)))
             return SwapResult(moment, found)
         finally:
             os.close(file)
 
     def _open(self) -> int:
-        """Anew each time, since the file may have been deleted."""
+        """Opens the file again each time, since it may have been deleted."""
         try:
             return os.open(self._path, os.O_RDWR)
         except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""The store of many machines."""
+"""The store for several machines, in Redis."""
 
 import functools
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from redis.retry import Retry
 from .store import LIFETIME_SECONDS, BlockingStore, Swap, SwapResult
 
 _PREFIX = "nevermute:fleet:"
-_SOCKET_SECONDS = 2  # no turn waits for this; it is how soon a dead connection is replaced
+_SOCKET_SECONDS = 2  # how soon a dead connection is replaced; no turn waits for it
 _SWAP = f"""
 local found = redis.call('MGET', unpack(KEYS))
 for i, key in ipairs(KEYS) do
@@ -31,14 +31,14 @@ class RedisStore(BlockingStore):
 
     @functools.cached_property
     def _client(self) -> redis.Redis:
-        """Made on first use, so that a malformed URL is one more way of being down."""
+        """Created on first use, so that a malformed URL is handled like any other outage."""
         return redis.Redis.from_url(
             self._url,
             socket_timeout=_SOCKET_SECONDS,
             socket_connect_timeout=_SOCKET_SECONDS,
             retry=Retry(NoBackoff(), 0),
             decode_responses=True,
-            encoding_errors="surrogateescape",  # so that garbage can be expected, and replaced
+            encoding_errors="surrogateescape",  # so that invalid UTF-8 can be matched and replaced
         )
 
     def _swap(self, swaps: Mapping[str, Swap]) -> SwapResult:

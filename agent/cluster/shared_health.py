@@ -18,8 +18,8 @@ from .state_sync import SharedValue, StateSync, SyncedEntry
 log = logging.getLogger(__name__)
 
 _STALE_SECONDS = 360  # a little over the longest pause between probes
-_NEWS_SECONDS = 60  # what was learned alone before that is not worth overruling the others for
-_LONGEST_ILLNESS = 500  # characters
+_OFFLINE_STATE_SECONDS = 60  # older state from a disconnected process is not written to the store
+_LONGEST_REASON = 500  # characters
 
 
 class StoredHealth(SharedValue):
@@ -64,20 +64,20 @@ class SharedHealth(SyncedEntry[StoredHealth]):
         if not self._updates:
             return None
         snapshot = self._merged()
-        illness = snapshot.illness and _fit_to_store(snapshot.illness)
+        illness = snapshot.illness and _safe_to_store(snapshot.illness)
         return StoredHealth(snapshot=replace(snapshot, illness=illness), saved_at=self._sync.time)
 
     def _on_read(self, *, accepted: bool, changed: bool) -> None:
         if self._detached:
             return
-        health, was_ill = self.health, self.health.illness
+        health, was_open = self.health, self.health.illness
         if accepted:
             self._updates = [update for update in self._updates if update not in self._drafted]
         if changed and not self._value:  # the store has lost it
             self._updates = [self._whole_state()]
-        if changed or health.reason_to_avoid:  # which may have gone stale
+        if changed or health.reason_to_avoid:  # the reason may be out of date
             health.adopt(self._merged())
-        if health.illness and not was_ill:
+        if health.illness and not was_open:
             log.info("%s is ill, as other calls have found: %s", self.spec, health.illness)
         if health.needs_probes:
             for start_probing in health.probers:
@@ -95,16 +95,16 @@ class SharedHealth(SyncedEntry[StoredHealth]):
         return merged.snapshot()
 
     def _whole_state(self) -> HealthUpdate:
-        """Stands for any number of lessons, and expires, since the store may be away for long."""
+        """One update that replaces all pending ones. It expires, since an outage may be long."""
         snapshot, saved_at = self.health.snapshot(), now()
 
         def replace_state(health: ModelHealth) -> None:
-            if (age := now() - saved_at) < _NEWS_SECONDS:
+            if (age := now() - saved_at) < _OFFLINE_STATE_SECONDS:
                 health.adopt(snapshot, age)
 
         return replace_state
 
 
-def _fit_to_store(illness: str) -> str:
-    """It quotes a provider's error, which may quote the key."""
-    return redact(illness)[:_LONGEST_ILLNESS].encode(errors="replace").decode()
+def _safe_to_store(illness: str) -> str:
+    """The reason, shortened and redacted: it quotes a provider's error, which may hold a key."""
+    return redact(illness)[:_LONGEST_REASON].encode(errors="replace").decode()

@@ -11,7 +11,7 @@ from .state_sync import SharedValue, StateSync, SyncedEntry
 
 _LEASE_SECONDS = 4.0  # how long a killed process keeps its slots
 _RENEW_AFTER = 1.0
-_REFUSAL_SECONDS = 0.25  # how long a refusal stands before the store is asked again
+_REFUSAL_SECONDS = 0.25  # how long a refusal is cached before the store is asked again
 _MINUTE = 60
 
 
@@ -22,9 +22,9 @@ class Lease(SharedValue):
 
 class Tally(SharedValue):
     leases: dict[str, Lease]
-    """By process. Each states all that it holds, which mends whatever the store has missed."""
+    """One lease per process. Each gives its full count, which corrects any missed update."""
     starts: dict[int, int]
-    """How many requests began in the second up to each moment."""
+    """How many requests began in each second, keyed by the end of that second."""
 
 
 class SharedLimits(Limits, SyncedEntry[Tally]):
@@ -34,13 +34,13 @@ class SharedLimits(Limits, SyncedEntry[Tally]):
         self._sync = sync
         self._per_minute = per_minute
         self._name = secrets.token_hex(6)
-        self._claims: list[asyncio.Future[str | None]] = []  # each ends in None, or a refusal
+        self._claims: list[asyncio.Future[str | None]] = []  # result: None, or why refused
         self._drafted_claims = 0
         self._refusal, self._refused_until = "", -math.inf
 
     @property
     def in_flight(self) -> int:
-        """In the whole fleet."""
+        """The number of requests in progress, in all processes."""
         return self._in_flight + (_slots(self._others()) if self._sync.is_connected else 0)
 
     @property
@@ -82,7 +82,7 @@ class SharedLimits(Limits, SyncedEntry[Tally]):
             tally.starts[second] = tally.starts.get(second, 0) + granted
         if slots := self._in_flight + granted:
             tally.leases[self._name] = Lease(slots=slots, renewed=moment)
-        return tally if granted or not self._is_on_record(slots) else None
+        return tally if granted or not self._is_lease_current(slots) else None
 
     def _on_read(self, *, accepted: bool, changed: bool) -> None:
         if accepted:
@@ -94,7 +94,7 @@ class SharedLimits(Limits, SyncedEntry[Tally]):
                 self._refusal, self._refused_until = refusal, now() + _REFUSAL_SECONDS
                 for claim in self._waiting():
                     self._answer(claim, refusal)
-        if self._waiting() or not self._is_on_record(self._in_flight):
+        if self._waiting() or not self._is_lease_current(self._in_flight):
             self._sync.sync_soon()
 
     def _waiting(self) -> list[asyncio.Future[str | None]]:
@@ -106,13 +106,13 @@ class SharedLimits(Limits, SyncedEntry[Tally]):
             self.take()
         claim.set_result(refusal)
 
-    def _is_on_record(self, slots: int) -> bool:
+    def _is_lease_current(self, slots: int) -> bool:
         if not (self._value and (lease := self._value.leases.get(self._name))):
             return not slots
         return lease.slots == slots and abs(self._sync.time - lease.renewed) < _RENEW_AFTER
 
     def _others(self) -> Tally:
-        """Without our lease or anything expired. So is the future, if the clock was set back."""
+        """The tally without our lease, or entries too far in the past or (clock reset) future."""
         tally, moment = self._value or Tally(leases={}, starts={}), self._sync.time
         return Tally(
             leases={
@@ -124,7 +124,7 @@ class SharedLimits(Limits, SyncedEntry[Tally]):
         )
 
     def _room(self, others: Tally) -> tuple[float, str]:
-        """For how many more requests, and what to say when there is none."""
+        """How many more requests may start, and the refusal message if none may."""
         at_once = (self._concurrency or math.inf) - self._in_flight - _slots(others)
         a_minute = (self._per_minute or math.inf) - sum(others.starts.values())
         return min(

@@ -1,4 +1,4 @@
-"""Keeps this process's entries in step with the shared store, and goes on alone if it fails."""
+"""Syncs this process's entries with the shared store. If the store fails, it works locally."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from .store import SharedStore, Swap, SwapResult
 
 log = logging.getLogger(__name__)
 
-_ROUND_SECONDS = 0.5  # between rounds, while this process has no news
+_ROUND_SECONDS = 0.5  # between rounds, while this process has no changes
 # Waits are counted in ticks, so that a stall of our own process is not blamed on the store.
 _TICK_SECONDS = 0.05
 _SLOW_TICKS, _HUNG_TICKS, _CONNECTING_TICKS = 2, 6, 12
@@ -23,7 +23,7 @@ _SLOW_ROUNDS = 5  # in a row
 
 
 class SharedValue(BaseModel, allow_inf_nan=False):
-    """Its moments are by the store's clock."""
+    """A value in the shared store. Its times are on the store's clock."""
 
 
 Shape = TypeVar("Shape", bound=SharedValue)
@@ -40,7 +40,7 @@ class SyncedEntry(ABC, Generic[Shape]):
         return Swap(self._text, draft.model_dump_json() if draft else "")
 
     def receive(self, proposed: Swap, found: str) -> bool:
-        """False if another process wrote first, so that the proposal has to be made again."""
+        """Applies the store's answer. False if another process wrote first: propose again."""
         accepted = bool(proposed.new) and found == proposed.expected
         text = proposed.new if accepted else found
         if changed := text != self._text:
@@ -50,15 +50,15 @@ class SyncedEntry(ABC, Generic[Shape]):
 
     @abstractmethod
     def on_disconnected(self) -> None:
-        """The store has stopped answering."""
+        """Called when the store stops answering, or the sync closes."""
 
     @abstractmethod
     def _draft(self) -> Shape | None:
-        """The entry with this process's news in it, if there is any news."""
+        """The entry with this process's changes applied, or None if there are none."""
 
     @abstractmethod
     def _on_read(self, *, accepted: bool, changed: bool) -> None:
-        """The entry has just been read, and our draft may have been accepted."""
+        """Called after each read. `accepted` says whether our draft was stored."""
 
     def _parse(self, text: str) -> Shape | None:
         try:
@@ -72,21 +72,21 @@ class StateSync:
     def __init__(self) -> None:
         self.entries: dict[str, SyncedEntry[Any]] = {}
         self.is_connected = False
-        """Only then may anybody wait for the store."""
+        """Whether the store is answering. Nothing may wait for the store unless it is."""
         self._clock_offset: float | None = None
         self._slow_rounds = 0
         self._has_warned = False
         self._has_changes = asyncio.Event()
-        self._delivered = asyncio.Event()  # or given up on
+        self._delivered = asyncio.Event()  # also set when the store has failed
         self._task: asyncio.Task[None] | None = None
 
     @property
     def time(self) -> float:
-        """By the store's clock."""
+        """The current time on the store's clock."""
         return now() + (self._clock_offset or 0)
 
     async def start(self, store: SharedStore) -> None:
-        """Returns when every topic has been read, or the store has been given up on."""
+        """Starts syncing. Returns when every entry has been read, or the store has failed."""
         self._task = asyncio.create_task(self._run(store))
         self._task.add_done_callback(lambda _: store.close())
         await self._delivered.wait()
@@ -102,7 +102,7 @@ class StateSync:
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
-        self._leave()
+        self._disconnect()
 
     async def _run(self, store: SharedStore) -> None:
         while True:
@@ -123,10 +123,10 @@ class StateSync:
         swaps = {key: entry.propose() for key, entry in self.entries.items()}
         answer = await self._watch(asyncio.create_task(store.swap(swaps)))
         self._clock_offset = answer.time - now()
-        heard = [self.entries[key].receive(swap, answer.found[key]) for key, swap in swaps.items()]
+        done = [self.entries[key].receive(swap, answer.found[key]) for key, swap in swaps.items()]
         if self._slow_rounds >= _SLOW_ROUNDS:
             self._give_up("it is slow")
-        if not all(heard):
+        if not all(done):
             self.sync_soon()
         elif not self._has_warned:
             self.is_connected = True
@@ -135,10 +135,10 @@ class StateSync:
             self.is_connected, self._has_warned = True, False
 
     async def _watch(self, swapping: asyncio.Task[SwapResult]) -> SwapResult:
-        """However late the answer is, since only it can say whether our news was stored."""
-        patience = _CONNECTING_TICKS if self._clock_offset is None else _HUNG_TICKS
+        """Waits for the answer, however late. Only it says whether our changes were stored."""
+        ticks = _CONNECTING_TICKS if self._clock_offset is None else _HUNG_TICKS
         try:
-            for tick in range(patience):
+            for tick in range(ticks):
                 await asyncio.wait([swapping], timeout=_TICK_SECONDS)
                 if swapping.done():
                     self._slow_rounds = self._slow_rounds + 1 if tick >= _SLOW_TICKS else 0
@@ -155,9 +155,9 @@ class StateSync:
                 "health and limits are not shared until their store is back: %s", redact(why)
             )
         self._has_warned = True
-        self._leave()
+        self._disconnect()
 
-    def _leave(self) -> None:
+    def _disconnect(self) -> None:
         self._delivered.set()
         if self.is_connected:
             self.is_connected = False

@@ -1,4 +1,4 @@
-"""All that the fleet asks of a store: the time, some texts, and compare-and-swap."""
+"""The interface of a shared store: a clock, text entries, and compare-and-swap."""
 
 import asyncio
 import threading
@@ -8,21 +8,21 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-LIFETIME_SECONDS = 24 * 3600  # of an entry, since it was last written
+LIFETIME_SECONDS = 24 * 3600  # an entry expires this long after its last write
 
 
 @dataclass(frozen=True, slots=True)
 class Swap:
     expected: str
-    """Empty for no entry."""
+    """The entry's expected text. Empty if no entry is expected."""
     new: str
-    """Replaces the entry if that is as expected. Empty to leave it alone."""
+    """The text to write if the entry is as expected. Empty to only read the entry."""
 
 
 @dataclass(frozen=True, slots=True)
 class SwapResult:
     time: float
-    """By the store's clock, the only one that all machines agree on."""
+    """The time on the store's clock, the only clock that all machines share."""
     found: Mapping[str, str]
     """Each entry as it was before the swap."""
 
@@ -30,18 +30,18 @@ class SwapResult:
 class SharedStore(ABC):
     @abstractmethod
     async def swap(self, swaps: Mapping[str, Swap]) -> SwapResult:
-        """In one atomic step. It may raise anything, or never return."""
+        """Applies all swaps in one atomic step. It may raise anything, or never return."""
 
     def close(self) -> None:  # noqa: B027 (a store may hold nothing)
-        """Without waiting."""
+        """Closes the store without waiting."""
 
 
 class BlockingStore(SharedStore):
-    """Works in a daemon thread, so a hang holds up neither the event loop nor the exit."""
+    """Works in a daemon thread, so a hang blocks neither the event loop nor the exit."""
 
     def __init__(self) -> None:
         self._jobs = SimpleQueue[tuple[Mapping[str, Swap], Future[SwapResult]] | None]()
-        threading.Thread(target=self._work, name="fleet store", daemon=True).start()
+        threading.Thread(target=self._work, name="shared store", daemon=True).start()
 
     async def swap(self, swaps: Mapping[str, Swap]) -> SwapResult:
         self._jobs.put((swaps, answer := Future[SwapResult]()))

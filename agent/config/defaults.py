@@ -1,4 +1,4 @@
-"""What runs when the config file does not say."""
+"""The defaults for what the config file leaves out."""
 
 import itertools
 
@@ -39,5 +39,5 @@ def voices(language: str | None) -> tuple[str, ...]:
 
 
 def _if_dashscope(spec: str) -> list[str]:
-    """OpenAI's speech models are being retired, so its key alone keeps speech local."""
+    """`[spec]` if DashScope has a key. OpenAI is no default: it is retiring its speech models."""
     return [spec] if setting("DASHSCOPE_API_KEY") else []

@@ -13,7 +13,7 @@ DOTENV = Path(".env")
 
 
 def load_dotenv(path: Path = DOTENV) -> None:
-    """A variable that is already set wins, and an empty value counts as unset."""
+    """Loads `.env`. A variable that is already set wins, and an empty value counts as unset."""
     if not path.is_file():
         return
     try:
@@ -41,7 +41,7 @@ def setting(name: str) -> str:
 
 
 def count_setting(name: str) -> int | None:
-    """None if it is unset, or `off`."""
+    """The variable as a positive whole number, or None if it is unset or `off`."""
     if is_off(value := setting(name)):
         return None
     if not (value.isascii() and value.isdigit() and 0 < int(value[:10]) < 10**9):
@@ -50,7 +50,7 @@ def count_setting(name: str) -> int | None:
 
 
 def secret_variable(written: str) -> str:
-    """The name under which a secret is set, whose value is kept out of the log from now on."""
+    """Returns the name of the secret's variable, and hides its value in the log from now on."""
     name = written if setting(written) else written.upper()  # as `.env` sets it
     logs.hide(setting(name))
     return name

@@ -17,7 +17,7 @@ from .schema import FileSection
 
 
 class Loader(yaml.SafeLoader):
-    """Leaves scalars as written, for the schema to read: `off` is no boolean, `010` not eight."""
+    """Keeps scalars as text for the schema to parse: `off` is not a boolean, `010` is not 8."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
@@ -67,7 +67,7 @@ def written() -> bytes:
 
 
 def is_blank(path: Path) -> bool:
-    """Whether it is missing, or says nothing."""
+    """Whether the file is missing, or sets nothing."""
     return not (path.exists() and read_file(path).model_fields_set)
 
 

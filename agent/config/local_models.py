@@ -17,7 +17,7 @@ _EXTRA_MODULES = ("faster_whisper", "gguf", "huggingface_hub", "jieba", "piper",
 
 @dataclass(frozen=True, kw_only=True)
 class LocalModel:
-    """`engine` and `prepare` name their code, so that it is imported only when it is needed."""
+    """A local model. `engine` and `prepare` are import paths, so they load only when needed."""
 
     name: str
     job: Job
@@ -115,7 +115,7 @@ def is_cached(name: str) -> bool:
 
 
 def candidates(name: str) -> list[str]:
-    """The models to try for `name`, best first. One that is cached wins, to spare the network."""
+    """The models to try for `name`, best first. A cached one wins, to avoid a download."""
     substitute = local_model(name).substitute
     if substitute is None or is_cached(name):
         return [name]

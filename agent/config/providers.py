@@ -13,14 +13,14 @@ from .environment import secret_variable, setting
 from .schema import ProfileSection, ProviderSection, SpeechSection
 from .settings import SpeechModel
 
-LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # how a process tells its children where its local host is
+LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # gives child processes the URL of the local model server
 
 _DASHSCOPE_REGIONS = {"cn": "dashscope", "intl": "dashscope-intl"}
 _PLAIN = {"base_url", "api_key_env", "max_concurrency", "requests_per_minute", "extra_body"}
 
 
 def built_in() -> dict[str, Endpoint]:
-    host = replace(
+    local = replace(
         BUILT_IN["local"],
         base_url=setting(LOCAL_URL) or BUILT_IN["local"].base_url,
         english_only=frozenset(name for name, m in local_models.CATALOG.items() if m.english_only),
@@ -28,7 +28,7 @@ def built_in() -> dict[str, Endpoint]:
     region = setting("DASHSCOPE_REGION").lower() or "cn"
     if region not in _DASHSCOPE_REGIONS:
         raise SetupError(f"DASHSCOPE_REGION must be cn or intl, not {region!r}")
-    return {**BUILT_IN, "dashscope": BUILT_IN[_DASHSCOPE_REGIONS[region]], "local": host}
+    return {**BUILT_IN, "dashscope": BUILT_IN[_DASHSCOPE_REGIONS[region]], "local": local}
 
 
 def resolve_provider(name: str, section: ProviderSection, known: Endpoint | None) -> Endpoint:
@@ -49,7 +49,7 @@ def resolve_provider(name: str, section: ProviderSection, known: Endpoint | None
 
 
 def _dialect(api: str | None, own: Dialect) -> Dialect:
-    """`openai` names the wire format, and so none of the quirks of OpenAI's own models."""
+    """The dialect for `api`. `openai` means the wire format only, without OpenAI's quirks."""
     if api is None or api == own.wire:
         return own
     if api not in BUILT_IN:

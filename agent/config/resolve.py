@@ -1,4 +1,4 @@
-"""Settles each project from its own section, the shared one, and the defaults."""
+"""Builds each project's settings from its own section, the shared section and the defaults."""
 
 import functools
 from pathlib import Path
@@ -139,7 +139,7 @@ def _face(section: FaceSection) -> Face:
             origin_of(section.glb)
         except ValueError:
             raise SpecError("expected a file's path, or an http:// or https:// URL") from None
-    elif section.glb:  # the page says if it is missing, and shows the portrait
+    elif section.glb:  # if the file is missing, the page says so and shows the portrait
         glb = config_folder() / Path(section.glb).expanduser()
     return Face(section.look, glb, section.plugin, section.options)
 

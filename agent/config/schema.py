@@ -1,4 +1,4 @@
-"""What the config file may say. Whatever it leaves out is settled in `resolve`."""
+"""The keys that the config file accepts. `resolve` fills in the defaults."""
 
 import difflib
 import re
@@ -63,7 +63,7 @@ class Section(BaseModel):
 
     @classmethod
     def expand(cls, written: Any) -> Any:
-        """Spell out a section's short form, if it has one."""
+        """Converts a section's short form, if it has one, to the full form."""
         return written
 
 
@@ -224,7 +224,7 @@ class ProjectSection(Section):
 
     @classmethod
     def expand(cls, written: Any) -> Any:
-        """The settings of a request may stand beside `model` as well as inside it."""
+        """Moves request settings that are written beside `model` into it."""
         if not isinstance(written, dict):
             return written
         loose = {key: value for key, value in written.items() if _field_name(key) in SETTINGS}

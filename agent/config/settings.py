@@ -34,7 +34,7 @@ class McpServer:
     api_key_env: str | None = None
     """The variable that holds a bearer token for `url`."""
     timeout: float = 15
-    """For each call of a tool."""
+    """Seconds allowed for each tool call."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
@@ -42,7 +42,7 @@ class McpServer:
 
     @property
     def label(self) -> str:
-        """Safe to log, which arguments and the rest of a URL may not be."""
+        """A name that is safe to log. Arguments and the rest of a URL may hold secrets."""
         if self.url:
             return urlsplit(self.url).netloc.rpartition("@")[2]
         return Path(self.command[0]).name
@@ -50,13 +50,13 @@ class McpServer:
 
 @dataclass(frozen=True, slots=True)
 class SpeechModel:
-    """One link of a chain of recognisers or voices."""
+    """One recogniser or voice in a failover chain."""
 
     provider: str
     name: str
     voice: str | None = None
     language: Language | None = None
-    """The only one that this voice is for."""
+    """If set, this voice is used only for this language."""
     format: AudioFormat = "pcm"
     sample_rate: int | None = None
     vocabulary_id: str | None = None
@@ -64,7 +64,7 @@ class SpeechModel:
 
     @property
     def is_plugin(self) -> bool:
-        """Its name is then an import path."""
+        """Whether it is a LiveKit plugin. If so, `name` is an import path."""
         return self.provider == "plugin"
 
     @property
@@ -75,7 +75,7 @@ class SpeechModel:
 @dataclass(frozen=True, slots=True)
 class Face:
     look: Look
-    """The portrait, which also stands in for the other two."""
+    """The portrait. It is also the fallback for `glb` and `plugin`."""
     glb: Path | str | None
     """A 3D avatar's file or URL."""
     plugin: str | None
@@ -123,9 +123,9 @@ class Config:
     endpoints: Mapping[str, Endpoint]
     projects: Mapping[str, Project]
     hosts_local_models: bool
-    """False when `local:` points at a host that someone else runs."""
+    """False when `local:` points at a server that nevermute does not start."""
     replaced: Mapping[str, str]
-    """Local models that could not be downloaded, each with the one that stands in for it."""
+    """Maps each local model that is not downloaded to the cached substitute used instead."""
     lacks_local_extra: bool
     """True if local models were left out of a chain because they are not installed."""
     retention: float
@@ -134,7 +134,7 @@ class Config:
     max_sessions: int
 
     def key_problem(self, spec: str) -> str | None:
-        """A provider that a package installs as code has no endpoint, and minds its own key."""
+        """What is wrong with the provider's key, or None. One with no endpoint checks its own."""
         endpoint = self.endpoints.get(spec.partition(":")[0])
         return endpoint.key_problem if endpoint else None
 

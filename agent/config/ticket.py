@@ -10,8 +10,8 @@ class Ticket(BaseModel):
     session: str
     visitor: str
     language: Language | None = None
-    """The browser's language, which stands until the visitor speaks."""
+    """The browser's language, used until the visitor speaks."""
     operator: bool = False
     """Whether the visitor may inspect the call, and run drills in it."""
     seconds_used: float = 0
-    """Above zero for an agent that takes over from one that died."""
+    """Seconds of the call so far. Above zero only when an agent replaces one that died."""

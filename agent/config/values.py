@@ -1,4 +1,4 @@
-"""Single config values, read as forgivingly as is unambiguous."""
+"""Parsers for single config values. They accept any spelling that is unambiguous."""
 
 import json
 import re
@@ -49,7 +49,7 @@ def one_or_many(value: Any) -> Any:
 
 
 def as_json(value: Any) -> Any:
-    """The file's scalars are read as text, but a provider wants `false` and `3` as they are."""
+    """Turns text such as `false` and `3` into the JSON values that a provider expects."""
     if isinstance(value, dict):
         return {key: as_json(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -66,7 +66,7 @@ def _http_url(value: str) -> str:
 
 
 def _origin(value: str) -> str:
-    """As a browser writes it in `Origin`."""
+    """The origin as a browser writes it in the `Origin` header."""
     parts = urlsplit(_http_url(value.lower()))
     if parts.path.strip("/") or parts.query or not _PLAIN_HOST.fullmatch(parts.netloc):
         raise ValueError("expected an origin such as https://shop.example, with no path or *")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import SetupError
 
-MOST_BYTES = 2_000_000  # every call indexes the folder anew
+MOST_BYTES = 2_000_000  # every call indexes the folder again
 _SUFFIXES = (".md", ".markdown", ".txt")
 
 
@@ -45,7 +45,7 @@ def _name(path: Path) -> str:
 
 def _text(path: Path) -> str:
     try:
-        # UTF-16 with no byte order mark can pass for UTF-8, but for its zeros.
+        # UTF-16 with no byte order mark can decode as UTF-8, but then it contains zeros.
         if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
             return text
     except UnicodeDecodeError:

@@ -16,7 +16,7 @@ from .files import read_folder
 from .passages import Passage, split
 
 _MOST_PASSAGES = 8
-_LANGUAGE_SHARE = 0.3  # with less of the folder than this, a language cannot cover its subjects
+_LANGUAGE_SHARE = 0.3  # the folder counts as written in a language from this share up
 _NAMES: dict[Language, str] = {"zh": "Chinese", "en": "English"}
 _QUERY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
@@ -38,7 +38,7 @@ class Knowledge:
         self._languages = [each for each in _NAMES if sizes[each] >= _LANGUAGE_SHARE * self._tokens]
 
     def passages(self, history: Sequence[Message], tokens: int) -> list[Passage]:
-        """The best for what the visitor said last, best first."""
+        """The passages for the visitor's last message, best first, within `tokens`."""
         questions = questions_in(history)
         if not questions or is_small_talk(questions[0]):
             return []
@@ -50,7 +50,7 @@ class Knowledge:
         return self._best(questions, tokens) or self._best([implied_by(questions[0])], tokens)
 
     def search_tool(self, found: list[Passage], tokens: int) -> Tool | None:
-        """None if the whole folder fits. What the tool returns is added to `found`."""
+        """The search tool, or None if the whole folder fits. It adds its results to `found`."""
         if self._tokens <= tokens:
             return None
         languages = [_NAMES[language] for language in self._languages or _NAMES]
@@ -70,7 +70,7 @@ class Knowledge:
     def _best(self, questions: Sequence[str], tokens: int) -> list[Passage]:
         chosen: list[Passage] = []
         for passage in dict.fromkeys(self._all[n] for n in self._index.search(questions)):
-            if not chosen and passage.tokens > tokens:  # part of the best beats all of a worse one
+            if not chosen and passage.tokens > tokens:  # truncate the best; do not skip it
                 room = tokens - replace(passage, text="").tokens
                 passage = replace(passage, text=head(passage.text, max(0, room)))
             if passage.text and passage.tokens <= tokens:

@@ -65,7 +65,7 @@ def _sections(markdown: str) -> Iterator[tuple[list[str], str]]:
         if not level:
             lines.append(line.rstrip())
             continue
-        # A heading with nothing under it may itself be the fact.
+        # Keep a heading with no text under it, since the heading itself may be the fact.
         if any(lines) or level <= max(path, default=0):
             yield list(path.values()), "\n".join(lines)
         shown = head(title := title.strip(), _HEADING_TOKENS)
@@ -78,7 +78,7 @@ def _pieces(text: str, cuts: Sequence[re.Pattern[str]]) -> Iterator[str]:
     if not cuts:
         yield from (text[n : n + _PASSAGE_TOKENS] for n in range(0, len(text), _PASSAGE_TOKENS))
         return
-    # Rows mean nothing without the names of their columns.
+    # Repeat a table's header in each piece, since rows need their column names.
     table = _TABLE_HEAD.match(text) if cuts[0] is _CUTS[1] else None
     columns = table[0] if table and count(table[0]) < _PASSAGE_TOKENS / 2 else ""
     piece = columns

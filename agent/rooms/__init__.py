@@ -1,4 +1,4 @@
-"""What the web server, the worker and the page say to each other through LiveKit."""
+"""Rooms, and the messages between the web server, the worker and the page, through LiveKit."""
 
 from .commands import MAX_SPOKEN_CHARACTERS as MAX_SPOKEN_CHARACTERS
 from .commands import AgentCommand as AgentCommand

@@ -27,7 +27,7 @@ JOIN_SECONDS = 120
 
 _TOKEN_LIFETIME = timedelta(seconds=JOIN_SECONDS)  # the server renews it during the call
 _API_TIMEOUT = aiohttp.ClientTimeout(total=5)
-_WORKER_WAIT_SECONDS = 6  # for a worker that has said yes to have a process ready
+_WORKER_WAIT_SECONDS = 6  # for a worker that accepted the job to have a process ready
 _OFFER_SECONDS = 1  # a dispatch that found no worker is not offered to one that registers later
 
 
@@ -53,7 +53,7 @@ class LiveKit:
 
     @property
     def proxy(self) -> str | None:
-        """LiveKit's clients speak to HTTP proxies only."""
+        """The HTTP proxy to use, or None. LiveKit's clients support no other kind."""
         proxy = proxy_for(self.url)
         return proxy if proxy and proxy.startswith("http") else None
 
@@ -62,7 +62,7 @@ class LiveKit:
             await server.room.list_rooms(api.ListRoomsRequest(names=[AGENT_NAME]))
 
     async def open_room(self, ticket: Ticket) -> tuple[str, str]:
-        """The name of a fresh room that a worker has taken, and the visitor's token for it."""
+        """Creates a room with an agent in it. Returns its name and the visitor's token."""
         room = f"nevermute-{ticket.project}-{secrets.token_hex(8)}"
         async with self._api() as server:
             await server.room.create_room(
@@ -76,14 +76,14 @@ class LiveKit:
         return room, token.with_grants(grants).with_ttl(_TOKEN_LIFETIME).to_jwt()
 
     async def participants(self, room: str) -> list[api.ParticipantInfo]:
-        """None are in a room that has closed."""
+        """The room's participants, or an empty list if it has closed."""
         async with self._api() as server:
             return await _participants(server, room)
 
-    async def tell(self, room: str, agents: Sequence[str], order: AgentCommand) -> None:
+    async def tell(self, room: str, agents: Sequence[str], command: AgentCommand) -> None:
         packet = api.SendDataRequest(
             room=room,
-            data=order.signed(self.api_secret, room),
+            data=command.signed(self.api_secret, room),
             topic=topics.ORDER,
             destination_identities=agents,
         )
@@ -91,7 +91,7 @@ class LiveKit:
             await server.room.send_data(packet)
 
     async def replace_agent(self, room: str, ticket: Ticket) -> bool:
-        """Clear the room of all but the visitor, and dispatch anew. False if no worker takes it."""
+        """Removes all but the visitor, and dispatches an agent. False if no worker takes it."""
         async with self._api() as server:
             for other in await _participants(server, room):
                 if other.identity != ticket.visitor:
@@ -128,14 +128,14 @@ def bypass_proxy_if_exempt(url: str) -> None:
     if proxy_for(url) is None:
         for name in os.environ:
             if name.lower().endswith("_proxy"):
-                os.unsetenv(name)  # which leaves `os.environ`, where Python's clients look
+                os.unsetenv(name)  # `os.environ`, which Python's clients read, is unchanged
 
 
 def _has_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
         return bool(parts.hostname) and parts.port != 0
-    except ValueError:  # a port that is no number, or an unclosed bracket
+    except ValueError:  # a port that is not a number, or an unclosed bracket
         return False
 
 
@@ -150,7 +150,7 @@ async def _participants(server: api.LiveKitAPI, room: str) -> list[api.Participa
 
 
 async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket) -> bool:
-    """The server says nothing when it has no worker, so watch for the agent to appear."""
+    """Returns whether an agent joined in time. The server gives no error if it has no worker."""
     dispatches = server.agent_dispatch
     request = api.CreateAgentDispatchRequest(
         room=room, agent_name=AGENT_NAME, metadata=ticket.model_dump_json()
@@ -168,5 +168,5 @@ async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket) -> bool:
                 dispatch = await dispatches.create_dispatch(request)
             offered = clock()
         await asyncio.sleep(0.05)
-    await dispatches.delete_dispatch(dispatch.id, room)  # or a late agent would make two
+    await dispatches.delete_dispatch(dispatch.id, room)  # or a second agent could join late
     return False

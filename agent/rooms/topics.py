@@ -1,7 +1,7 @@
 """The names of the topics, methods and attributes that nevermute adds to a LiveKit room."""
 
 MODEL = "nevermute.model"  # says which model wrote the words that follow
-EVENT = "nevermute.event"  # for any visitor: an interruption, a tool at work
+EVENT = "nevermute.event"  # for any visitor: an interruption, a running tool
 INSPECTOR = "nevermute.inspector"  # for an operator only: timelines and health
 PICTURE = "images"  # a byte stream from the visitor, named as in LiveKit's own examples
 ORDER = "nevermute.order"  # signed packets from the web server
@@ -12,4 +12,4 @@ TALK_METHOD = "nevermute.talk"  # the push-to-talk button: {"down": true}, then 
 
 READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
 PUSH_TO_TALK_ATTRIBUTE = "nevermute.push_to_talk"  # set on an agent that needs TALK_METHOD
-ECHO_ATTRIBUTE = "nevermute.echo"  # where the agent shows that it is alive, when asked
+ECHO_ATTRIBUTE = "nevermute.echo"  # the agent's reply to a liveness check

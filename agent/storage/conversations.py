@@ -13,7 +13,7 @@ from model_layer import Message
 
 from .database import Database
 
-LIFETIME_SECONDS = 24 * 3600  # since the last turn
+LIFETIME_SECONDS = 24 * 3600  # counted from the last turn
 
 _MIGRATIONS = [
     """
@@ -27,13 +27,13 @@ _MIGRATIONS = [
     CREATE INDEX messages_by_session ON messages (session)
     """,
     "ALTER TABLE conversations ADD last_write TEXT",
-    "CREATE TABLE erased (session TEXT PRIMARY KEY)",  # a turn may still be on its way
+    "CREATE TABLE erased (session TEXT PRIMARY KEY)",  # so that a late write is ignored
 ]
 _MESSAGE = TypeAdapter(Message)
 
 
 def new_session() -> str:
-    """Unguessable, since whoever holds it can continue the conversation."""
+    """A new session id. It is unguessable, since anyone with it can continue the conversation."""
     return secrets.token_hex(16)
 
 
@@ -43,7 +43,7 @@ class Conversations:
         self._database = Database("conversations.sqlite", _MIGRATIONS)
 
     async def history(self, project: str, session: str) -> list[Message] | None:
-        """None if this project has no such conversation, or it has expired."""
+        """The messages, or None if the project has no such conversation or it has expired."""
         return await self._database.run(self._read, project, session)
 
     def append(
@@ -55,7 +55,7 @@ class Conversations:
         *,
         replacing: int = 0,
     ) -> asyncio.Future[None]:
-        """Begins the conversation if it is new. A repeat of the last write's id is ignored."""
+        """Adds messages, and creates the conversation if new. Ignores a repeated last write."""
         return self._database.run(self._write, project, session, messages, write_id, replacing)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:

@@ -21,7 +21,7 @@ _SETTINGS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA secur
 
 class Database:
     def __init__(self, name: str, migrations: Sequence[str]) -> None:
-        """The file's version is the count of migrations that it has had. Never edit an old one."""
+        """The file's version is the number of migrations applied. Never edit an old one."""
         self._connection = _open(data_dir() / name, migrations)
         self._thread = ThreadPoolExecutor(1)
 
@@ -31,7 +31,7 @@ class Database:
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> asyncio.Future[Result]:
-        """As one transaction, in the order asked, even if nobody awaits it."""
+        """Runs `work` as one transaction. Calls run in order, even if they are not awaited."""
 
         def transaction() -> Result:
             with self._connection as connection:
@@ -40,7 +40,7 @@ class Database:
         return asyncio.wrap_future(self._thread.submit(transaction))
 
     async def scrub(self) -> None:
-        """Leave no trace of deleted rows in the write-ahead log."""
+        """Empties the write-ahead log, so that it keeps no copy of deleted rows."""
         await self.run(lambda sql: sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
 
     async def aclose(self) -> None:
@@ -51,7 +51,7 @@ class Database:
 def _open(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite does not wait for a rival when it switches a new file to WAL.
+        # SQLite does not wait for another process when it switches a new file to WAL.
         with FileLock(path.with_suffix(".lock")), ExitStack() as on_failure:
             sql = on_failure.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
             (version,) = sql.execute("PRAGMA user_version").fetchone()

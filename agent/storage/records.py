@@ -1,4 +1,4 @@
-"""Calls, their turns, and each turn's attempts and tool runs."""
+"""Stores calls, their turns, and each turn's attempts and tool runs."""
 
 import asyncio
 import json
@@ -47,7 +47,7 @@ class LiveCall:
     ticket: Ticket
     began: float
     has_beaten: bool
-    """False until its first agent has got as far as a heartbeat."""
+    """Whether any agent has sent a heartbeat for this call."""
     has_turns: bool
 
 
@@ -57,11 +57,11 @@ class Records:
         self.database = Database("records.sqlite", _MIGRATIONS)
 
     def note(self, entry: CallUpdate) -> asyncio.Future[None]:
-        """Stamped with this machine's time, since a worker's clock may differ."""
+        """Stores an update with this machine's time, since a worker's clock may differ."""
         return self.database.run(_note, entry, self.clock())
 
     async def silent_calls(self, seconds: float) -> list[LiveCall]:
-        """Those that have not ended, and whose heartbeat is overdue."""
+        """The calls that have not ended and have sent no heartbeat for `seconds`."""
         query = (
             "SELECT id AS room, ticket, began, seen > began AS has_beaten,"
             " EXISTS (SELECT 1 FROM turns WHERE call = calls.id) AS has_turns"

@@ -90,7 +90,7 @@ class RemoteStore(Store):
                     await self._post(route, body)
                     return
                 except httpx.HTTPError as error:
-                    if not (tries_left and _may_pass(error)):
+                    if not (tries_left and _is_transient(error)):
                         raise OSError(_cause(error)) from None
                 await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -99,8 +99,8 @@ class RemoteStore(Store):
         return response.raise_for_status().content
 
 
-def _may_pass(error: httpx.HTTPError) -> bool:
-    """The write may have been stored all the same, so each must be safe to repeat."""
+def _is_transient(error: httpx.HTTPError) -> bool:
+    """Whether to retry. The failed write may have been stored, so writes must be idempotent."""
     if isinstance(error, httpx.HTTPStatusError):
         return error.response.status_code in (502, 503, 504)  # from a proxy
     return isinstance(

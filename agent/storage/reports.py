@@ -1,4 +1,4 @@
-"""Questions put to the records, on a connection of their own so that no write waits for them."""
+"""Queries on the records. They use their own connection, so that they never delay a write."""
 
 import itertools
 import json
@@ -28,7 +28,7 @@ class Reports:
         self._run = self._records.database.run
 
     async def calls(self, before: float = math.inf) -> Row:
-        """All the live ones, and a page of those that began before a time, newest first."""
+        """All live calls, and one page of the calls that began before `before`, newest first."""
         live = await self._run(select, f"{_CALLS} WHERE {LIVE} ORDER BY began DESC")
         query = f"{_CALLS} WHERE began < ? ORDER BY began DESC LIMIT {_PAGE}"
         page = await self._run(select, query, before)
@@ -48,7 +48,7 @@ class Reports:
         return rows[0] | {"turns": [_turn_in(row).model_dump() for row in turns]}
 
     async def every_call(self) -> AsyncIterator[Row]:
-        """Whole, and oldest first."""
+        """Yields every call with its turns, oldest first."""
         query, last = f"SELECT rowid, id FROM calls WHERE rowid > ? ORDER BY 1 LIMIT {_BATCH}", 0
         while rows := await self._run(select, query, last):
             for row in rows:
@@ -60,12 +60,12 @@ class Reports:
         return await self._number("SELECT coalesce(max(number), 0) AS n FROM turns")
 
     async def turns_after(self, number: int) -> list[tuple[int, str, TurnRecord]]:
-        """The next few, each with its project and its number, which only ever grows."""
+        """The next batch of turns, each with its number (always increasing) and its project."""
         rows = await self._run(_turns, f"number > ? ORDER BY number LIMIT {_BATCH}", number)
         return [(row["number"], row["project"], _turn_in(row)) for row in rows]
 
     async def trend(self, seconds: float, buckets: int) -> Row:
-        """The last so many seconds, as a whole and in equal parts."""
+        """Statistics for the last `seconds`, in total and in `buckets` equal periods."""
         until = self._records.clock()
         return {"until": until} | await self._run(_trend, until - seconds, seconds / buckets)
 

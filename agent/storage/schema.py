@@ -21,20 +21,20 @@ class Step(BaseModel):
     why: str = ""
     error: str | None = None
     started: float
-    """From the end of the visitor's speech."""
+    """Seconds from the end of the visitor's speech."""
     first: float | None = None
-    """From `started` to its first text or audio."""
+    """Seconds from `started` to the first text or audio."""
     duration: float
     wasted: bool = False
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
-    """US dollars; our own estimate where the provider gave no count."""
+    """US dollars. It is our own estimate if the provider gave no token count."""
     detail: str | None = None
     """A tool's arguments and result."""
 
     def without_words(self) -> Self:
-        """A provider's error may quote the request, and is also the reason for a skip."""
+        """A copy with no conversation text. Errors and skip reasons may quote the request."""
         status = _STATUS.search(self.error or "")
         why = "" if self.outcome == "skipped" else self.why
         return self.model_copy(update={"detail": None, "error": status and status[0], "why": why})
@@ -51,7 +51,7 @@ class TurnRecord(BaseModel):
     model: str | None = None
     fallback: bool = False
     failed: bool = False
-    """No model answered."""
+    """True if no model answered."""
     confirmed: float | None = None
     """Seconds until the visitor was judged to have finished."""
     first_audio: float | None = None
@@ -65,10 +65,10 @@ class TurnRecord(BaseModel):
 
 
 class CallUpdate(BaseModel):
-    """News of a call. With neither a turn nor an ending, it is a heartbeat."""
+    """An update to a call's record. With neither a turn nor an ending, it is a heartbeat."""
 
     call: str
-    """The room's name, or one made for a typed conversation."""
+    """The room's name, or a generated id for a typed conversation."""
     ticket: Ticket
     kind: Literal["room", "typed"] = "room"
     turn: TurnRecord | None = None

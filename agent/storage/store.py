@@ -20,7 +20,7 @@ HEARTBEAT_SECONDS = 1.0
 
 
 class Store(ABC):
-    """Writes happen in the order asked, and need not be awaited."""
+    """Stores conversations and records. Writes run in order, and need not be awaited."""
 
     _is_failing = False
 
@@ -36,7 +36,7 @@ class Store(ABC):
         *,
         replacing: int = 0,
     ) -> asyncio.Future[None]:
-        """The conversation's last `replacing` messages are removed first."""
+        """Appends messages, after removing the conversation's last `replacing` messages."""
 
     @abstractmethod
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]: ...
@@ -48,7 +48,7 @@ class Store(ABC):
     async def aclose(self) -> None: ...
 
     def _logging_failure(self, write: asyncio.Future[None]) -> asyncio.Future[None]:
-        """A full disk must neither end a call nor flood the log."""
+        """Logs a failed write instead of raising. Repeated failures are logged once."""
         settled = asyncio.get_running_loop().create_future()
 
         def settle(_: object) -> None:
@@ -95,7 +95,7 @@ class LocalStore(Store):
 
 
 class NoStore(Store):
-    """For a call whose store cannot be opened."""
+    """Stores nothing. A call uses it when its store cannot be opened."""
 
     async def history(self, project: str, session: str) -> None:
         return None

@@ -27,7 +27,7 @@ class Timeline:
     ) -> None:
         self.facts = TurnRecord(id=secrets.token_hex(8), at=time.time(), source=source)
         self.origin = self.asked_at = now()
-        """When the visitor finished, and when all that they said was known."""
+        """When the visitor stopped speaking, and when their whole transcript was known."""
         self.audible_at: float | None = None
         self._primary, self._on_change = primary, on_change
         self._steps: list[Step] = []
@@ -53,19 +53,19 @@ class Timeline:
 
     def record(self) -> TurnRecord:
         running = [_step_of_tool(*each, None) for each in self._tools.values()]
-        steps = [self._settled(s) for s in sorted(self._steps + running, key=lambda s: s.started)]
-        writers = _useful(steps, "model")
+        steps = [self._finalised(s) for s in sorted(self._steps + running, key=lambda s: s.started)]
+        answers = _useful(steps, "model")
         derived = {
             "at": time.time() - (now() - self.origin),
-            "model": writers[-1].name if writers and not self.facts.failed else None,
-            "fallback": any(step.name != self._primary for step in writers),
+            "model": answers[-1].name if answers and not self.facts.failed else None,
+            "fallback": any(step.name != self._primary for step in answers),
             "first_audio": self._first_audio(steps),
             "steps": steps,
         }
         return self.facts.model_copy(update=derived)
 
-    def _settled(self, step: Step) -> Step:
-        """A reply that was begun before the visitor had finished is thrown away."""
+    def _finalised(self, step: Step) -> Step:
+        """The step timed from `origin`. It is wasted if it answered an unfinished question."""
         too_early = step.stage in ("model", "tts") and step.started < self.asked_at - 1e-3
         wasted = step.outcome != "skipped" and (step.wasted or too_early)
         return step.model_copy(update={"started": step.started - self.origin, "wasted": wasted})

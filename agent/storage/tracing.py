@@ -1,4 +1,4 @@
-"""Each attempt as an OpenTelemetry span, under whichever span is current: in a call, LiveKit's."""
+"""Exports each step as an OpenTelemetry span under the current span (LiveKit's, in a call)."""
 
 import time
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ _tracer = trace.get_tracer("nevermute")
 
 
 def start_exporting() -> "TracerProvider | None":
-    """Only where OpenTelemetry's own variables name a collector."""
+    """Starts exporting spans, if OpenTelemetry's environment variables name a collector."""
     if not (
         setting("OTEL_EXPORTER_OTLP_ENDPOINT") or setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     ):
@@ -33,7 +33,7 @@ def start_exporting() -> "TracerProvider | None":
 
 
 def add_span(step: Step) -> None:
-    """For a step that has just ended."""
+    """Adds a span for a step that has just ended."""
     began = time.time_ns() - int(step.duration * 1e9)
     span = _tracer.start_span(f"nevermute.{step.stage}", start_time=began)
     if span.is_recording():

@@ -17,7 +17,7 @@ _PHRASES = (
 )
 """Matched against words in lower case with spaces between. A Chinese character is a word."""
 _ACKNOWLEDGEMENT = re.compile(f"(?:(?:{_PHRASES}) )+")
-_MURMUR = re.compile(rf"(?!.*[不没别停等吗谁哪啥几换错慢快了一二两三四五六七八九十])[{HAN}]{{3,4}}")
+_FUZZY = re.compile(rf"(?!.*[不没别停等吗谁哪啥几换错慢快了一二两三四五六七八九十])[{HAN}]{{3,4}}")
 _MOST_WORDS = 10
 
 
@@ -29,10 +29,10 @@ def is_acknowledgement(text: str) -> bool:
 
 
 def sounds_like_acknowledgement(text: str) -> bool:
-    """Also true with one character wrong, which recognisers often do to a Chinese murmur."""
+    """Like `is_acknowledgement`, but allows one misrecognised Chinese character."""
     words = words_of(simplified(text))
-    # One word of sense between two fillers, as in "好贵啊", is a remark and not a murmur.
+    # A real word between two fillers, as in "好贵啊", is a remark and not an acknowledgement.
     is_remark = len(words) == 3 and words[-1] in "啊呀哦"
-    if is_acknowledgement(text) or is_remark or not _MURMUR.fullmatch("".join(words)):
+    if is_acknowledgement(text) or is_remark or not _FUZZY.fullmatch("".join(words)):
         return is_acknowledgement(text)
     return any(is_acknowledgement("".join(words[:i] + words[i + 1 :])) for i in range(len(words)))

@@ -4,7 +4,7 @@ from ..logs import redact
 
 
 def one_line(text: str, longest: int = 500) -> str:
-    """With no key in it, and nothing that could drive the terminal or forge another line."""
+    """The text as one short line, with no secrets and no control characters."""
     line = "".join(filter(str.isprintable, " ".join(redact(text).split())))
     return line if len(line) <= longest else f"{line[: longest - 1]}…"
 

@@ -32,4 +32,4 @@ BAD_PICTURE: Phrase = {
 }
 
 PREPARED = (APOLOGY, NOT_HEARD)
-"""Needed just when providers are down, so they are synthesized ahead of time."""
+"""These are needed when providers are down, so they are synthesized in advance."""

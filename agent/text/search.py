@@ -15,7 +15,7 @@ from .script import simplified
 
 _RECENCY = (1.0, 0.4, 0.2)  # the weight of the last question, and of those before it
 _CHARACTER_WEIGHT = 0.3  # a lone character is weak evidence, but 狗 and 票 are whole words
-_WEAKEST = 0.25  # of the best score
+_WEAKEST = 0.25  # matches below this share of the best score are dropped
 _LONGEST_QUESTION, _MOST_TERMS, _MOST_MATCHES = 2000, 64, 50
 
 _HAN_RUN = re.compile(f"[{HAN}]+")
@@ -32,7 +32,7 @@ _ASKING = re.compile(
     r"\b(why|where|when|which|more|else|how (much|many)|go on)\b"
     r"|为什么|什么|怎么样?|多少|哪[里儿个些]?|继续|还有"
 )
-# A question word stands for a subject that the visitor never names, as in "How much is it?".
+# A question word can imply a subject that the visitor does not name, as in "How much is it?".
 _IMPLIED = [
     (re.compile(asked), subject)
     for asked, subject in (
@@ -42,7 +42,7 @@ _IMPLIED = [
         (r"在哪|怎么[去走]", "地址 位置"),
     )
 ]
-_EMPTY_WORDS = re.compile(
+_STOP_WORDS = re.compile(
     r"a|about|all|am|an|and|any|are|as|at|be|but|by|bye|ca|can|cheers|cool|could|did|do|does|fine"
     r"|for|from|get|good|goodbye|great|had|has|have|he|hello|her|hey|hi|his|hm+|how|i|if|in|is|it"
     r"|its|just|know|like|me|my|nice|no|not|of|oh|ok|okay|on|or|our|perfect|please|really|right"
@@ -50,13 +50,13 @@ _EMPTY_WORDS = re.compile(
     r"|this|those|to|uh|um|us|very|want|was|we|well|were|what|who|will|with|wo|would|wow|yeah|yes"
     r"|you|your"
 )
-_EMPTY_CHARACTERS = frozenset(
+_STOP_CHARACTERS = frozenset(
     "的了吗呢吧啊呀哦嗯哈啦喂嗨我你您他她它们这那是在有没不好对行很太真棒也都就和请想要能会个谁"
 )
 
 
 class Index:
-    """Built in one thread, and searched from any."""
+    """A full-text index. Any thread may search it."""
 
     def __init__(self, documents: Iterable[tuple[str, str]]) -> None:
         """Each document is a title and a body."""
@@ -74,14 +74,14 @@ class Index:
             )
 
     def search(self, questions: Sequence[str]) -> list[int]:
-        """The positions of the documents that match, best first. The newest question is first."""
+        """The positions of matching documents, best first. `questions` is newest first."""
         totals = defaultdict[int, float](float)
         for question, weight in zip(questions, _RECENCY, strict=False):
             words, characters = _keywords(question)
             scores = defaultdict(float, self._matches(words))
             for position, score in self._matches(characters):
                 scores[position] += score * _CHARACTER_WEIGHT
-            # Scaled, or a long question would drown the short one that follows it.
+            # Normalise, or a long question would outweigh the short one that follows it.
             best = max(scores.values(), default=0)
             for position, score in scores.items():
                 totals[position] += weight * score / best
@@ -91,7 +91,7 @@ class Index:
     def _matches(self, terms: list[str]) -> list[tuple[int, float]]:
         if not terms:
             return []
-        # Terms hold only letters and digits, so none can get out of its quotes.
+        # Terms hold only letters and digits, so they need no escaping.
         query = " OR ".join(f'"{term}"' for term in list(dict.fromkeys(terms))[:_MOST_TERMS])
         with self._lock:
             return self._db.execute(
@@ -107,7 +107,7 @@ def implied_by(question: str) -> str:
 
 
 def questions_in(history: Sequence[Message]) -> list[str]:
-    """The last few things that the visitor said, newest first, less any earlier small talk."""
+    """The visitor's last few messages, newest first. Earlier small talk is left out."""
     said = [message.text for message in history if message.role == "user"][:-8:-1]
     return [*said[:1], *(text for text in said[1:] if not is_small_talk(text))][: len(_RECENCY)]
 
@@ -117,11 +117,11 @@ def is_small_talk(text: str) -> bool:
 
 
 def _keywords(question: str) -> tuple[list[str], list[str]]:
-    """Words and pairs of Chinese characters; then single characters."""
+    """Two lists: words and pairs of Chinese characters, and single Chinese characters."""
     text = _ASKING.sub(" ", _PLEASANTRY.sub(" ", _folded(question[:_LONGEST_QUESTION])))
-    words = [word for word in _WORD.findall(text) if not _EMPTY_WORDS.fullmatch(word)]
-    pairs = [pair for pair in _pairs(text) if not _EMPTY_CHARACTERS.issuperset(pair)]
-    return words + pairs, [each for each in _characters(text) if each not in _EMPTY_CHARACTERS]
+    words = [word for word in _WORD.findall(text) if not _STOP_WORDS.fullmatch(word)]
+    pairs = [pair for pair in _pairs(text) if not _STOP_CHARACTERS.issuperset(pair)]
+    return words + pairs, [each for each in _characters(text) if each not in _STOP_CHARACTERS]
 
 
 def _indexed(text: str) -> str:

@@ -24,7 +24,7 @@ LONGEST_RESULT = 100_000  # characters
 
 
 class ToolError(Exception):
-    """Its message is fit for the model and the log."""
+    """A tool's failure, with a message that is safe for the model and the log."""
 
 
 def load_tool(wanted: PythonTool) -> Tool:
@@ -47,7 +47,7 @@ def free_name(wanted: str, taken: Container[str]) -> str:
 
 
 def portable(tool: Tool, name: str) -> Tool:
-    """Raises ValueError if its schema cannot be used."""
+    """The tool in a form that every provider accepts. Raises ValueError for a bad schema."""
     schema = {"type": "object", "properties": {}, **tool.parameters}
     schema.pop("$schema", None)
     try:
@@ -56,7 +56,7 @@ def portable(tool: Tool, name: str) -> Tool:
         raise ValueError(f"its schema is invalid at {error.json_path}") from None
     if _OUTSIDE_REFERENCE.search(json.dumps(schema)):  # checking arguments would fetch it
         raise ValueError("its schema refers to another document")
-    # A name in Chinese is lost in the renaming, and may be all that says what the tool does.
+    # Renaming loses a Chinese name, which may be the only description of the tool.
     description = tool.description if tool.name.isascii() else f"{tool.name}: {tool.description}"
     return replace(
         tool, name=name, description=description[:_LONGEST_DESCRIPTION], parameters=schema

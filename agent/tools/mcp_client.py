@@ -24,7 +24,7 @@ _MOST_PAGES = 100
 _LARGEST_EVENT = 16 * 2**20  # bytes; at the SDK's 1 MB, one picture would fail its whole result
 
 if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
-    logging.getLogger("mcp.client").setLevel(logging.CRITICAL)  # it repeats us, with tracebacks
+    logging.getLogger("mcp.client").setLevel(logging.CRITICAL)  # it duplicates our log lines
 
 
 class Session:
@@ -32,7 +32,7 @@ class Session:
         self._client = client
 
     async def tools(self) -> list[Tool]:
-        """As the server declares them, with nothing to run."""
+        """The tools that the server declares, with no `run` function."""
         listed: dict[str, types.Tool] = {}
         cursor = None
         for _ in range(_MOST_PAGES):
@@ -59,11 +59,11 @@ class Session:
 
 @asynccontextmanager
 async def connect(server: McpServer) -> AsyncIterator[Session]:
-    """Must be left in the task that entered it."""
+    """Connects to the server. Enter and exit this context in the same task."""
     if server.url is None:
         program, *arguments = server.command
         child = StdioServerParameters(
-            # Our environment is seldom activated, so PATH would give another Python, or none.
+            # Our virtual environment is often not activated, so PATH may give the wrong Python.
             command=sys.executable if program == "python" else program,
             args=arguments,
             cwd=server.cwd,
@@ -77,14 +77,14 @@ async def connect(server: McpServer) -> AsyncIterator[Session]:
             server.url,
             http_client=http,
             max_sse_event_size=_LARGEST_EVENT,
-            keep_open_on_network_error=True,  # or one failed call would fail those beside it
+            keep_open_on_network_error=True,  # or one failed call would fail concurrent ones
         )
         async with Client(transport, cache=None, validate_tool_results=False) as client:
             yield Session(client)
 
 
 def cause_of(error: BaseException) -> str:
-    """One line, with no secret in it."""
+    """The error as one line, with no secret in it."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, MCPError | ToolError):

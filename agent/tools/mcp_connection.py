@@ -30,15 +30,15 @@ class McpConnection:
         self.server = server
         self.name = f"MCP server {number} ({server.label})"
         self.tools: list[Tool] = []
-        """As the server last declared them; none while it is down."""
+        """The tools that the server last declared. Empty while it is down."""
         self._session: Session | None = None
         self._settled = asyncio.Event()  # clear while an attempt to connect is under way
         self._wanted = asyncio.Event()
         self._next_check, self._pause = math.inf, _FIRST_PAUSE
         self._reported: str | None = None
-        # Cancelling the task instead would cut short the SDK's stopping of the child.
+        # Cancelling the task instead would interrupt the SDK while it stops the child process.
         self._lifetime = anyio.CancelScope()
-        self._owner = asyncio.create_task(self._own(), name=self.name)
+        self._owner = asyncio.create_task(self._stay_connected(), name=self.name)
 
     async def wait(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):
@@ -52,7 +52,7 @@ class McpConnection:
             self._wanted.set()
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:
-        """Never retried, because it may have taken effect."""
+        """Calls a tool. It is never retried, because a failed call may have taken effect."""
         await self._settled.wait()
         if self._session is None:
             raise ToolError("the tool's server is unavailable")
@@ -66,7 +66,7 @@ class McpConnection:
         self._lifetime.cancel()
         await asyncio.wait([self._owner])
 
-    async def _own(self) -> None:
+    async def _stay_connected(self) -> None:
         try:
             with self._lifetime:
                 await asyncio.to_thread(importlib.import_module, ".mcp_client", __package__)
@@ -76,7 +76,7 @@ class McpConnection:
                         continue  # at once, as this turn may be about to call one of its tools
                     self.tools = []
                     self._settled.set()
-                    await self._rest(self._pause)
+                    await self._wait_for_next_check(self._pause)
                     self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         except Exception as error:
             self._report(f"{type(error).__name__}: {error}")
@@ -85,20 +85,20 @@ class McpConnection:
             self._settled.set()
 
     async def _serve(self) -> bool:
-        """Returns when the server is lost: True if it had been working."""
+        """Connects, and runs until the server is lost. Returns whether it had been working."""
         from .mcp_client import cause_of, connect
 
         worked, cause = False, _SILENT
         try:
-            with anyio.move_on_after(max(_CONNECT_SECONDS, self.server.timeout)) as patience:
+            with anyio.move_on_after(max(_CONNECT_SECONDS, self.server.timeout)) as scope:
                 async with connect(self.server) as session:
                     try:
                         while True:
-                            self.tools = await session.tools()  # which also proves it alive
-                            worked, patience.deadline = True, math.inf
-                            self._adopt(session)
-                            await self._rest(_CHECK_EVERY_SECONDS)
-                            patience.deadline = anyio.current_time() + self.server.timeout
+                            self.tools = await session.tools()  # also a liveness check
+                            worked, scope.deadline = True, math.inf
+                            self._on_connected(session)
+                            await self._wait_for_next_check(_CHECK_EVERY_SECONDS)
+                            scope.deadline = anyio.current_time() + self.server.timeout
                     finally:
                         self._session = None
                         self._settled.clear()
@@ -108,13 +108,13 @@ class McpConnection:
             self._report(cause, restarting=worked)
         return worked
 
-    async def _rest(self, seconds: float) -> None:
-        """Until a turn after that long, or a failed call. An idle agent makes no traffic."""
+    async def _wait_for_next_check(self, seconds: float) -> None:
+        """Waits for a failed call, or a turn after `seconds`. An idle agent sends nothing."""
         self._wanted.clear()
         self._next_check = time.monotonic() + seconds
         await self._wanted.wait()
 
-    def _adopt(self, session: "Session") -> None:
+    def _on_connected(self, session: "Session") -> None:
         if self._reported:
             log.info("%s is available, with %d tools", self.name, len(self.tools))
         self._session, self._reported, self._pause = session, None, _FIRST_PAUSE

@@ -15,7 +15,7 @@ FIND_TOOLS = "find_tools"
 
 _MANY, _FEW, _RECENT_TURNS = 12, 5, 4
 _NAMES_TOKENS = 250
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _QUERY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
 
@@ -43,7 +43,7 @@ class ToolSelector:
         return list(dict.fromkeys([*named, *self._search([query])]))[:_FEW]
 
     def _recent(self, history: Sequence[Message]) -> list[str]:
-        """Those just called, or just found: the model may have asked before it calls one."""
+        """Tools recently called or found. The model may ask the visitor before calling one."""
         messages = (message for turn in turns_of(history)[-_RECENT_TURNS:] for message in turn)
         calls = [call for message in messages for call in message.all(ToolCall)][::-1]
         called = dict.fromkeys(call.name for call in calls if call.name in self._tools)
@@ -70,4 +70,4 @@ class ToolSelector:
 
 def _document(tool: Tool) -> tuple[str, str]:
     parameters = " ".join(tool.parameters.get("properties", ()))
-    return _CAMEL_HUMP.sub(" ", tool.name), f"{tool.description} {parameters}"
+    return _CAMEL_CASE_BOUNDARY.sub(" ", tool.name), f"{tool.description} {parameters}"

@@ -22,18 +22,18 @@ RESERVED_NAMES = (FIND_TOOLS, READ_MORE.name, "search_knowledge")
 
 
 class Toolbox:
-    """Shared by any number of turns on one event loop."""
+    """A project's tools. Any number of turns on one event loop may share it."""
 
     def __init__(self, tools: Sequence[Tool], servers: Sequence[McpServer]) -> None:
         self._servers = servers
         self._connections: list[McpConnection] = []
         self._wait_until: float | None = None
-        # A name is given for good, or a call in the history could come to mean another tool.
+        # A name is never reused, or a call in the history could come to mean another tool.
         self._names: dict[tuple[str, str], str] = {}
         self._taken = set(RESERVED_NAMES)
         self._functions = [bounded(replace(tool, name=self._claim(tool.name))) for tool in tools]
         self._declared: list[list[Tool]] = []
-        self._catalog = ToolSelector(self._functions)
+        self._selector = ToolSelector(self._functions)
 
     def start(self) -> None:
         """Begin connecting in the background. It needs a running event loop."""
@@ -42,7 +42,7 @@ class Toolbox:
             self._connections = [McpConnection(each, n) for n, each in enumerate(self._servers, 1)]
 
     async def offer(self, history: Sequence[Message]) -> list[Tool]:
-        """A new list, which `find_tools` extends: give the request this very one."""
+        """The tools for a turn. Give the request this same list: `find_tools` extends it."""
         self.start()
         if self._wait_until and (seconds := self._wait_until - time.monotonic()) > 0:
             await asyncio.gather(*(connection.wait(seconds) for connection in self._connections))
@@ -51,8 +51,8 @@ class Toolbox:
             connection.refresh()
         if (declared := [connection.tools for connection in self._connections]) != self._declared:
             remote = [tool for each in self._connections for tool in self._tools_of(each)]
-            self._declared, self._catalog = declared, ToolSelector([*self._functions, *remote])
-        return self._catalog.offer(history)
+            self._declared, self._selector = declared, ToolSelector([*self._functions, *remote])
+        return self._selector.offer(history)
 
     async def aclose(self) -> None:
         self._wait_until = 0  # so that a late turn starts nothing
