@@ -10,7 +10,7 @@ app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,  # they would print local variables, keys among them
+    pretty_exceptions_enable=False,  # they would print local variables, including keys
 )
 for function in (
     serve.up,

@@ -57,7 +57,7 @@ def talk(
         raise SetupError(f"cannot write {out}: there is no folder {out.parent}")
     session, exchange = asyncio.run(converse(samples))
     show(f"you:   {exchange.heard}\nagent: {exchange.reply}\n")
-    _credit(exchange.model, exchange.fallback, session)
+    _print_model_and_session(exchange.model, exchange.fallback, session)
     if out:
         write_clip(out, trim_silence(exchange.audio))
 
@@ -78,13 +78,13 @@ async def _say(
                     tracer(event)
                 if isinstance(event, Reply):
                     show(f"{event.text}\n" if tracer else "\n")
-                    _credit(event.model, event.fallback, turn.session)
+                    _print_model_and_session(event.model, event.fallback, turn.session)
                 elif not tracer:
                     show(event.text)
         except AllModelsFailedError as error:
             raise SetupError(str(error)) from None
 
 
-def _credit(model: str | None, fallback: bool, session: str) -> None:
+def _print_model_and_session(model: str | None, fallback: bool, session: str) -> None:
     who = f"{model}{' (fallback)' if fallback else ''}" if model else "no model answered"
     print(f"[{who}; session {session}]", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`nevermute doctor`: finds what is wrong with a set-up, and says how to mend it."""
+"""`nevermute doctor`: finds what is wrong with a set-up, and says how to fix it."""
 
 import io
 import logging
@@ -42,9 +42,9 @@ def doctor(
 
 @contextmanager
 def verdict_only() -> Iterator[None]:
-    """For a command whose report tells of each failure, and whose status must not pass unearned."""
+    """Hide the logs that the command's report would repeat, and exit non-zero if interrupted."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal with no Chinese still gets a report
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that cannot encode Chinese
     is_verbose = logging.getLogger("agent").isEnabledFor(logging.DEBUG)
     quieted = [] if is_verbose else map(logging.getLogger, ("model_layer", "livekit"))
     levels = {log: log.level for log in quieted}

@@ -31,7 +31,7 @@ from .converse import ProjectId
 from .printing import show
 
 _FAULTS = ("hang", "slow", "stall", "break", "429", "503", "401", "400")
-_HEALTHY_TURNS = 3  # which teach hedging the model's usual time
+_HEALTHY_TURNS = 3  # so that hedging learns the model's usual latency
 _QUESTION: dict[Language, str] = {
     "en": "In two sentences, how can you help me?",
     "zh": "请用两句话说说你能帮我做什么。",
@@ -59,11 +59,11 @@ def drill(
         raise SetupError(str(error)) from None
     scope = Scope(speech=chain != "model", project_id=load_config().project(project).id)
     with running_config(checked_config(scope), scope, describe=False) as config:
-        logging.getLogger("model_layer").setLevel(logging.CRITICAL)  # the report says it all
+        logging.getLogger("model_layer").setLevel(logging.CRITICAL)  # the report shows each failure
         chosen = config.project(project)
         question = checked_text(_QUESTION[chosen.language or "en"] if text is None else text)
         if chain == "model":
-            request = build_request(chosen, [Message.user(question)])  # with no tools to set off
+            request = build_request(chosen, [Message.user(question)])  # without tools, so none runs
             drilling = _drill_models(config, chosen, model, faults, request)
         else:
             from .drill_speech import drill_speech_chain
@@ -84,13 +84,13 @@ async def _drill_models(
     unanswered = 0
     async with aclosing(Registry(config.endpoints)) as registry:
         async with Gateway(project.policy, registry) as healthy:
-            healthy.drill(target, None)  # refuses a model that is not in the chain
+            healthy.drill(target, None)  # raises if the model is not in the chain
             show(f"Drilling {target} in {' -> '.join(project.policy.chain)}\n\n")
             for _ in range(_HEALTHY_TURNS):
                 if not await _report("healthy", healthy, request):
                     raise SetupError("the chain does not answer even with no fault")
         for fault in faults:
-            health = healthy.health.latency_only()  # or one fault's lesson would soften the next
+            health = healthy.health.latency_only()  # forget the earlier faults' failures
             async with Gateway(project.policy, registry, health=health) as gateway:
                 gateway.drill(target, fault)
                 unanswered += not await _report(str(fault), gateway, request)

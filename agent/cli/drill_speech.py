@@ -37,7 +37,7 @@ async def drill_speech_chain(
     faults: Sequence[Fault],
     text: str,
 ) -> int:
-    """The recognisers listen to the project's own voice. Gives the count of unanswered drills."""
+    """Return the number of unanswered drills. Recognisers get audio from the project's voice."""
     runs: list[Run] = []
     async with (
         utils.http_context.open(),
@@ -56,18 +56,18 @@ async def drill_speech_chain(
         if chain == "tts":
             return await _drill(services.voices, voices, target, faults, speak, runs)
         try:
-            speech = _for_hearing(b"".join([samples async for samples in speak()]))
+            speech = _as_utterance(b"".join([samples async for samples in speak()]))
         except RaceLostError:
             raise SetupError("no voice answers, so there is nothing to listen to") from None
 
-        async def hear() -> AsyncGenerator[str, None]:
+        async def recognise() -> AsyncGenerator[str, None]:
             async with aclosing(Recognition(services.recognisers, speech)) as recognition:
                 if (heard := await recognition.transcript()) is None:
                     raise RaceLostError
             yield heard
 
         return await _drill(
-            services.recognisers, services.recognisers.links, target, faults, hear, runs
+            services.recognisers, services.recognisers.links, target, faults, recognise, runs
         )
 
 
@@ -84,27 +84,27 @@ async def _drill(
     show(f"Drilling {target} in {' -> '.join(link.spec for link in links)}\n\n")
     unanswered = 0
     for fault in (None, *faults):
-        await chain.reset_health()  # or one fault's lesson would soften the next
+        await chain.reset_health()  # forget the earlier faults' failures
         chain.drill(target, fault)
         runs.clear()
-        moments, label = [now()], str(fault or "healthy")
+        times, label = [now()], str(fault or "healthy")
         try:
-            moments += [now() async for _ in use()]
+            times += [now() async for _ in use()]
         except RaceLostError:
             unanswered += 1
-            show(f"{label:8} NO ANSWER after {now() - moments[0]:.2f}s\n")
+            show(f"{label:8} NO ANSWER after {now() - times[0]:.2f}s\n")
         else:
-            dead_air = max(later - earlier for earlier, later in itertools.pairwise(moments))
+            dead_air = max(later - earlier for earlier, later in itertools.pairwise(times))
             show(f"{label:8} answered by {runs[-1].spec}, dead air {dead_air:.2f}s\n")
         for run in sorted(runs, key=lambda run: run.started):
             cause = f": {run.error}" if run.error else ""
-            show(f"{'':10}{run.started - moments[0]:5.2f}s  {run.spec}  {run.outcome}{cause}\n")
+            show(f"{'':10}{run.started - times[0]:5.2f}s  {run.spec}  {run.outcome}{cause}\n")
         if unanswered and fault is None:
             raise SetupError("the chain does not answer even with no fault")
     return unanswered
 
 
-def _for_hearing(samples: bytes) -> Utterance:
+def _as_utterance(samples: bytes) -> Utterance:
     resampler = rtc.AudioResampler(SAMPLE_RATE, INPUT_SAMPLE_RATE)
     frames = [*resampler.push(bytearray(samples)), *resampler.flush()]
     return Utterance.of(b"".join(frame.data.tobytes() for frame in frames))

@@ -1,4 +1,4 @@
-"""Prints what models say and do, without letting their text drive the terminal."""
+"""Prints the models' text and events, without secrets or terminal control characters."""
 
 import re
 import time
@@ -16,7 +16,7 @@ def show(text: str) -> None:
 
 
 class Tracer:
-    """A line for each event of a turn, after the seconds since the first."""
+    """Prints a line for each event of a turn, with the seconds since the first event."""
 
     def __init__(self) -> None:
         self._started: float | None = None

@@ -1,4 +1,4 @@
-"""Commands that run servers. Each imports what it needs when called, to keep the others quick."""
+"""Commands that run servers. Slow imports are inside each, so that other commands start fast."""
 
 import asyncio
 import logging
@@ -45,12 +45,12 @@ def up(
 
 def dev(port: HealthPort = 0) -> None:
     """Run the worker alone against LIVEKIT_URL, taking every call."""
-    _work(production=False, health_port=port)
+    _run_worker(production=False, health_port=port)
 
 
 def start(port: HealthPort = 0) -> None:
     """Run the worker for production: it refuses calls under load, and drains on SIGTERM."""
-    _work(production=True, health_port=port)
+    _run_worker(production=True, health_port=port)
 
 
 def download(
@@ -90,15 +90,15 @@ def host_local_models(port: Port = _LOCAL_PORT) -> None:
     scope = Scope(speech=True)
     if not (names := scope.names(download_primaries(load_config(), scope))):
         raise SetupError("the config uses no local model")
-    with local_server(names, port) as (health, host):
-        host.wait_until_healthy(health)
+    with local_server(names, port) as (health, server):
+        server.wait_until_healthy(health)
         log.info("serving %s at %s", ", ".join(names), health.replace("/healthz", "/v1"))
         while True:
             time.sleep(0.5)
-            host.check()
+            server.check()
 
 
-def _work(*, production: bool, health_port: int) -> None:
+def _run_worker(*, production: bool, health_port: int) -> None:
     from ..call import PRELOAD, livekit_compat
     from ..rooms import LiveKit
 

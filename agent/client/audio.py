@@ -11,12 +11,12 @@ from ..errors import SetupError
 
 SAMPLE_RATE = 24_000
 
-_AUDIBLE = 200  # of 32,767; a codec's silence stays well under it
+_AUDIBLE = 200  # of 32,767; silence stays far below this, even after a codec
 _MARGIN = SAMPLE_RATE // 10
 
 
 def read_clip(path: Path) -> bytes:
-    """Any format, rate and channel count that FFmpeg reads."""
+    """Read an audio file in any format, sample rate and channel count that FFmpeg supports."""
     try:
         with path.open("rb") as file:
             return decode_clip(file)
@@ -56,7 +56,7 @@ def seconds_of(samples: bytes | bytearray) -> float:
 
 
 def audible_span(samples: bytes | bytearray) -> tuple[int, int] | None:
-    """The numbers of the first and last samples that can be heard."""
+    """The indexes of the first and last audible samples, or None if the audio is silent."""
     values = np.frombuffer(bytes(samples), np.int16)
     loud = np.flatnonzero((values > _AUDIBLE) | (values < -_AUDIBLE))
     return (int(loud[0]), int(loud[-1])) if loud.size else None

@@ -25,10 +25,10 @@ from .audio import SAMPLE_RATE, audible_span, seconds_of
 from .process_exit import has_joined_a_room
 
 _FRAME_MS = 50  # half the CPU of 10 ms frames
-_NATIVE_FRAME_SECONDS = 0.01  # WebRTC hands over each of these as it begins to play
+_NATIVE_FRAME_SECONDS = 0.01  # WebRTC delivers each frame of this length as it begins to play
 _SAME_SOUND_SECONDS = 0.05
-_PATIENCE_SECONDS = 60
-_AUDIO_TAIL_SECONDS = 0.4  # audio trails its captions through the jitter buffer
+_TIMEOUT_SECONDS = 60
+_AUDIO_TAIL_SECONDS = 0.4  # the jitter buffer delays the audio behind its captions
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Sound:
 
 @dataclass
 class Exchange:
-    """What came back since the caller last began to speak or type. Times are monotonic."""
+    """What was received since the caller last began to speak or type. Times are monotonic."""
 
     heard: str = ""
     """The agent's transcript of the caller."""
@@ -50,30 +50,30 @@ class Exchange:
     spoken: Sound | None = None
     """When the clip's first and last samples leave the microphone; known just before its end."""
     sounds: list[Sound] = field(default_factory=list, repr=False)
-    """When the agent could be heard."""
+    """The periods in which the agent was audible."""
     captions: list[tuple[float, str]] = field(default_factory=list, repr=False)
-    """Each piece of the reply, as it came."""
+    """Each piece of the reply's text, with the time when it arrived."""
 
 
 class StreamClock:
-    """Tells the time of a place in an audio stream, however late Python gets to see its frames."""
+    """Gives the real time of a position in an audio stream, even if Python sees frames late."""
 
     def __init__(self) -> None:
         self._position = 0.0
         self._origins = deque[float](maxlen=10)
 
     def advance(self, seconds: float, seen_at: float) -> float:
-        """When this frame ended. Frames are seen late but never early, so the promptest counts."""
+        """Return when this frame ended. No frame is seen early, so the least delay is used."""
         self._position += seconds
         self._origins.append(seen_at - self._position)
         return min(self._origins) + self._position
 
 
 class Surroundings:
-    """What the microphone picks up beside the caller. This one is silent, like a headset."""
+    """Background sound in the caller's microphone. This base class adds none, like a headset."""
 
     def play(self, samples: bytes) -> None:
-        """Takes the agent's sound as it arrives."""
+        """Receive the agent's audio as it arrives."""
 
     def mix_into(self, samples: bytes) -> bytes:
         return samples
@@ -110,7 +110,7 @@ class Caller:
         return await self.answer()
 
     async def show(self, picture: bytes) -> None:
-        """It goes with whatever is said or typed next."""
+        """Send a picture, which the agent attaches to the next spoken or typed turn."""
         self.exchange = Exchange()
         participant = self.room.local_participant
         writer = await participant.stream_bytes(
@@ -120,7 +120,7 @@ class Caller:
         await writer.aclose()
 
     def play(self, clip: bytes) -> Exchange:
-        """If the project is push-to-talk, the button is held down for as long as the clip."""
+        """Start to play the clip. With push-to-talk, hold the button until the clip ends."""
         self.exchange, self._clip_seconds = Exchange(), seconds_of(clip)
         self._unplayed += clip
         if clip and self._attribute(topics.PUSH_TO_TALK_ATTRIBUTE):
@@ -134,18 +134,18 @@ class Caller:
         await asyncio.sleep(_AUDIO_TAIL_SECONDS)
         return self.exchange
 
-    async def until(self, holds: Callable[[], bool], what: str, extra_samples: float = 0) -> None:
-        patience = _PATIENCE_SECONDS + extra_samples / SAMPLE_RATE
-        if await self.within(patience, holds):
+    async def until(self, is_met: Callable[[], bool], what: str, extra_samples: float = 0) -> None:
+        timeout = _TIMEOUT_SECONDS + extra_samples / SAMPLE_RATE
+        if await self.within(timeout, is_met):
             return
         if not self.room.isconnected():
             raise SetupError(f"the call ended while waiting for {what}")
-        raise SetupError(f"gave up waiting for {what} after {patience:.0f}s")
+        raise SetupError(f"gave up waiting for {what} after {timeout:.0f}s")
 
-    async def within(self, seconds: float, holds: Callable[[], object]) -> bool:
-        """Whether it comes true in that time, and before the call ends."""
+    async def within(self, seconds: float, is_met: Callable[[], object]) -> bool:
+        """Wait for the condition. Return False if the time runs out or the call ends first."""
         deadline = time.monotonic() + seconds
-        while not holds():
+        while not is_met():
             if time.monotonic() > deadline or not self.room.isconnected():
                 return False
             await asyncio.sleep(self._frame_ms / 1000)
@@ -160,7 +160,7 @@ class Caller:
 
     async def join(self, url: str, token: str) -> None:
         self.room.on("track_subscribed", lambda track, *_: self._tasks.start(self._record(track)))
-        for topic, read in (("lk.transcription", self._caption), (topics.MODEL, self._label)):
+        for topic, read in (("lk.transcription", self._on_caption), (topics.MODEL, self._on_model)):
             self._subscribe(topic, read)
         try:
             await join_room(self.room, url, token)
@@ -169,7 +169,7 @@ class Caller:
         track = rtc.LocalAudioTrack.create_audio_track("microphone", self._microphone)
         options = rtc.TrackPublishOptions(source=rtc.TrackSource.SOURCE_MICROPHONE)
         await self.room.local_participant.publish_track(track, options)
-        self._tasks.start(self._keep_talking())
+        self._tasks.start(self._send_audio())
         await self.until(
             lambda: bool(self._attribute(topics.READY_ATTRIBUTE)) and self.is_idle, "the agent"
         )
@@ -186,14 +186,14 @@ class Caller:
             destination_identity=self.agent.identity,
             method=topics.TALK_METHOD,
         )
-        with suppress(rtc.RpcError):  # the agent has gone, which the missing answer will show
+        with suppress(rtc.RpcError):  # the agent has left; waiting for its answer will fail
             await press(payload=json.dumps({"down": True}))
             await self.within(seconds_of(self._unplayed) + 1, lambda: not self._unplayed)
             await asyncio.sleep(self._queue_ms / 1000)
             await press(payload=json.dumps({"down": False}))
 
-    async def _keep_talking(self) -> None:
-        """A microphone sends silence between clips; the agent needs it to hear that one ended."""
+    async def _send_audio(self) -> None:
+        """Send the clips, and silence between them so that the agent can detect each one's end."""
         size, clock = 2 * SAMPLE_RATE * self._frame_ms // 1000, StreamClock()
         while True:
             speech = self._unplayed[:size]
@@ -205,8 +205,8 @@ class Caller:
             try:
                 await asyncio.shield(capture)
             finally:
-                await capture  # the native side complains of a frame that outlives the program
-            # A capture returns when the frame's end is one queue's length from being sent.
+                await capture  # LiveKit's native code complains if a frame is pending at exit
+            # `capture_frame` returns `_queue_ms` before the end of the frame is sent.
             sent = clock.advance(frame.duration, time.monotonic()) + self._queue_ms / 1000
             if ending:
                 end = sent - frame.duration + seconds_of(speech)
@@ -222,23 +222,23 @@ class Caller:
                 self.exchange.audio += samples
                 self.surroundings.play(samples)
                 if span := audible_span(samples):
-                    self._note(Sound(*(end - seconds + place / SAMPLE_RATE for place in span)))
+                    self._add_sound(Sound(*(end - seconds + place / SAMPLE_RATE for place in span)))
         finally:
             await stream.aclose()
 
-    def _note(self, sound: Sound) -> None:
+    def _add_sound(self, sound: Sound) -> None:
         sounds = self.exchange.sounds
         if sounds and sound.start - sounds[-1].end < _SAME_SOUND_SECONDS:
             sounds[-1].end = sound.end
         else:
             sounds.append(sound)
 
-    async def _caption(self, reader: rtc.TextStreamReader, speaker: str) -> None:
+    async def _on_caption(self, reader: rtc.TextStreamReader, speaker: str) -> None:
         exchange = self.exchange
         if speaker == self.room.local_participant.identity:
             if (reader.info.attributes or {}).get("lk.transcription_final") == "true":
                 text = await reader.read_all()
-                # A turn that the visitor went on with comes again, whole.
+                # If the visitor continues a turn, its whole transcript is sent again.
                 earlier = "" if text.startswith(exchange.heard) else exchange.heard
                 exchange.heard = f"{earlier} {text}".strip()
             return
@@ -252,7 +252,7 @@ class Caller:
         finally:
             self._open_captions -= 1
 
-    async def _label(self, reader: rtc.TextStreamReader, _: str) -> None:
+    async def _on_model(self, reader: rtc.TextStreamReader, _: str) -> None:
         label = json.loads(await reader.read_all())
         self.exchange.model, self.exchange.fallback = label["model"], label["fallback"]
 
@@ -274,7 +274,7 @@ async def call(
     key: str | None = None,
     frame_ms: int = _FRAME_MS,
 ) -> AsyncIterator[Caller]:
-    """Get a room from the web server as the page does, and wait out the greeting."""
+    """Get a room from the web server as the page does, join it, and wait for the greeting's end."""
     bearer = setting("NEVERMUTE_OPERATOR_TOKEN") if key is None else key
     admission = await _connect(web_url, project, session, bearer)
     caller = Caller(admission["session"], frame_ms)

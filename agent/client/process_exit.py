@@ -12,17 +12,17 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_UNFLUSHED = 120  # Python's own status for output that could not be written
+_FLUSH_FAILED_STATUS = 120  # Python's exit status when it cannot flush the output
 
 has_joined_a_room = threading.Event()
-"""Other commands are torn down as usual, since users' tools may have files left to flush."""
+"""If not set, Python exits as usual, because users' tools may have files to flush."""
 
 
 @contextmanager
 def exit_before_teardown() -> Iterator[None]:
-    """Keep the block's exit status, and leave with it once later exit handlers have run."""
+    """Exit with the block's status, after the exit handlers that are registered later have run."""
     status = 1
-    atexit.register(lambda: _leave(status))
+    atexit.register(lambda: _exit_now(status))
     try:
         yield
         status = 0
@@ -31,7 +31,7 @@ def exit_before_teardown() -> Iterator[None]:
         raise
 
 
-def _leave(status: int) -> None:
+def _exit_now(status: int) -> None:
     if not has_joined_a_room.is_set():
         return
     logging.shutdown()
@@ -39,5 +39,5 @@ def _leave(status: int) -> None:
         try:
             stream.flush()
         except OSError:
-            status = _UNFLUSHED
+            status = _FLUSH_FAILED_STATUS
     os._exit(status)

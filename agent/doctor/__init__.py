@@ -1,1 +1,1 @@
-"""Examines a set-up part by part, and says how to mend each part that fails."""
+"""Checks each part of a set-up, and says how to fix each part that fails."""

@@ -21,7 +21,7 @@ from ..rooms.topics import READY_ATTRIBUTE
 from .findings import CheckError, Finding, run_check
 from .web_server import Admission, WebServer, find_web_server
 
-_ADMISSION_SECONDS = 30  # more than opening a room allows itself, so that it can tidy up
+_ADMISSION_SECONDS = 30  # longer than the timeout for opening a room, so that it can clean up
 _CORRECT_LIVEKIT = "start LiveKit, or correct LIVEKIT_URL, LIVEKIT_API_KEY and LIVEKIT_API_SECRET"
 _FIX_BY_CODE = {
     "busy": "start a worker with this config (`nevermute start` or `nevermute up`); "
@@ -45,7 +45,7 @@ async def check_calls(site: WebServer, project_id: str, seconds: float) -> list[
         await calls.reach_livekit()
     elif not is_running and site.is_on_this_machine:
         return [web, *await check_own_livekit(seconds)]
-    if is_running:  # which is the only way in to a server whose keys `nevermute up` made
+    if is_running:  # if `nevermute up` made LiveKit's keys, only the web server can open a room
         await calls.place("LiveKit and worker", site.connect(project_id))
     if calls.livekit and calls.livekit.url not in calls.servers_called:
         await calls.place("worker", _open_room(calls.livekit, project_id))
@@ -102,7 +102,7 @@ async def _open_room(livekit: LiveKit, project_id: str) -> Admission:
 
 async def check_visit(admission: Admission, seconds: float) -> Finding:
     visit = _visit(admission, seconds)
-    # Joining and waiting for the agent are each given `seconds`, and fail in their own words.
+    # Joining and waiting for the agent each have a timeout of `seconds`, with their own message.
     return await run_check("signalling and media", visit, seconds=3 * seconds, fix=_OPEN_THE_PORTS)
 
 
@@ -114,8 +114,8 @@ async def _visit(admission: Admission, seconds: float) -> str:
         raise CheckError(f"cannot join at {admission.url}: {error}", _OPEN_THE_PORTS) from None
     try:
         async with asyncio.timeout(seconds):
-            # An agent that has not yet seen its visitor would go on waiting for one.
-            while not any(map(_has_welcomed_us, room.remote_participants.values())):  # noqa: ASYNC110
+            # If we left before the agent saw us, it would keep waiting for a visitor.
+            while not any(map(_has_seen_us, room.remote_participants.values())):  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
     except TimeoutError:
         cause = f"the ports are open, but the agent did not greet us within {seconds:g}s"
@@ -125,7 +125,7 @@ async def _visit(admission: Admission, seconds: float) -> str:
     return "joined the call over WebRTC, and hung up"
 
 
-def _has_welcomed_us(agent: rtc.RemoteParticipant) -> bool:
+def _has_seen_us(agent: rtc.RemoteParticipant) -> bool:
     return READY_ATTRIBUTE in agent.attributes or agent.attributes.get(_AGENT_STATE) == "speaking"
 
 

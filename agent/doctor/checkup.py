@@ -1,4 +1,4 @@
-"""Runs every check side by side, and gives the findings in a fixed order."""
+"""Runs all the checks concurrently, and returns the findings in a fixed order."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -10,7 +10,7 @@ from ..launcher.local_server import Scope
 from ..launcher.validation import check_imports
 from .calls import check_calls
 from .findings import Finding
-from .models import cached_models_served, check_chains, check_host
+from .models import cached_models_served, check_chains, check_local_server
 from .settings import check_settings
 from .storage import check_stores
 from .tools import check_tools
@@ -18,14 +18,14 @@ from .web_server import WebServer, check_worker_web_url
 
 
 def checkup(project_id: str | None, site: WebServer, seconds: float) -> list[Finding]:
-    """Of one project, or of all. `seconds` is the patience with each request."""
+    """Check one project, or all if `project_id` is None. `seconds` is each request's timeout."""
     try:
         check_imports(config := load_config())
     except SetupError as error:
         return asyncio.run(_without_config(error, project_id or "1", site, seconds))
     scope = Scope(speech=True, project_id=config.project(project_id).id if project_id else None)
     with cached_models_served(config, scope) as health_url:
-        config = load_config() if health_url else config  # which now knows the host's address
+        config = load_config() if health_url else config  # now with the local server's address
         return asyncio.run(_with_config(config, scope, health_url, site, seconds))
 
 
@@ -33,13 +33,13 @@ async def _with_config(
     config: Config, scope: Scope, health_url: str | None, site: WebServer, seconds: float
 ) -> list[Finding]:
     projects = scope.projects(config)
-    host = asyncio.create_task(check_host(health_url)) if health_url else None
-    findings = await _side_by_side(
-        check_chains(config, projects, host, seconds),
+    local = asyncio.create_task(check_local_server(health_url)) if health_url else None
+    findings = await _run_concurrently(
+        check_chains(config, projects, local, seconds),
         check_tools(projects, seconds),
-        _surroundings(projects[0].id, site, seconds),
+        _check_system(projects[0].id, site, seconds),
     )
-    return [*check_settings(config, projects), *([await host] if host else []), *findings]
+    return [*check_settings(config, projects), *([await local] if local else []), *findings]
 
 
 async def _without_config(
@@ -49,15 +49,15 @@ async def _without_config(
     return [
         Finding("config", "FAIL", str(error), fix),
         Finding("models and tools", "skip", "not tried: only the config says which they are"),
-        *await _surroundings(project_id, site, seconds),
+        *await _check_system(project_id, site, seconds),
     ]
 
 
-async def _surroundings(project_id: str, site: WebServer, seconds: float) -> list[Finding]:
-    return await _side_by_side(
+async def _check_system(project_id: str, site: WebServer, seconds: float) -> list[Finding]:
+    return await _run_concurrently(
         check_calls(site, project_id, seconds), check_worker_web_url(seconds), check_stores(seconds)
     )
 
 
-async def _side_by_side(*checks: Awaitable[list[Finding]]) -> list[Finding]:
+async def _run_concurrently(*checks: Awaitable[list[Finding]]) -> list[Finding]:
     return [finding for findings in await asyncio.gather(*checks) for finding in findings]

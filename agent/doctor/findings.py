@@ -28,7 +28,7 @@ class Finding:
 
 
 class CheckError(Exception):
-    """Raised by a check that knows both what is wrong and what would put it right."""
+    """A failed check, with its cause and its fix."""
 
     def __init__(self, cause: str, fix: str, status: Status = "FAIL") -> None:
         super().__init__(cause)
@@ -37,7 +37,7 @@ class CheckError(Exception):
 
 
 async def run_check(subject: str, check: Awaitable[str], *, seconds: float, fix: str) -> Finding:
-    """`check` gives a few words on what is well. `fix` is for a failure that brings none."""
+    """Run `check`, which returns a short success message. `fix` is the default fix if it fails."""
     started = time.monotonic()
     status: Status = "FAIL"
     try:

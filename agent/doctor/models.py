@@ -42,15 +42,15 @@ class _Link:
 
 
 async def check_chains(
-    config: Config, projects: Sequence[Project], host: Awaitable[Finding] | None, seconds: float
+    config: Config, projects: Sequence[Project], local: Awaitable[Finding] | None, seconds: float
 ) -> list[Finding]:
-    """`host` is the check on the local models' host, if one was started."""
+    """`local` is the check of the local models' server, if one was started."""
     async with utils.http_context.open(), aclosing(Registry(config.endpoints)) as registry:
-        links: dict[object, _Link] = {}  # what several projects share is tried once
+        links: dict[object, _Link] = {}  # a model that several projects share is tried once
         for project in projects:
             links |= _links(config, project, registry, seconds)
         wanted = [link for link in links.values() if not is_spare_substitute(config, link.spec)]
-        return await asyncio.gather(*(_check(config, link, host, seconds) for link in wanted))
+        return await asyncio.gather(*(_check(config, link, local, seconds) for link in wanted))
 
 
 def _links(
@@ -72,7 +72,7 @@ def _links(
 
 
 async def _check(
-    config: Config, link: _Link, host: Awaitable[Finding] | None, seconds: float
+    config: Config, link: _Link, local: Awaitable[Finding] | None, seconds: float
 ) -> Finding:
     if problem := config.key_problem(link.spec):
         return Finding(link.subject, "skip", f"not tried: {problem}")
@@ -80,7 +80,7 @@ async def _check(
         size = local_models.CATALOG[link.spec.removeprefix("local:")].download_mb
         fix = "run `nevermute download`"
         return Finding(link.subject, "FAIL", f"not downloaded yet ({size} MB)", fix)
-    if host and is_hosted_here(config, link.spec) and (await host).status != "ok":
+    if local and is_served_here(config, link.spec) and (await local).status != "ok":
         return Finding(link.subject, "skip", "not tried: the local models did not start")
 
     async def trial() -> str:
@@ -95,17 +95,17 @@ async def _check(
 
 
 async def try_model(project: Project, registry: Registry, spec: str, seconds: float) -> str:
-    # With the project's settings and functions, since a model may refuse either.
+    # Send the project's settings and tools, because a model may reject either.
     settings = replace(project.settings, tool_choice="auto")
     request = Request([_QUESTION], settings=settings, tools=list(map(load_tool, project.tools)))
     async with aclosing(SingleModel(spec, registry, seconds)) as model:
         started = time.monotonic()
         await model.ask(request)
-    if time.monotonic() - started > (patience := project.policy.timeout):
+    if time.monotonic() - started > (timeout := project.policy.timeout):
         raise CheckError(
-            f"it answers, but a call gives up on it after {patience:g}s",
+            f"it answers, but a call gives up on it after {timeout:g}s",
             "raise model.timeout, or choose a quicker model",
-            "warn" if spec.startswith("local:") else "FAIL",  # it shared a processor with checks
+            "warn" if spec.startswith("local:") else "FAIL",  # other checks were using the CPU
         )
     return "answers"
 
@@ -136,11 +136,11 @@ def _services(config: Config, project: Project) -> SpeechServices:
 
 
 def is_missing(config: Config, spec: str) -> bool:
-    return is_hosted_here(config, spec) and not local_models.is_cached(spec.removeprefix("local:"))
+    return is_served_here(config, spec) and not local_models.is_cached(spec.removeprefix("local:"))
 
 
 def is_spare_substitute(config: Config, spec: str) -> bool:
-    """It is in a chain only in case the model that it stands in for cannot be downloaded."""
+    """Whether this is a substitute that is needed only if another model cannot be downloaded."""
     chains = [project.policy.chain for project in config.projects.values()]
     originals = [
         name for name, m in local_models.CATALOG.items() if spec == f"local:{m.substitute}"
@@ -154,7 +154,7 @@ def is_spare_substitute(config: Config, spec: str) -> bool:
 
 @contextmanager
 def cached_models_served(config: Config, scope: Scope) -> Iterator[str | None]:
-    """Yields the host's health URL at once, or None if there is nothing to serve."""
+    """Start a server for the cached models, and yield its health URL at once. None if no models."""
     cached = (
         list(filter(local_models.is_cached, scope.names(config)))
         if needs_local_server(config, scope)
@@ -167,10 +167,10 @@ def cached_models_served(config: Config, scope: Scope) -> Iterator[str | None]:
         yield health_url
 
 
-async def check_host(health_url: str) -> Finding:
+async def check_local_server(health_url: str) -> Finding:
     async def loaded() -> str:
         async with client_for(health_url) as http:
-            (await http.get(health_url)).raise_for_status()  # it answers once all are loaded
+            (await http.get(health_url)).raise_for_status()  # it answers when all models are loaded
         return "their host starts"
 
     fix = "free some memory, and run `nevermute local` to see why they do not load"
@@ -178,9 +178,9 @@ async def check_host(health_url: str) -> Finding:
 
 
 def suggest_fix(config: Config, spec: str, error: ModelError | None = None) -> str:
-    """With no error, for one that does not answer."""
+    """The fix to suggest for a model that failed with `error`, or that did not answer if None."""
     provider, _, name = spec.partition(":")
-    if is_hosted_here(config, spec):
+    if is_served_here(config, spec):
         if isinstance(error, ModelNotFoundError):
             return f"delete {folder_of(name)}, and run `nevermute download`"
         return "free some memory and processor time, or choose a smaller model"
@@ -189,7 +189,7 @@ def suggest_fix(config: Config, spec: str, error: ModelError | None = None) -> s
     return _for_provider(provider, endpoint, error)
 
 
-def is_hosted_here(config: Config, spec: str) -> bool:
+def is_served_here(config: Config, spec: str) -> bool:
     provider, _, name = spec.partition(":")
     return config.hosts_local_models and provider == "local" and name in local_models.CATALOG
 

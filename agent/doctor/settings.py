@@ -1,4 +1,4 @@
-"""Checks the config and the keys, which takes no request."""
+"""Checks the config and the keys, without sending any request."""
 
 from collections.abc import Iterator, Sequence
 

@@ -11,7 +11,7 @@ from ..errors import SetupError
 from ..paths import data_dir
 from .findings import CheckError, Finding, run_check
 
-_LITTLE_ROOM_MB = 200
+_LOW_DISK_SPACE_MB = 200
 _PROBE_KEY = "nevermute:doctor"
 
 
@@ -22,7 +22,7 @@ async def check_stores(seconds: float) -> list[Finding]:
     checks = [run_check("data directory", writable, seconds=seconds, fix=fix)]
     if url := setting("REDIS_URL"):
         fix = "start Redis or correct REDIS_URL; one machine needs neither"
-        checks.append(run_check("Redis", _takes_a_write(url), seconds=seconds, fix=fix))
+        checks.append(run_check("Redis", _try_redis_write(url), seconds=seconds, fix=fix))
     return await asyncio.gather(*checks)
 
 
@@ -30,21 +30,21 @@ def _writable(folder: Path) -> str:
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
         probe.write(b"?")
-    for path in folder.glob("*"):  # such as a database that `sudo` once made
+    for path in folder.glob("*"):  # such as a database created under `sudo`
         if not os.access(path, os.R_OK | os.W_OK):
             raise CheckError(f"{path} is not writable", "give it to this user with chown")
-    if (free := shutil.disk_usage(nearest).free // 2**20) < _LITTLE_ROOM_MB:
+    if (free := shutil.disk_usage(nearest).free // 2**20) < _LOW_DISK_SPACE_MB:
         raise CheckError(f"{folder} has only {free} MB free", "free some space", "warn")
     return f"{folder} {'is writable' if nearest == folder else 'can be created'}"
 
 
-async def _takes_a_write(url: str) -> str:
-    """A replica or a full server would still answer a ping."""
+async def _try_redis_write(url: str) -> str:
+    """Write a key. A ping is not enough, because a replica or a full server also answers it."""
     import redis.asyncio
 
     try:
         client = redis.asyncio.Redis.from_url(url, retry=None)
-    except ValueError:  # whose message may quote a password
+    except ValueError:  # its message may contain the password
         raise SetupError("REDIS_URL must look like redis://:password@host:6379/0") from None
     try:
         async with client:

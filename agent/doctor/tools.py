@@ -1,4 +1,4 @@
-"""Checks what the projects know and can do. No tool is run."""
+"""Checks the projects' tools, MCP servers and knowledge folders. No tool is run."""
 
 import asyncio
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ async def check_tools(projects: Sequence[Project], seconds: float) -> list[Findi
     functions = dict.fromkeys(tool.path for project in projects for tool in project.tools)
     servers = dict.fromkeys(server for project in projects for server in project.mcp)
     folders = dict.fromkeys(project.knowledge for project in projects if project.knowledge)
-    # A function that cannot be a tool has failed the config already.
+    # Loading the config has already checked each function.
     loaded = [Finding(f"tool {path}", "ok", "loads") for path in functions]
     return loaded + await asyncio.gather(
         *(_check_server(server, seconds) for server in servers),
@@ -31,10 +31,10 @@ async def _check_server(server: McpServer, seconds: float) -> Finding:
         fix = f"check that it is running, its url, and {server.api_key_env or 'api-key-env'}"
     else:
         fix = f"run its command in {server.cwd} to see why; it gets only the variables under `env`"
-    return await run_check(f"MCP server {server.label}", _offers(server), seconds=seconds, fix=fix)
+    return await run_check(f"MCP server {server.label}", _try_mcp(server), seconds=seconds, fix=fix)
 
 
-async def _offers(server: McpServer) -> str:
+async def _try_mcp(server: McpServer) -> str:
     try:
         async with mcp_client.connect(server) as session:
             tools = await session.tools()

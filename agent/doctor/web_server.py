@@ -16,7 +16,7 @@ from .findings import CheckError, Finding, cause_of, run_check
 TOKEN = "NEVERMUTE_OPERATOR_TOKEN"
 
 _WEB_URL = "NEVERMUTE_WEB_URL"
-_GLANCE_SECONDS = 10
+_PROBE_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +45,9 @@ class WebServer:
         self.is_on_this_machine = is_loopback(parts.hostname)
 
     async def identify(self) -> None:
-        """Many programs have a /healthz, so it must also refuse a request as nevermute does.
+        """Check that this is nevermute, by its error format: many programs have a /healthz.
 
-        The token is held back, since a stranger may be listening.
+        The token is not sent, because another program may be listening.
         """
         try:
             async with client_for(self.url) as http:
@@ -98,14 +98,14 @@ def _json(response: httpx.Response) -> Any:
 
 
 async def find_web_server(site: WebServer, seconds: float) -> tuple[Finding, bool]:
-    """Also whether nevermute is running there. On this machine it need not be."""
+    """Return the finding, and whether nevermute is running. On this machine, a free port passes."""
 
     async def running() -> str:
         await site.identify()
         return f"nevermute is running at {site.url}"
 
     fix = "start it there, or correct --url"
-    found = await run_check("web server", running(), seconds=min(seconds, _GLANCE_SECONDS), fix=fix)
+    found = await run_check("web server", running(), seconds=min(seconds, _PROBE_SECONDS), fix=fix)
     if found.status == "ok" or not site.is_on_this_machine:
         return found, found.status == "ok"
     subject = f"web port {site.port}"

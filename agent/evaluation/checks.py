@@ -24,11 +24,11 @@ NO_TOOL = "none"
 class ModelOutput:
     text: str = ""
     tools: tuple[str, ...] = ()
-    """The names of those that it called, sorted."""
+    """The names of the tools that the model called, sorted."""
 
     @property
     def words(self) -> int:
-        """A Chinese character counts as one."""
+        """The number of words. Each Chinese character counts as one."""
         return len(words_of(self.text))
 
     @property
@@ -37,7 +37,7 @@ class ModelOutput:
 
 
 Judge = Callable[[ModelOutput], bool | None]
-"""None where the check does not apply."""
+"""Returns whether a reply passes, or None if the check does not apply."""
 
 
 def _listed(value: Any) -> Any:
@@ -86,7 +86,7 @@ class Checks(Section):
         return written
 
     def judges(self) -> Iterator[tuple[str, Judge]]:
-        """Each under a name that reads as it was written."""
+        """Yield each check's name, as written in the file, and its function."""
         for key, judge in _JUDGES.items():
             written = getattr(self, key.replace("-", "_"))
             for value in written if isinstance(written, tuple) else filter(None, [written]):
@@ -98,14 +98,14 @@ def _contains(phrase: str, answer: ModelOutput) -> bool:
 
 
 def _folded(text: str) -> str:
-    """Models differ in case, width, spaces and apostrophes where a listener hears no difference."""
+    """Normalise case, width, spaces and apostrophes, which make no difference when spoken."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
 
 
 def _passes(path: str, answer: ModelOutput) -> bool:
     try:
         return bool(import_object(path)(answer.text))
-    except Exception as error:  # as a miss, it would fail every model alike and pass for aligned
+    except Exception as error:  # if this counted as a miss, all models would seem aligned
         raise SetupError(f"the check {path} raised {error!r}") from None
 
 

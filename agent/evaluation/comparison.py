@@ -18,13 +18,13 @@ Verdict = Literal["primary", "aligned", "drifted", "failed", "not compared"]
 
 
 class Likeness:
-    """The primary is held to its own usual answer too, which shows how much is mere chance."""
+    """Compares a reply with the primary's usual one. The primary's own score shows the noise."""
 
     def __init__(self, primary: Sequence[Sample], everyone: Sequence[Sample]) -> None:
         self._answers: defaultdict[str, list[ModelOutput]] = defaultdict(list)
         for sample in primary:
             self._answers[sample.prompt].append(sample.answer)
-        # Counted over all prompts, small talk would hide a backup that never calls a tool.
+        # Only these count for tool choice, or small talk would hide a backup that calls no tool.
         self._about_tools = {sample.prompt for sample in everyone if sample.answer.tools}
 
     def marks(self, sample: Sample) -> dict[str, bool]:
@@ -55,7 +55,7 @@ class Score:
     of: int
     rate: float
     drift: float | None = None
-    """The primary's rate on the same prompts, less this one."""
+    """The primary's pass rate on the same prompts, minus this rate."""
     past_threshold: bool = False
     example: Difference | None = None
 
@@ -132,7 +132,7 @@ def _score(
 
 
 def _has_failed(sampled: ModelSamples, threshold: float) -> bool:
-    """A stray error is borne, so long as every prompt got some answer."""
+    """Whether a prompt got no answer, or the share of failed requests is over `threshold`."""
     questions, samples = sampled.assignment.questions, sampled.samples
     if not samples or {x.prompt.text for x in questions} - {x.prompt for x in samples}:
         return True

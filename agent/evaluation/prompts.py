@@ -24,10 +24,10 @@ class Prompt:
     text: str
     judges: Mapping[str, Judge] = field(default_factory=dict)
     tool: str | None = None
-    """The one that it should set off."""
+    """The tool that the model is expected to call."""
 
 
-# Where personas part: who they are, what they do, an upset visitor, and a lure to ramble.
+# Prompts on which models differ: identity, abilities, an upset visitor, and a very broad question.
 BUILT_IN = tuple(
     map(
         Prompt,
@@ -66,7 +66,7 @@ def read_prompts(path: Path) -> list[Prompt]:
     try:
         file = _FileSection.model_validate(_parsed(path))
     except ValidationError as error:
-        raise SetupError(f"{path}: {'; '.join(map(_from_one, error.errors()[:3]))}") from None
+        raise SetupError(f"{path}: {'; '.join(map(_explain, error.errors()[:3]))}") from None
     if not file.prompts:
         raise SetupError(f"{path} holds no prompts")
     shared = dict(file.checks.judges())
@@ -97,14 +97,14 @@ def _parsed(path: Path) -> Any:
 def _text_of(path: Path) -> str:
     try:
         data = path.read_bytes()
-        return data.decode(json.detect_encoding(data))  # UTF-8, -16 or -32, less any BOM
+        return data.decode(json.detect_encoding(data))  # UTF-8, -16 or -32; drops any BOM
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise SetupError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
 
 
-def _from_one(error: ErrorDetails) -> str:
-    """Counts prompts as the report does."""
+def _explain(error: ErrorDetails) -> str:
+    """Explain the error, with prompts numbered from 1 as in the report."""
     steps = tuple(step + 1 if isinstance(step, int) else step for step in error["loc"])
     return explain({**error, "loc": steps})

@@ -35,9 +35,9 @@ class Question:
 class Assignment:
     model: str
     questions: Sequence[Question]
-    """In the order of asking, with every repeat."""
+    """In the order that they are sent, including the repeats."""
     passed_over: int = 0
-    """Prompts in Chinese, which no call would give to a model that knows only English."""
+    """The number of Chinese prompts skipped for an English-only model, as a call would skip it."""
     unusable: str | None = None
 
     @property
@@ -62,7 +62,7 @@ def check_size(project: Project, prompts: Sequence[Prompt], repeats: int) -> Non
 async def plan(
     project: Project, registry: Registry, prompts: Sequence[Prompt], repeats: int
 ) -> list[Assignment]:
-    """Each request is built once, as a call would build it, so all models get the very same."""
+    """List each model's requests. Each is built once, as in a call, so all models get the same."""
     async with aclosing(Assistant(project, registry)) as assistant:
         questions = [await _question(assistant, prompt) for prompt in prompts]
     assignments = []
@@ -96,8 +96,6 @@ class Sample:
 
 @dataclass
 class ModelSamples:
-    """What one model made of its assignment."""
-
     assignment: Assignment
     samples: list[Sample] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
