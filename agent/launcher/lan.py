@@ -24,10 +24,10 @@ from .ports import LOOPBACK
 
 TOKEN = "NEVERMUTE_OPERATOR_TOKEN"
 
-_VIRTUAL_INTERFACES = ("docker", "br-", "veth", "virbr", "vmnet")  # which no phone is on
+_VIRTUAL_INTERFACES = ("docker", "br-", "veth", "virbr", "vmnet")  # no phone is on these
 _LOOPBACK_AND_LINK_LOCAL = ("127.", "169.254.")
 
-_LIFETIME = timedelta(days=397)  # the longest that every browser takes
+_LIFETIME = timedelta(days=397)  # the longest that every browser accepts
 _RENEW_WITHIN = timedelta(days=30)
 _CLOCK_SKEW = timedelta(days=1)
 
@@ -81,12 +81,12 @@ def own_addresses() -> list[str]:
 def _private_file(
     name: str, *, make: Callable[[], bytes], is_good: Callable[[bytes], bool]
 ) -> Path:
-    """Kept between runs, so that a browser need not be told again."""
+    """Return the file's path, making it if needed. It is reused, so a browser is set up once."""
     path = data_dir() / "lan" / name
     try:
         if not (path.exists() and is_good(path.read_bytes())):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor, draft = mkstemp(dir=path.parent)  # which only its owner can read
+            descriptor, draft = mkstemp(dir=path.parent)  # only its owner can read it
             with os.fdopen(descriptor, "wb") as file:
                 file.write(make())
             Path(draft).replace(path)

@@ -1,4 +1,4 @@
-"""Finds the LiveKit server's program, or gets the pinned version once."""
+"""Finds the LiveKit server's program, or builds or downloads the pinned version once."""
 
 import hashlib
 import logging
@@ -22,7 +22,7 @@ from .processes import Child
 
 log = logging.getLogger(__name__)
 
-VERSION = "1.13.5"  # a tag whose go.mod has a `replace` line cannot be had with `go install`
+VERSION = "1.13.5"  # `go install` cannot build a tag whose go.mod has a `replace` line
 MIRROR = "NEVERMUTE_LIVEKIT_MIRROR"
 
 _PROGRAM = "livekit-server"

@@ -1,4 +1,4 @@
-"""A LiveKit server of our own, whose signalling only this machine can reach."""
+"""Starts our own LiveKit server. Only this machine can reach its signalling port."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from ..rooms.server_api import LiveKit
 from .ports import LOOPBACK, free_port
 from .processes import Child
 
-MEDIA_PORTS = "NEVERMUTE_MEDIA_PORTS"  # for the page to name when they are blocked
+MEDIA_PORTS = "NEVERMUTE_MEDIA_PORTS"  # the page shows these ports if they are blocked
 
 USUAL_PORT = 7880
 USUAL_MEDIA_PORT = 7882
@@ -24,7 +24,7 @@ USUAL_MEDIA_PORT = 7882
 def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
     port, media_port = free_port(USUAL_PORT), free_port(USUAL_MEDIA_PORT, socket.SOCK_DGRAM)
     os.environ[MEDIA_PORTS] = f"UDP {media_port}"
-    key = f"API{secrets.token_hex(6)}"  # not a word, since the log hides whatever equals a key
+    key = f"API{secrets.token_hex(6)}"  # random, because the log hides any text that equals a key
     livekit = LiveKit(f"ws://{LOOPBACK}:{port}", key, secrets.token_hex(32))
     settings = {
         "port": port,
@@ -36,7 +36,7 @@ def livekit_server(program: Path) -> Iterator[tuple[LiveKit, Child]]:
             "tcp_port": 0,  # it would listen on every interface
             "use_external_ip": False,
             "enable_loopback_candidate": True,
-            # Nothing listens here, but an empty list hands clients Google's and Twilio's servers.
+            # Nothing listens here. With an empty list, clients get Google's and Twilio's servers.
             "stun_servers": [f"{LOOPBACK}:3478"],
         },
     }

@@ -17,7 +17,7 @@ from .processes import Child, python_module
 
 @dataclass(frozen=True)
 class Scope:
-    """What a command will ask of the local models."""
+    """The projects that a command uses, and whether it needs their speech models."""
 
     speech: bool
     project_id: str | None = None
@@ -29,7 +29,7 @@ class Scope:
         return [config.project(self.project_id)]
 
     def chains(self, config: Config) -> Iterator[Sequence[str]]:
-        """Each chain as it will really be tried; a Chinese turn has its own chain of voices."""
+        """Yield each chain without the models that lack a key. Chinese has its own voice chain."""
         for project in self.projects(config):
             yield _with_keys(config, project.policy.chain)
             if self.speech:
@@ -44,11 +44,11 @@ class Scope:
 
 
 def download_primaries(config: Config, scope: Scope) -> Config:
-    """Download each local model that heads a chain. The host fetches last resorts as it runs."""
+    """Download each local model that is first in a chain. The server downloads fallbacks later."""
     chains = [chain for chain in scope.chains(config) if chain]
     for name in _local_names(chain[0] for chain in chains):
         downloads.obtain(name)
-    config = load_config()  # which now knows what stands in for what
+    config = load_config()  # now with substitutes for the models that failed to download
     for project in scope.projects(config):
         chain = _with_keys(config, project.policy.chain)
         names = _local_names(chain)
@@ -67,13 +67,13 @@ def needs_local_server(config: Config, scope: Scope) -> bool:
 @contextmanager
 def local_server(names: Sequence[str], port: int = 0) -> Iterator[tuple[str, Child]]:
     with listen(port) as listener, local_server_on(listener, names) as started:
-        listener.close()  # so that a dead host refuses its callers, rather than keeps them waiting
+        listener.close()  # so that requests fail at once if the server dies, instead of waiting
         yield started
 
 
 @contextmanager
 def local_server_on(listener: socket.socket, names: Sequence[str]) -> Iterator[tuple[str, Child]]:
-    """Yields its health URL at once, and points this process and its children at it."""
+    """Start the server, put its URL in the environment, and yield its health URL at once."""
     url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
     command = python_module("agent.local", "--fd", listener.fileno(), *names)
     with Child("the local models' host", command, pass_fds=[listener.fileno()]) as child:

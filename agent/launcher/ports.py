@@ -1,4 +1,4 @@
-"""Ports, claimed before anything slow happens."""
+"""Opens listening sockets and finds free ports."""
 
 import errno
 import os

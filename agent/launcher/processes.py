@@ -27,9 +27,9 @@ _START_SECONDS = 180
 _PR_SET_PDEATHSIG = 1
 
 
-_LOOK_SECONDS = 0.1
-_PAUSES = (0, 1, 2, 4, 8)  # seconds before each restart in a row
-_RECOVERED_SECONDS = 60  # a life this long forgives the deaths before it
+_POLL_SECONDS = 0.1
+_BACKOFF = (0, 1, 2, 4, 8)  # seconds before each restart in a row
+_RECOVERED_SECONDS = 60  # a child that ran this long starts again from the first delay
 
 
 class Stopped(BaseException):
@@ -37,7 +37,7 @@ class Stopped(BaseException):
 
 
 def stop_on_signals() -> None:
-    """Make a signal unwind the stack, once: a second must not cut the clean-up short."""
+    """Raise `Stopped` on the first stop signal. Ignore later ones, so that clean-up can finish."""
 
     def stop(_number: int, _frame: FrameType | None) -> None:
         for number in _STOP_SIGNALS:
@@ -49,12 +49,12 @@ def stop_on_signals() -> None:
 
 
 def python_module(name: str, *arguments: object) -> list[str]:
-    # -P, or a folder called `web` or `agent` in the user's directory would be run instead.
+    # Without -P, a folder called `web` or `agent` in the user's directory would be run instead.
     return [sys.executable, "-P", "-m", name, *map(str, arguments)]
 
 
 class Child:
-    """Runs in a process group of its own, so that its descendants are stopped with it."""
+    """A child process. It has its own process group, so that its descendants stop with it."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Child:
 
     def start(self) -> None:
         die_with_parent = None
-        if sys.platform == "linux":  # covers a parent that is killed outright
+        if sys.platform == "linux":  # also stop the child if the parent gets SIGKILL
             prctl = ctypes.CDLL(None).prctl
             die_with_parent = functools.partial(prctl, _PR_SET_PDEATHSIG, self._stop_signal)
         try:
@@ -142,14 +142,14 @@ class Child:
 def keep_alive(children: Iterable[Child]) -> NoReturn:
     restarters = [Restarter(child, started=time.monotonic()) for child in children]
     while True:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
         for restarter in restarters:
             restarter.check(time.monotonic())
 
 
 @dataclass
 class Restarter:
-    """One child's recent deaths. It never sleeps, so a pause holds up no other child."""
+    """Restarts one child with backoff. It never sleeps, so it does not delay other children."""
 
     child: Child
     started: float
@@ -158,16 +158,16 @@ class Restarter:
 
     def check(self, now: float) -> None:
         if self.restart_at is None and (cause := self.child.cause_of_death()):
-            self.child.stop()  # its orphans, now rather than after the pause
-            self.restart_at = now + self._pause_after(cause, lived=now - self.started)
+            self.child.stop()  # kill its remaining descendants now, not after the delay
+            self.restart_at = now + self._delay_after(cause, uptime=now - self.started)
         if self.restart_at is not None and now >= self.restart_at:
             self.child.start()
             self.started, self.restart_at = now, None
 
-    def _pause_after(self, cause: str, lived: float) -> float:
-        self.deaths = 1 if lived >= _RECOVERED_SECONDS else self.deaths + 1
-        if self.deaths > len(_PAUSES):
-            raise SetupError(f"giving up after {len(_PAUSES)} restarts in a row: {cause}")
-        pause = _PAUSES[self.deaths - 1]
-        log.warning("%s; restarting it%s", cause, f" in {pause}s" if pause else "")
-        return pause
+    def _delay_after(self, cause: str, uptime: float) -> float:
+        self.deaths = 1 if uptime >= _RECOVERED_SECONDS else self.deaths + 1
+        if self.deaths > len(_BACKOFF):
+            raise SetupError(f"giving up after {len(_BACKOFF)} restarts in a row: {cause}")
+        delay = _BACKOFF[self.deaths - 1]
+        log.warning("%s; restarting it%s", cause, f" in {delay}s" if delay else "")
+        return delay

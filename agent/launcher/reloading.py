@@ -18,7 +18,7 @@ from .validation import checked_config
 log = logging.getLogger(__name__)
 
 _QUIET_MS = 200  # an editor may take several writes to save a file
-_RECHECK_MS = 2000  # some changes give no event, as on a network drive
+_RECHECK_MS = 2000  # some changes cause no event, such as those on a network drive
 
 
 def starting_config(scope: Scope) -> Config:
@@ -84,8 +84,8 @@ def _dotenv() -> bytes:
 
 
 def _load(first: Config, scope: Scope) -> Config:
-    load_dotenv()  # a new provider comes with a new key
-    if is_blank(config_path()):  # an accident would otherwise replace every project by the default
+    load_dotenv()  # a newly added provider may need a new key
+    if is_blank(config_path()):  # or an accident would replace all projects with the default
         raise SetupError(f"{config_path()} is missing or empty")
     config = checked_config(scope)
     if config.hosts_local_models and (new := set(scope.names(config)) - set(scope.names(first))):

@@ -15,12 +15,12 @@ from .processes import Stopped, stop_on_signals
 
 log = logging.getLogger(__name__)
 
-SUPERVISED = "NEVERMUTE_SUPERVISED"  # set by `up`, which has described the config already
+SUPERVISED = "NEVERMUTE_SUPERVISED"  # set by `up`, which has already logged the config
 
 
 @contextmanager
 def command() -> Iterator[None]:
-    """Read `.env`, set up logging and signals, and end a `SetupError` with its message alone."""
+    """Read `.env`, and set up logging and signals. Exit with only a `SetupError`'s message."""
     try:
         stop_on_signals()
         _read_dotenv()
@@ -35,13 +35,13 @@ def command() -> Iterator[None]:
 
 @contextmanager
 def running_config(config: Config, scope: Scope, *, describe: bool = True) -> Iterator[Config]:
-    """The config with its local models downloaded and served, for as long as it is held."""
+    """Download and serve the local models during the block, and yield the updated config."""
     with ExitStack() as stack:
         if needs_local_server(config, scope):
-            health, host = stack.enter_context(
+            health, server = stack.enter_context(
                 local_server(scope.names(download_primaries(config, scope)))
             )
-            host.wait_until_healthy(health)
+            server.wait_until_healthy(health)
             config = load_config()
         if describe and not setting(SUPERVISED):
             validation.describe(config, speech=scope.speech)
@@ -52,12 +52,12 @@ def _read_dotenv() -> None:
     try:
         load_dotenv()
     except SetupError:
-        if not setting(SUPERVISED):  # a restarted child inherits what `up` read while it was good
+        if not setting(SUPERVISED):  # a restarted child inherits the values that `up` read
             raise
 
 
 def _bypass_proxies_on_loopback() -> None:
-    """For libraries that read the proxy variables themselves."""
+    """Add loopback to NO_PROXY, for libraries that read the proxy variables themselves."""
     exempt = setting("no_proxy") or setting("NO_PROXY")
     if exempt != "*":
         hosts = dict.fromkeys([*filter(None, exempt.split(",")), "localhost", "127.0.0.1", "::1"])

@@ -1,4 +1,4 @@
-"""`nevermute up`: everything on one machine, until a signal stops it all."""
+"""`nevermute up`: runs everything on one machine, until a signal stops it."""
 
 import asyncio
 import logging
@@ -38,19 +38,19 @@ def up(port: int, *, on_lan: bool = False) -> None:
             stack.start_worker(livekit)
         stack.start_web(port, lan)
         stack.wait_until_ready()
-        _invite(config, port, lan, has_voice=livekit is not None)
+        _print_page_urls(config, port, lan, has_voice=livekit is not None)
         keep_alive(stack.children)
 
 
 class _Stack(ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self.children: dict[Child, str | None] = {}  # each with the URL that says when it is ready
+        self.children: dict[Child, str | None] = {}  # each child's health URL
         self._env = {SUPERVISED: "1"}
         self._last_good_folder = Path(self.enter_context(TemporaryDirectory()))
 
     def start_livekit(self) -> LiveKit | None:
-        """The user's server, which must answer; or else ours, if one can be had."""
+        """Check the server in LIVEKIT_URL, or else start our own. None if ours cannot start."""
         if setting("LIVEKIT_URL"):
             livekit = LiveKit.from_environment()
             asyncio.run(livekit.check())
@@ -64,9 +64,9 @@ class _Stack(ExitStack):
         return livekit
 
     def start_local_server(self, names: list[str]) -> None:
-        # While we hold the socket, a restarted host has the same address and finds who waited.
-        health, host = self.enter_context(local_server_on(self.enter_context(listen(0)), names))
-        self.children[host] = health
+        # We keep the socket open, so a restarted server keeps its address and its queued requests.
+        health, server = self.enter_context(local_server_on(self.enter_context(listen(0)), names))
+        self.children[server] = health
 
     def start_worker(self, livekit: LiveKit) -> None:
         self._env |= {
@@ -94,7 +94,7 @@ class _Stack(ExitStack):
         self.children[self.enter_context(Child(name, command, env=env))] = health
 
 
-def _invite(config: Config, port: int, lan: Lan | None, *, has_voice: bool) -> None:
+def _print_page_urls(config: Config, port: int, lan: Lan | None, *, has_voice: bool) -> None:
     sites = [f"https://{address}" for address in lan.addresses] if lan else ["http://localhost"]
     how = "" if has_voice else " (typed chat only)"
     lines = [f"Open {site}:{port}/run/{name}{how}" for name in config.projects for site in sites]

@@ -28,7 +28,7 @@ def checked_config(scope: Scope) -> Config:
 
 
 def check_imports(config: Config) -> None:
-    """Import every tool and plugin that the config names, so that no call finds one broken."""
+    """Import every tool and plugin in the config, so that a broken one fails at start-up."""
     for project in config.projects.values():
         checking = functools.partial(checking_project_key, project.id, project.own_keys)
         plugins = [("stt", link.name) for link in project.stt if link.is_plugin]
@@ -50,7 +50,7 @@ def check(config: Config, projects: Iterable[Project], *, speech: bool) -> None:
     """Refuse to start with a chain in which no provider has its key, or unreadable knowledge."""
     for project in projects:
         if project.knowledge:
-            Knowledge(project.knowledge)  # which names whatever is wrong with the folder
+            Knowledge(project.knowledge)  # raises if the folder has a problem
         for label, chain in _chains(project, speech).items():
             problems = _problems(config, chain)
             if chain and len(problems) == len(chain):

@@ -1,1 +1,1 @@
-"""`nevermute loadtest`: many callers at once, and a report of how they were served."""
+"""`nevermute loadtest`: runs many callers at once, and reports latency and failures."""

@@ -1,4 +1,4 @@
-"""Starts the callers one after another, and keeps the test within its time."""
+"""Starts the callers one after another, and ends the test on time."""
 
 import asyncio
 import random
@@ -21,18 +21,18 @@ Visit = Callable[[CallResult, AsyncIterator[Clip]], Awaitable[None]]
 
 REFUSALS = ("busy", "rate_limited")
 
-_LAST_ANSWER_SECONDS = 20  # for a turn that began just in time, beside its wait
+_LAST_ANSWER_SECONDS = 20  # time to play the answer to a turn that began just before the end
 
 _TICK_SECONDS = 0.05
 
 
 async def run_callers(plan: Plan, clips: Sequence[Clip], visit: Visit, results: Results) -> None:
-    """Fills `results` as it goes, so that a test that is cancelled still has them."""
+    """Run all the callers. `results` is filled as they run, so a cancelled test keeps its data."""
 
     async def questions(caller: int) -> AsyncIterator[Clip]:
-        chance = random.Random(caller)
+        rng = random.Random(caller)
         for turn in range(plan.turns):
-            await asyncio.sleep(min(plan.think * chance.uniform(0.5, 1.5), time_left()))
+            await asyncio.sleep(min(plan.think * rng.uniform(0.5, 1.5), time_left()))
             if time_left() <= 0:
                 return
             yield clips[(caller + turn) % len(clips)]
@@ -73,7 +73,7 @@ def talking(dial: Dial, plan: Plan, results: Results) -> Visit:
         async for clip in questions:
             stop = stops[clip.language] if interrupts else None
             results.add(call, turn := await spoken_turn.ask(caller, clip, plan.patience, stop))
-            # An agent that dies may be replaced, so it is missed only once a turn goes unanswered.
+            # A dead agent may be replaced, so its absence counts only if a turn is unanswered.
             if not caller.room.isconnected() or not (caller.agent or turn.outcome == "answered"):
                 raise SetupError("the agent left" if caller.room.isconnected() else "cut off")
 
@@ -84,7 +84,7 @@ def talking(dial: Dial, plan: Plan, results: Results) -> Visit:
                 call.outcome, call.room = "live", caller.room.name
                 call.join = time.monotonic() - dialled
                 await converse(caller, call, questions)
-        except Exception as error:  # LiveKit has no one type, and one call must not end the test
+        except Exception as error:  # LiveKit raises many types; one call must not end the test
             call.problem = redact(str(error)) or type(error).__name__
             if isinstance(error, RefusedError) and error.code in REFUSALS:
                 call.outcome, call.problem = "refused", error.code
@@ -95,7 +95,7 @@ def talking(dial: Dial, plan: Plan, results: Results) -> Visit:
 
 
 def is_among(share: float, number: int) -> bool:
-    """Picks that share of the numbers, evenly along the ramp."""
+    """Whether caller `number` is in the chosen share, which is spread evenly over the ramp."""
     return int((number + 1) * share + 0.5) > int(number * share + 0.5)
 
 
@@ -106,11 +106,11 @@ async def watch_own_lag(results: Results) -> None:
         while (now := time.monotonic()) < began + 1:
             await asyncio.sleep(_TICK_SECONDS)
             lag = max(lag, time.monotonic() - now - _TICK_SECONDS)
-        moment = LoadSample(
+        sample = LoadSample(
             at=results.elapsed,
             live=results.live,
             lag=lag,
             own_cpu=(time.thread_time() - used) / (now - began),
             machine_cpu=psutil.cpu_percent() / 100,
         )
-        results.moments.append(moment)
+        results.moments.append(sample)

@@ -38,7 +38,7 @@ class Deployment:
         (folder / "nevermute.yaml").write_text(json.dumps(_config(self.stand_in_url)))
 
     async def make(self, condition: Condition, service: Service = "model") -> None:
-        """What the primary does from now on."""
+        """Set how the primary stand-in of this service behaves from now on."""
         async with client_for(self.stand_in_url, timeout=10) as http:
             await http.put(f"conditions/{service}", json=condition)
 
@@ -56,7 +56,7 @@ class Deployment:
     def livekit_server(self) -> Iterator[LiveKit]:
         program = livekit_binary.obtain().absolute()
         with ExitStack() as stack:
-            with self._apart():
+            with self._isolated():
                 livekit, _ = stack.enter_context(livekit_server(program))
             self.livekit = livekit
             self._environment |= {
@@ -68,7 +68,7 @@ class Deployment:
 
     @contextmanager
     def worker(self) -> Iterator[None]:
-        """As in production, but it takes every call, so that its limit shows as delay."""
+        """Run a production worker that accepts every call, so that overload shows as delay."""
         command = python_module("agent", "start", "--port", port := free_port())
         uncapped = {"NEVERMUTE_MAX_CALLS": "10000"}
         with self.running("the worker", command, f"http://{LOOPBACK}:{port}", uncapped):
@@ -84,7 +84,7 @@ class Deployment:
     def running(
         self, name: str, command: list[str], health_url: str, env: Mapping[str, str] | None = None
     ) -> Iterator[None]:
-        with self._apart():
+        with self._isolated():
             log_file = self._folder / f"{name}.log"
             child = Child(
                 name, command, env={**self._environment, **(env or {})}, log_file=log_file
@@ -94,8 +94,8 @@ class Deployment:
             yield
 
     @contextmanager
-    def _apart(self) -> Iterator[None]:
-        """A process started in here inherits no key, and finds no `.env` or config but ours."""
+    def _isolated(self) -> Iterator[None]:
+        """A process started in this block gets none of the user's keys, `.env` or config."""
         hidden = {name: os.environ.pop(name) for name in list(os.environ) if name not in _INHERITED}
         try:
             with chdir(self._folder):
@@ -106,7 +106,6 @@ class Deployment:
 
 @contextmanager
 def open_deployment(clips: Sequence[Path] = ()) -> Iterator[Deployment]:
-    """With its stand-ins running."""
     with TemporaryDirectory(prefix="nevermute-lab-") as folder:
         deployment = Deployment(Path(folder))
         with deployment.stand_ins(clips):

@@ -35,7 +35,7 @@ def built_in(name: str) -> Clip:
 
 
 def load(path: Path) -> Clip:
-    """Its words come from a transcripts.json beside it, or else from its name."""
+    """Read a clip. Its text comes from transcripts.json in its folder, or else from its name."""
     if not (samples := trim_silence(read_clip(path), margin=0)):
         raise SetupError(f"{path} is silent")
     text = _transcripts(path.parent).get(path.name) or f"{path.stem.replace('_', ' ')}?"
@@ -43,7 +43,7 @@ def load(path: Path) -> Clip:
 
 
 def audio_files(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the audio files in it."""
+    """The absolute paths, with each folder replaced by the audio files in it."""
     files = []
     for path in paths:
         inside = [each for each in path.glob("*") if each.suffix.lower() in _AUDIO_SUFFIXES]

@@ -55,7 +55,7 @@ class Report(BaseModel):
         return {name: spread for name, spread in spreads.items() if spread.count}
 
     def stages(self) -> Iterator[tuple[str, float, float]]:
-        """Each with its mean seconds, and its share of the wait."""
+        """Yield each stage's name, its mean seconds, and its share of the wait."""
         stages = self.summary.stages
         return ((name, each, each / sum(stages.values())) for name, each in stages.items())
 
@@ -92,7 +92,7 @@ def _counts(counts: Mapping[str, int], *names: str) -> str:
 
 @dataclass(frozen=True)
 class Axis:
-    """From zero to a round number. Places on it are percentages, so a plot fits any width."""
+    """A plot's axis from zero to a round number. Positions are percentages, to fit any width."""
 
     ticks: list[float]
 

@@ -11,27 +11,27 @@ from ..storage.schema import Step, TurnRecord
 class Plan(BaseModel):
     callers: int
     duration: float
-    """No turn begins after it. It includes the ramp."""
+    """The length of the test, including the ramp. No turn begins after it."""
     ramp: float = 0
     think: float = 1
     turns: int = 1000
-    """At most, for each caller."""
+    """The maximum number of turns for each caller."""
     interrupting: float = 0
     """The share of the callers who say "stop" a second into each answer."""
     patience: float = 15
-    """A turn with no answer by then is unanswered."""
+    """A turn with no answer after this long counts as unanswered."""
     text: bool = False
 
 
 class TurnResult(BaseModel):
     clip: str
     at: float = Field(default_factory=time.monotonic)
-    """When the question ended; in the results, from the start of the test."""
+    """When the question ended. `Results.add` makes it relative to the start of the test."""
     caller: int = 0
     outcome: Literal["answered", "unanswered", "refused"] = "unanswered"
     problem: str | None = None
     wait: float | None = None
-    """To the first sound of the real answer, or to its first text if it was typed."""
+    """The time to the answer's first sound (not a filler's), or to its first text if typed."""
     model: str | None = None
     fallback: bool = False
     filler: bool = False
@@ -48,7 +48,7 @@ class CallResult(BaseModel):
     problem: str | None = None
     room: str | None = None
     join: float | None = None
-    """From asking for a room until the agent listens, so with its greeting."""
+    """The time from asking for a room until the agent listens, including its greeting."""
 
 
 class LoadSample(BaseModel):
@@ -57,7 +57,7 @@ class LoadSample(BaseModel):
     at: float
     live: int
     lag: float
-    """The longest that the generator was late in it."""
+    """The load generator's longest event-loop delay in this second."""
     own_cpu: float
     """The share of a core that the generator's one Python thread used."""
     machine_cpu: float
@@ -69,7 +69,7 @@ class Results(BaseModel):
     turns: list[TurnResult] = []
     moments: list[LoadSample] = []
     records: dict[str, list[TurnRecord]] = Field({}, exclude=True)
-    """The deployment's account of each room's spoken turns, which only an operator may read."""
+    """The deployment's records of each room's spoken turns. Only an operator may read them."""
     attempts: list[Step] = Field([], exclude=True)
     """The model requests of the typed turns."""
 

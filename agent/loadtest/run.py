@@ -18,7 +18,7 @@ from .target import Target
 from .terminal import show_progress
 from .typed_turn import typing
 
-_LAST_RECORD_SECONDS = 1  # a turn is written down just after it ends
+_LAST_RECORD_SECONDS = 1  # a turn's record is stored just after the turn ends
 
 
 @contextmanager
@@ -44,11 +44,11 @@ async def run(
     calling = asyncio.create_task(run_callers(plan, clips, visit, results))
     _cancel_on_signals(calling)
     async with asyncio.TaskGroup() as tasks:
-        asides = [tasks.create_task(show_progress(plan, results))]
+        background = [tasks.create_task(show_progress(plan, results))]
         if deployment:
-            asides.append(tasks.create_task(follow(schedule, deployment)))
+            background.append(tasks.create_task(follow(schedule, deployment)))
         await asyncio.wait([calling])
-        for task in asides:
+        for task in background:
             task.cancel()
     if not calling.cancelled():
         calling.result()
@@ -75,7 +75,7 @@ async def run(
 
 
 def _cancel_on_signals(calling: asyncio.Task[None]) -> None:
-    """For good: what follows the crowd is brief, and cutting it short would leave processes."""
+    """The handlers are never removed: clean-up is short, and stopping it would leave processes."""
 
     def cancel(*_: object) -> None:
         if not calling.done() and not calling.cancelling():

@@ -17,7 +17,7 @@ GAP_SECONDS = 0.5  # longer than a voice pauses between sentences
 
 _APOLOGIES = [*phrases.APOLOGY.values(), *phrases.NOT_HEARD.values()]
 _FILLERS = [*phrases.FILLER.values()]
-_ASIDES = [*_APOLOGIES, *_FILLERS, *phrases.CHECK_IN.values(), *phrases.TIME_UP.values()]
+_FIXED_PHRASES = [*_APOLOGIES, *_FILLERS, *phrases.CHECK_IN.values(), *phrases.TIME_UP.values()]
 _CAPTION_SLACK_SECONDS = 0.5  # between a word's sound and its caption
 _LISTEN_BEFORE_INTERRUPTING = 1.0
 _LONGEST_ANSWER = 120
@@ -26,7 +26,7 @@ _LONGEST_ANSWER = 120
 async def ask(
     caller: Caller, clip: Clip, patience: float = 15, stop: Clip | None = None
 ) -> TurnResult:
-    """Say the clip and hear the answer out, or cut into it with `stop`."""
+    """Play the clip, and wait until the answer ends. If `stop` is given, interrupt with it."""
     exchange, interruption = caller.play(clip.samples), None
     if await caller.within(seconds_of(clip.samples) + patience, lambda: _has_replied(exchange)):
         if stop and (began := answer_began(exchange)):
@@ -66,19 +66,19 @@ def judge(clip_name: str, exchange: Exchange) -> TurnResult:
 
 
 def answer_began(exchange: Exchange) -> float | None:
-    """The first sound of the real answer. Captions tell it from a filler that came before."""
+    """When the answer's first sound came, or None. Captions are used to skip a filler before it."""
     if (spoken := exchange.spoken) is None:
         return None
     onsets = [sound.start for sound in exchange.sounds if sound.start > spoken.end]
-    said, follows_aside = "", False
+    said, follows_phrase = "", False
     for captioned_at, piece in exchange.captions if onsets else ():
         said += _letters(piece)
-        for aside in map(_letters, _ASIDES):
-            if said.startswith(aside):
-                said, follows_aside = said.removeprefix(aside), True
-        if any(_letters(aside).startswith(said) for aside in _ASIDES):
+        for phrase in map(_letters, _FIXED_PHRASES):
+            if said.startswith(phrase):
+                said, follows_phrase = said.removeprefix(phrase), True
+        if any(_letters(phrase).startswith(said) for phrase in _FIXED_PHRASES):
             continue
-        if not follows_aside:
+        if not follows_phrase:
             return onsets[0]
         near = (each for each in onsets[1:] if abs(each - captioned_at) < _CAPTION_SLACK_SECONDS)
         return min(near, key=lambda each: abs(each - captioned_at), default=captioned_at)
@@ -86,7 +86,7 @@ def answer_began(exchange: Exchange) -> float | None:
 
 
 def seconds_to_silence(interruption: Exchange) -> float | None:
-    """None if the agent had fallen silent by itself."""
+    """Seconds from the interruption's start to silence, or None if the agent was already silent."""
     if (spoken := interruption.spoken) is None:
         return None
     silent_from = spoken.start
@@ -111,5 +111,5 @@ def _silence(exchange: Exchange) -> float:
 
 
 def _letters(text: Iterable[str]) -> str:
-    """Captions split and space a phrase as they like."""
+    """Only the letters and digits, because captions may split and space a phrase in any way."""
     return "".join(filter(str.isalnum, "".join(text)))

@@ -32,7 +32,7 @@ class Percentiles(BaseModel):
 class Requests(BaseModel):
     made: int = 0
     extra: int = 0
-    """Failed, beaten in a race, or begun early and thrown away."""
+    """Requests that failed, lost a race, or were started early and then discarded."""
 
 
 class Summary(BaseModel):
@@ -41,7 +41,7 @@ class Summary(BaseModel):
     problems: Counter[str]
     most_at_once: int | None
     unread_calls: int
-    """Those whose records are missing from the stages, requests and cost."""
+    """The number of calls whose records could not be read. Stages, requests and cost omit them."""
     join: Percentiles
     wait: Percentiles
     stages: dict[str, float]
@@ -55,7 +55,7 @@ class Summary(BaseModel):
     """US dollars, for the models alone."""
     extra_cost: float | None
     lag: Percentiles
-    """Of the generator's worst delay in each second."""
+    """Percentiles of the load generator's longest delay in each second."""
     own_cpu: Percentiles
     machine_cpu: Percentiles
 
@@ -96,7 +96,7 @@ def summarise(results: Results) -> Summary:
 
 
 def mean_stages(calls: Iterable[Sequence[TurnRecord]], waits: Sequence[float]) -> dict[str, float]:
-    """Seconds that each stage added. Work that overlapped an earlier stage adds nothing."""
+    """The mean seconds that each stage added. Work that overlaps an earlier stage adds nothing."""
     records = [record for call in calls for record in _questions(call)]
     turns = [_stages(each, each.first_audio) for each in records if each.first_audio is not None]
     if not turns or not waits:
@@ -107,7 +107,7 @@ def mean_stages(calls: Iterable[Sequence[TurnRecord]], waits: Sequence[float]) -
 
 
 def _questions(call: Sequence[TurnRecord]) -> Iterator[TurnRecord]:
-    """A "stop" is a turn in the records, but the callers do not time its answer."""
+    """Skip each "stop" that interrupted an answer, because the callers do not time that turn."""
     follows_interruption = False
     for record in call:
         if not follows_interruption:
@@ -125,14 +125,14 @@ def _stages(record: TurnRecord, first_audio: float) -> dict[str, float]:
 
     heard = max((step.started + step.duration for step in useful("stt")), default=0)
     written = first_output("model", after=heard)
-    milestones = {
+    stage_ends = {
         "Silence and recognition": heard,
         "Model and tools": written,
         "First clause and voice": first_output("tts", after=written),
         "Waiting for the turn to end": first_audio,
     }
     stages, reached = {}, 0.0
-    for stage, moment in milestones.items():
+    for stage, moment in stage_ends.items():
         stages[stage] = max(0, min(moment, first_audio) - reached)
         reached += stages[stage]
     return stages

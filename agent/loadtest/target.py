@@ -33,7 +33,7 @@ class Target:
 
     @property
     def public_url(self) -> str:
-        """Without any password, for a report that will be passed around."""
+        """The URL without its user and password, because reports are shared."""
         return str(httpx.URL(self.url).copy_with(userinfo=b""))
 
     def dial(self) -> AbstractAsyncContextManager[Caller]:
@@ -46,7 +46,7 @@ class Target:
         return http
 
     async def check(self) -> None:
-        """An empty question costs nothing, and is refused as such only if all else is right."""
+        """Check the URL, project and key with an empty question, which costs nothing."""
         body = None
         with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError):
             _ = urlsplit(self.url).port  # raises if out of range, which httpx does not check
@@ -60,7 +60,7 @@ class Target:
         raise SetupError(f"no nevermute server answers at {redact(self.url)}; try --stand-ins")
 
     async def records(self, rooms: Sequence[str]) -> dict[str, list[TurnRecord]]:
-        """Each room's spoken turns, as far as we may read them and they come in time."""
+        """Each room's spoken turns. A room is left out if access is refused or time runs out."""
         found: dict[str, list[TurnRecord]] = {}
         unread = iter(rooms)
 

@@ -14,7 +14,7 @@ _LOG_EVERY_SECONDS = 10
 
 
 async def show_progress(plan: Plan, results: Results) -> None:
-    """Until cancelled. A log gets a line now and then in place of the bar."""
+    """Show a progress bar until cancelled. Without a terminal, print a line at intervals."""
     console = Console(stderr=True, highlight=False)
     while not console.is_terminal:
         await asyncio.sleep(_LOG_EVERY_SECONDS)

@@ -45,9 +45,9 @@ def typing(target: Target, plan: Plan, results: Results) -> Visit:
 async def _say(
     http: httpx.AsyncClient, path: str, body: object, turn: TurnResult, patience: float
 ) -> dict[str, Any]:
-    """Fills the turn in, and gives the server's last word on it."""
+    """Send one typed turn, fill in `turn`, and return the server's final event or error body."""
     answer: dict[str, Any] = {}
-    moments: list[float] = []
+    text_times: list[float] = []
     async with (
         asyncio.timeout(patience) as deadline,
         aconnect_sse(http, "POST", path, json=body) as source,
@@ -56,15 +56,15 @@ async def _say(
             async for event in source.aiter_sse():
                 deadline.reschedule(asyncio.get_running_loop().time() + patience)
                 if event.event == "text":
-                    moments.append(time.monotonic())
+                    text_times.append(time.monotonic())
                 else:
                     answer = event.json()
         else:
             answer = json.loads(await source.response.aread())
     if "reply" in answer:
-        pauses = (after - before for before, after in itertools.pairwise(moments))
+        pauses = (after - before for before, after in itertools.pairwise(text_times))
         turn.gaps = [pause for pause in pauses if pause > GAP_SECONDS]
-        turn.wait = min(moments, default=time.monotonic()) - turn.at
+        turn.wait = min(text_times, default=time.monotonic()) - turn.at
         turn.outcome, turn.model, turn.fallback = "answered", answer["model"], answer["fallback"]
     else:
         turn.problem = answer["error"]["code"] if answer else "the stream broke off"

@@ -1,4 +1,4 @@
-"""Whether a load test passed, and what its reader should know before trusting it."""
+"""Decides whether a load test passed, and lists reasons to doubt its figures."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from .results import Plan
 from .summary import Summary
 
-_MOST_LAG_SECONDS = 0.15  # beyond it, a caller's microphone is about to run dry
+_MOST_LAG_SECONDS = 0.15  # with more lag, a caller's microphone queue is almost empty
 _MOST_OWN_CPU = 0.8
 _MOST_MACHINE_CPU = 0.9
 

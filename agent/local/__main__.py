@@ -32,7 +32,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     logs.configure()
     if not sys.warnoptions:
-        warnings.simplefilter("ignore")  # jieba and cn2an warn of what no user can change.
+        warnings.simplefilter("ignore")  # No user can act on jieba's and cn2an's warnings.
 
     listener = socket.socket(fileno=arguments.fd)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -13,7 +13,7 @@ from .errors import RequestError
 
 Samples = NDArray[np.float32]
 
-SPEECH_RATE = 24_000  # What clients of OpenAI's API take raw PCM to be.
+SPEECH_RATE = 24_000  # Clients of OpenAI's API expect raw PCM at this rate.
 _LONGEST_UPLOAD_SECONDS = 600
 # No playlists: they would make FFmpeg open whatever they name.
 _UPLOAD_FORMATS = "wav,mp3,ogg,flac,mov,matroska,aac"

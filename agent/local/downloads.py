@@ -22,23 +22,23 @@ logger = logging.getLogger(__name__)
 
 
 def download(name: str) -> None:
-    """Put a model in the cache, unless it is there. Raises `SetupError` if it cannot be had."""
+    """Download a model into the cache, unless it is there. Raises `SetupError` on failure."""
     if is_cached(name):
         return
     if not installed():
         raise SetupError(f"Cannot download {name}: install the extra, nevermute[local].")
     try:
-        with _only_downloader(name):
+        with _download_lock(name):
             if not is_cached(name):
                 _fetch(local_model(name))
-    except Exception as error:  # The network, the disk and each converter have their own kinds.
+    except Exception as error:  # The network, the disk and each converter raise different types.
         raise SetupError(f"Cannot download {name}: {first_line(error).rstrip('.')}.") from error
 
 
 def obtain(name: str, on_failure: Callable[[str, str], None] | None = None) -> str | None:
-    """Cache `name` or else its substitute, and return which; None if neither can be had.
+    """Download `name`, or else its substitute. Return the name that is cached, or None.
 
-    `on_failure` is given the name of each model that cannot be had, and the reason.
+    `on_failure` is called with the name of each model that fails to download, and the reason.
     """
     for candidate in candidates(name):
         try:
@@ -55,7 +55,7 @@ def obtain(name: str, on_failure: Callable[[str, str], None] | None = None) -> s
 
 
 @contextmanager
-def _only_downloader(name: str) -> Iterator[None]:
+def _download_lock(name: str) -> Iterator[None]:
     lock = FileLock(folder_of(name).with_name(f".{name}.lock"))
     try:
         lock.acquire(blocking=False)
@@ -69,9 +69,9 @@ def _only_downloader(name: str) -> Iterator[None]:
 
 
 def _fetch(model: LocalModel) -> None:
-    from . import hub  # Needs the extra.
+    from . import hub  # Needs nevermute[local].
 
-    # A fixed name, so that each attempt clears away what a killed one left.
+    # The name is fixed, so that each attempt deletes the files left by a killed attempt.
     staging = folder_of(model.name).with_name(f".{model.name}.partial")
     raw, ready = staging / "raw", staging / "ready"
     shutil.rmtree(staging, ignore_errors=True)

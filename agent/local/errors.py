@@ -1,4 +1,4 @@
-"""The error that the host sends to a client."""
+"""The error that the local models' server sends to a client."""
 
 
 class RequestError(Exception):

@@ -24,7 +24,7 @@ def fetch(repo: str, files: Iterable[str], folder: Path) -> None:
             # A download retries an unreachable hub for minutes. This asks only once.
             get_hf_file_metadata(hf_hub_url(repo, file), timeout=constants.HF_HUB_ETAG_TIMEOUT)
             hf_hub_download(repo, file, local_dir=folder)
-        except Exception as error:  # Its HTTP client, and so its errors, vary with the version.
+        except Exception as error:  # The error types depend on the library's version.
             raise SetupError(
                 f"the hub did not deliver {repo}/{file} ({_cause(error)}). "
                 "To use a mirror, set HF_ENDPOINT, for example to https://hf-mirror.com"

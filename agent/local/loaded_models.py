@@ -39,7 +39,7 @@ class LoadedModels:
             else:
                 self._problems[model.name] = f"{model.name} is still being downloaded."
                 missing.append(model.name)
-        missing.sort(key=lambda name: CATALOG[name].download_mb)  # The quick ones do not wait.
+        missing.sort(key=lambda name: CATALOG[name].download_mb)  # Small ones need not wait.
         threading.Thread(target=self._fetch, args=[missing], daemon=True).start()
 
     def engine(self, name: str, job: Job) -> Any:
@@ -63,7 +63,7 @@ class LoadedModels:
         folder = folder_of(name)
         try:
             self._engines[name] = resolve_name(CATALOG[name].engine)(folder)
-        except Exception as error:  # One broken model must not take the others with it.
+        except Exception as error:  # One broken model must not stop the others.
             self._problems[name] = f"Cannot load {name}: {first_line(error).rstrip('.')}."
             logger.error("%s Delete %s to download it again.", self._problems[name], folder)
         else:

@@ -1,4 +1,4 @@
-"""Middleware that bounds a request's size, and drops its work when its client hangs up."""
+"""Middleware that limits a request's size, and cancels the request if its client disconnects."""
 
 import anyio
 from fastapi import Request

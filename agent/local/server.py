@@ -70,10 +70,10 @@ async def chat(request: ChatRequest, loaded: Models) -> Response:
         await reply.aread()
         error = reply.json()["error"]
         raise RequestError(error["message"], reply.status_code, error["type"])
-    return StreamingResponse(_relay(reply), media_type=reply.headers["content-type"])
+    return StreamingResponse(_stream_body(reply), media_type=reply.headers["content-type"])
 
 
-async def _relay(reply: httpx.Response) -> AsyncIterator[bytes]:
+async def _stream_body(reply: httpx.Response) -> AsyncIterator[bytes]:
     try:
         async for chunk in reply.aiter_bytes():
             yield chunk

@@ -1,6 +1,6 @@
-"""Stand-ins for a recogniser, a model and a voice. They are no real services, and cost nothing.
+"""Stand-ins for a recogniser, a model and a voice. They are fake services, and cost nothing.
 
-They speak OpenAI's protocol on loopback, wait as long as is stated here, and fail on request.
+They use OpenAI's protocol on loopback, have the delays below, and can be told to fail.
 """
 
 from typing import Literal
@@ -28,5 +28,5 @@ Condition = Literal["heal", "break", "hang", "throttle", "slow"]
 
 class Tally(BaseModel):
     requests: dict[Service, int] = {"stt": 0, "model": 0, "tts": 0}
-    """To the primary and the backup together, whatever became of them."""
+    """All requests to the primary and the backup, including those that failed."""
     last_spoken: list[str] = []

@@ -1,4 +1,4 @@
-"""Takes a port, then any clips that the recogniser should know beside the built-in ones."""
+"""Serves the stand-ins. Arguments: a port, then any extra clips for the recogniser."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A stand-in recogniser: it knows a few clips by their sound, and which words lie where in them."""
+"""A stand-in recogniser. It matches audio against a few known clips, and returns their words."""
 
 import itertools
 import re
@@ -16,18 +16,18 @@ Floats = NDArray[np.float64]
 _HOP, _WINDOW = SAMPLE_RATE // 50, SAMPLE_RATE // 25
 _BAND_EDGES = (np.geomspace(200, 4000, 25) * _WINDOW / SAMPLE_RATE).astype(int)
 _QUIET = 100  # RMS, of 32,767
-_PAUSE_FRAMES = 15  # stretches this far apart are placed one by one
+_PAUSE_FRAMES = 15  # sounds separated by a longer pause are matched separately
 _SHORTEST_FRAMES = 4
-_LEAST_LIKENESS = 0.45
+_MIN_SIMILARITY = 0.45
 WORD = re.compile(r"(?:[\u3400-\u9fff]|[^\W\u3400-\u9fff]+(?:'\w+)?)\W*")
 
 
 class ClipRecogniser:
     def __init__(self, clips: Sequence[Clip]) -> None:
         spectra = [_spectra(clip.samples) for clip in clips]
-        self._usual = np.concatenate([shape[loud] for shape, loud in spectra]).mean(axis=0)
+        self._mean_shape = np.concatenate([shape[loud] for shape, loud in spectra]).mean(axis=0)
         self._clips = clips
-        self._prints = [self._fingerprint(*each) for each in spectra]
+        self._fingerprints = [self._fingerprint(*each) for each in spectra]
         self._middles = [
             _middles(clip.text, loud) for clip, (_, loud) in zip(clips, spectra, strict=True)
         ]
@@ -48,23 +48,23 @@ class ClipRecogniser:
         )
 
     def _words_in(self, stretch: Floats, loud_frames: int) -> list[tuple[int, int]]:
-        """Each as the number of a clip, and of a word in it whose middle was heard."""
-        places = [_best_place(stretch, known) for known in self._prints]
-        clip = max(range(len(places)), key=places.__getitem__)
-        score, start = places[clip]
-        if score / loud_frames < _LEAST_LIKENESS:
+        """The (clip index, word index) of each word whose middle is in this stretch of audio."""
+        matches = [_best_match(stretch, known) for known in self._fingerprints]
+        clip = max(range(len(matches)), key=matches.__getitem__)
+        score, start = matches[clip]
+        if score / loud_frames < _MIN_SIMILARITY:
             return []
         middles = enumerate(self._middles[clip])
         return [(clip, word) for word, frame in middles if start <= frame < start + len(stretch)]
 
     def _fingerprint(self, shape: Floats, loud: NDArray[np.bool_]) -> Floats:
-        unusual = shape - self._usual
-        lengths = np.linalg.norm(unusual, axis=1, keepdims=True) + 1e-9
-        return np.asarray(unusual / lengths * loud[:, None])
+        deviation = shape - self._mean_shape
+        lengths = np.linalg.norm(deviation, axis=1, keepdims=True) + 1e-9
+        return np.asarray(deviation / lengths * loud[:, None])
 
 
 def _spectra(samples: bytes) -> tuple[Floats, NDArray[np.bool_]]:
-    """Each frame's spectral shape, which outlives a codec and gain control, and if it is loud."""
+    """Each frame's spectral shape, which a codec or gain changes little, and whether it is loud."""
     values = np.pad(np.frombuffer(samples, np.int16).astype(float), _WINDOW // 2)
     frames = sliding_window_view(values, _WINDOW)[::_HOP]
     power = np.abs(np.fft.rfft(frames * np.hanning(_WINDOW))) ** 2
@@ -72,15 +72,15 @@ def _spectra(samples: bytes) -> tuple[Floats, NDArray[np.bool_]]:
     return bands - bands.mean(axis=1, keepdims=True), frames.std(axis=1) > _QUIET
 
 
-def _best_place(stretch: Floats, known: Floats) -> tuple[float, int]:
-    """How well it fits at best, and from which frame of the known clip."""
+def _best_match(stretch: Floats, known: Floats) -> tuple[float, int]:
+    """The best match's score, and the frame of the known clip where that match starts."""
     bands = range(known.shape[1])
     scores = np.sum([np.correlate(known[:, b], stretch[:, b], "full") for b in bands], axis=0)
     return float(scores.max()), int(scores.argmax()) - len(stretch) + 1
 
 
 def _middles(text: str, loud: NDArray[np.bool_]) -> list[int]:
-    """The frame in the middle of each word, if words share the sound by their length."""
+    """The middle frame of each word, assuming that a word's duration follows its length."""
     lengths = np.array([sum(map(str.isalnum, word)) + 1 for word in WORD.findall(text)])
     frames = np.flatnonzero(loud)
     shares = (lengths.cumsum() - lengths / 2) / lengths.sum()
@@ -88,7 +88,7 @@ def _middles(text: str, loud: NDArray[np.bool_]) -> list[int]:
 
 
 def _sentence(clip: Clip, numbers: list[int]) -> str:
-    """Real recognisers close whatever they are sent with a full stop, finished or not."""
+    """Join the words. Like a real recogniser, end even an unfinished sentence with a full stop."""
     words = WORD.findall(clip.text)
     text = "".join(words[number] for number in numbers)
     if numbers[-1] < len(words) - 1:

@@ -25,7 +25,7 @@ from . import (
     Tally,
 )
 
-_SPEAKING_SECONDS_A_BYTE = 0.06  # in UTF-8, which gives a natural pace in both languages
+_SPEAKING_SECONDS_A_BYTE = 0.06  # counting UTF-8 bytes gives a natural speed in both languages
 _ONE_SECOND_OF_TONE = (
     (8000 * np.sin(2 * np.pi * 440 * np.arange(SAMPLE_RATE) / SAMPLE_RATE)).astype("<i2").tobytes()
 )
@@ -99,7 +99,7 @@ class StandIns:
         return web.Response(body=self._audio_of(text), content_type="audio/pcm")
 
     async def _admit(self, request: web.Request, service: Service) -> None:
-        """Count the request, and do to it whatever the primary's condition says."""
+        """Count the request. If it is for the primary, apply the fault that is set."""
         self._tally.requests[service] += 1
         match self._conditions.get(service) if request.match_info["role"] == "primary" else None:
             case "break":

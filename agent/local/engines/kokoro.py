@@ -46,8 +46,8 @@ class Kokoro(Voice):
 
     def _choose(self, voice: str, language: Language) -> str:
         """Only the voices whose names start with z were trained on Chinese."""
-        is_able = voice in self._styles and (language == "en" or voice.startswith("z"))
-        return voice if is_able else _DEFAULT_VOICES[language]
+        is_usable = voice in self._styles and (language == "en" or voice.startswith("z"))
+        return voice if is_usable else _DEFAULT_VOICES[language]
 
 
 def _trim(samples: Samples) -> Samples:

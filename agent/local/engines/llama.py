@@ -22,7 +22,7 @@ class Llama:
         self._client = httpx.AsyncClient(
             base_url=self._server.listening_address,
             headers={"Authorization": f"Bearer {key}"},
-            # The caller owns the deadline: when it hangs up, so does this.
+            # The client sets the deadline. When it disconnects, this request is closed too.
             timeout=None,
             # The server drops idle connections, and a request on one would fail.
             limits=httpx.Limits(max_keepalive_connections=0),

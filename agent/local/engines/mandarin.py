@@ -18,7 +18,7 @@ jieba.dt.tmp_dir = cache_dir()  # Its default is a file that all users of the ma
 
 _RUNS = re.compile(f"(?P<han>[{HAN}]+)|(?P<latin>[A-Za-z]+(?:[ '’-][A-Za-z]+)*)|.")
 _PUNCTUATION = {"。": ". ", "、": ", "} | {mark: f"{mark} " for mark in ",.!?;:"}
-# From IPA to Kokoro's symbols, in this order: a tone's contour comes before its parts.
+# From IPA to Kokoro's symbols. Order matters: a whole tone contour is replaced before its parts.
 _SYMBOLS = {
     "ʈʂ": "ꭧ",
     "ts": "ʦ",

@@ -28,5 +28,5 @@ _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
 def spell_out(text: str) -> str:
     for pattern, replacement in _REWRITES.items():
         text = re.sub(pattern, replacement, text)
-    # cn2an leaves alone what it cannot read as a quantity.
+    # cn2an skips digits that it cannot read as a quantity, so read those one by one.
     return str(cn2an.transform(text, "an2cn")).translate(_DIGITS)

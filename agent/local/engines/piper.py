@@ -29,8 +29,8 @@ class Piper(Voice):
     def _synthesize(
         self, phonemes: str, voice: str, language: Language, run: RunOptions
     ) -> Samples:
-        """Always runs to the end: Piper takes no `run`, and a clause is over in a moment."""
+        """This cannot be cancelled, because Piper takes no `run`. A clause is quick to make."""
         known = [phoneme for phoneme in phonemes if phoneme in self._piper.config.phoneme_id_map]
         samples = self._piper.phoneme_ids_to_audio(self._piper.phonemes_to_ids(known))
-        assert not isinstance(samples, tuple)  # It is one only when alignments are asked for.
+        assert not isinstance(samples, tuple)  # It is a tuple only if alignments are requested.
         return audio.resample(samples, self._piper.config.sample_rate, audio.SPEECH_RATE)

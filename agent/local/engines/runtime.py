@@ -1,4 +1,4 @@
-"""How the engines share the processor with one another, and with the calls."""
+"""Limits the engines' threads, so that they share the CPU with each other and with the calls."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""What the voices share: text goes in, and 24 kHz PCM comes out, a sentence at a time."""
+"""The voices' base class, which turns text into 24 kHz PCM, one sentence at a time."""
 
 import re
 import textwrap
@@ -33,12 +33,12 @@ def open_session(model_file: Path) -> onnxruntime.InferenceSession:
 
 class Voice(ABC):
     def __init__(self, greeting: str) -> None:
-        """`greeting` is spoken to nobody, because the first run is slow."""
+        """Synthesize `greeting` and discard it as a warm-up, because the first run is slow."""
         self._executor = SerialExecutor()
         list(self._sentences(greeting, "default", RunOptions()))
 
     async def speak(self, text: str, voice: str) -> AsyncIterator[bytes]:
-        """Yields at least once: a client takes a reply with no audio for a failure."""
+        """Yield each sentence's PCM, or a short silence: clients treat no audio as a failure."""
         sentences = self._sentences(text, voice, run := RunOptions())
         try:
             samples: Samples | None
@@ -47,7 +47,7 @@ class Voice(ABC):
                 yield audio.to_pcm(samples)
                 samples = await self._executor.run(lambda: next(sentences, None))
         finally:
-            run.terminate = True  # The next request does not wait for a sentence that nobody wants.
+            run.terminate = True  # Stop an unwanted sentence, so the next request need not wait.
 
     def _sentences(self, text: str, voice: str, run: RunOptions) -> Iterator[Samples]:
         language = language_of(text) or "en"

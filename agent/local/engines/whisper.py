@@ -19,11 +19,11 @@ _RATE = 16_000
 _FRAMES_A_SECOND = 100
 # Whisper is trained on 30 s windows, but copes with 10 s, in a third of the time.
 _SHORT_WINDOW, _FULL_WINDOW = 10, 30
-_CHUNK_SECONDS = 25  # More of fast Chinese could pass the most that Whisper writes at once.
+_CHUNK_SECONDS = 25  # A longer chunk of fast Chinese could exceed Whisper's output limit.
 _MOST_TOKENS = 224
-_TOKENS_A_SECOND = 12  # Nobody speaks faster, so a longer transcript is a loop.
+_TOKENS_A_SECOND = 12  # Nobody speaks faster, so a longer transcript means that Whisper looped.
 _REPETITIVE = 2.4  # Whisper's own threshold for how well a transcript compresses.
-_SILENCE_ODDS = 0.6
+_NO_SPEECH_THRESHOLD = 0.6
 _HINTS = {"zh": "以下是普通话的句子，请用简体中文。"}  # Or it often writes Traditional characters.
 
 
@@ -39,7 +39,7 @@ class Whisper:
             str(folder), device="cpu", compute_type="int8", cpu_threads=THREADS
         )
         self._executor = SerialExecutor()
-        self._hear(np.zeros(_RATE, np.float32), None, "")  # The first run is slow.
+        self._recognise(np.zeros(_RATE, np.float32), None, "")  # The first run is slow.
 
     async def transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
         if language and language not in self._model.supported_languages:
@@ -47,11 +47,11 @@ class Whisper:
         return await self._executor.run(lambda: self._transcribe(upload, language, prompt))
 
     def _transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
-        parts = [self._hear(c, language, prompt) for c in _chunks(audio.decode(upload, _RATE))]
+        parts = [self._recognise(c, language, prompt) for c in _chunks(audio.decode(upload, _RATE))]
         longest = max(parts, key=lambda part: len(part.text))
         return Transcript("".join(part.text for part in parts).strip(), longest.language)
 
-    def _hear(self, samples: Samples, language: str | None, prompt: str) -> Transcript:
+    def _recognise(self, samples: Samples, language: str | None, prompt: str) -> Transcript:
         seconds = len(samples) // _RATE + 2
         budget = min(seconds * _TOKENS_A_SECOND, _MOST_TOKENS)
         for window in (max(seconds, _SHORT_WINDOW), _FULL_WINDOW):
@@ -82,11 +82,11 @@ class Whisper:
             encoded,
             [prompt],
             beam_size=1,
-            # CTranslate2 writes no more than half of this, and no more than the prompt leaves.
+            # CTranslate2's output is limited to half of this, and to this minus the prompt.
             max_length=max(2 * budget, len(prompt) + budget),
             return_no_speech_prob=True,
         )
-        return [] if result.no_speech_prob > _SILENCE_ODDS else list(result.sequences_ids[0])
+        return [] if result.no_speech_prob > _NO_SPEECH_THRESHOLD else list(result.sequences_ids[0])
 
 
 def _chunks(samples: Samples) -> Iterator[Samples]:

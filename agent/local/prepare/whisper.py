@@ -80,7 +80,7 @@ class _Weights:
 
     def _linear(self, linear: Any, *names: str) -> None:
         weights = [self._tensors[f"{name}.weight"] for name in names]
-        biases = [  # The key projection has none.
+        biases = [  # The key projection has no bias.
             self._tensors.get(f"{name}.bias", np.zeros(len(weight), weight.dtype))
             for name, weight in zip(names, weights, strict=True)
         ]
