@@ -1,1 +1,1 @@
-"""Measurements beside a peer, on stand-in services. docs/benchmarks.md has the results."""
+"""Benchmarks against LiveKit's own components. docs/benchmarks.md has the results."""

@@ -32,7 +32,7 @@ _MID_ANSWER = ("stall mid-answer", "reset mid-answer", "early end mid-answer", "
 _HEALTHY_TURNS = 20
 _GIVE_UP_SECONDS = 12
 _HUNG_SECONDS = 30
-_STAGGER_SECONDS = 0.043  # keeps lanes that run at once from starting their turns in step
+_STAGGER_SECONDS = 0.043  # so that concurrent lanes do not start their turns at the same time
 
 
 @dataclass
@@ -47,32 +47,32 @@ class Turn:
 class Figure:
     shown: str
     value: float = math.nan
-    """For the ratio to the peer."""
+    """The number used for the ratio to the peer, or NaN if there is none."""
 
 
 @dataclass
-class SerialExecutor:
+class Lane:
     """One contender with its own pair of models."""
 
     ask: Ask
     set_fault: Callable[[str], Awaitable[int]]
-    """Gives the count of requests since it was last called."""
+    """Sets the primary's fault, and returns the number of requests since the previous call."""
 
     async def turn(self) -> Turn:
-        started, text, moments, by_primary = time.monotonic(), "", [], None
-        with suppress(Exception):  # a failure shows as a text that is not whole
+        started, text, text_times, by_primary = time.monotonic(), "", [], None
+        with suppress(Exception):  # a failure shows as incomplete text
             async with asyncio.timeout(_GIVE_UP_SECONDS), aclosing(self.ask()) as pieces:
                 async for piece, source in pieces:
                     text, by_primary = text + piece, source
-                    moments.append(time.monotonic() - started)
-        gaps = [later - earlier for earlier, later in itertools.pairwise(moments)]
-        return Turn(text, min(moments, default=math.inf), max(gaps, default=0), by_primary)
+                    text_times.append(time.monotonic() - started)
+        gaps = [later - earlier for earlier, later in itertools.pairwise(text_times)]
+        return Turn(text, min(text_times, default=math.inf), max(gaps, default=0), by_primary)
 
 
-Measure = Callable[[SerialExecutor], Awaitable[dict[str, Figure]]]
+Measure = Callable[[Lane], Awaitable[dict[str, Figure]]]
 
 
-async def one_fault(fault: str, lane: SerialExecutor) -> dict[str, Figure]:
+async def one_fault(fault: str, lane: Lane) -> dict[str, Figure]:
     await lane.set_fault(fault)
     turn, is_mid = await lane.turn(), fault in _MID_ANSWER
     figure = _seconds(turn.longest_gap if is_mid else turn.first_text)
@@ -82,7 +82,7 @@ async def one_fault(fault: str, lane: SerialExecutor) -> dict[str, Figure]:
     return {f"{fault}: {'gap' if is_mid else 'first text'}": figure}
 
 
-async def many_turns(fault: str, count: int, lane: SerialExecutor) -> dict[str, Figure]:
+async def many_turns(fault: str, count: int, lane: Lane) -> dict[str, Figure]:
     await lane.set_fault(fault)
     turns = [await lane.turn() for _ in range(count)]
     extra = await lane.set_fault("none") / count - 1
@@ -96,7 +96,7 @@ async def many_turns(fault: str, count: int, lane: SerialExecutor) -> dict[str, 
     }
 
 
-async def stays_hung(lane: SerialExecutor) -> dict[str, Figure]:
+async def stays_hung(lane: Lane) -> dict[str, Figure]:
     await lane.set_fault("hang")
     turns, ends = [], time.monotonic() + _HUNG_SECONDS
     while time.monotonic() < ends:
@@ -116,7 +116,7 @@ async def stays_hung(lane: SerialExecutor) -> dict[str, Figure]:
     }
 
 
-async def processor(lane: SerialExecutor) -> dict[str, Figure]:
+async def cpu_per_turn(lane: Lane) -> dict[str, Figure]:
     count, started = 40, time.process_time()
     for _ in range(count):
         await lane.turn()
@@ -134,12 +134,12 @@ class Bench:
         self._rows: dict[str, dict[str, list[Figure]]] = {}
 
     async def run(self, jobs: Iterable[tuple[str, Measure]], seed: int = 0) -> None:
-        """All at once, each in a lane of its own."""
+        """Run the jobs concurrently, each with its own pair of models."""
         jobs = list(jobs)
-        ready = asyncio.Barrier(len(jobs))  # building a client blocks, which would teach a delay
+        ready = asyncio.Barrier(len(jobs))  # building a client blocks, and would skew latencies
 
         async def measure(place: int, name: str, how: Measure) -> dict[str, Figure]:
-            async with self._executor(CONTENDERS[name], seed) as lane:
+            async with self._open_lane(CONTENDERS[name], seed) as lane:
                 await ready.wait()
                 await asyncio.sleep(place * _STAGGER_SECONDS)
                 for _ in range(_HEALTHY_TURNS):
@@ -161,7 +161,7 @@ class Bench:
         return "\n".join(lines)
 
     @asynccontextmanager
-    async def _executor(self, contender: Contender, seed: int) -> AsyncIterator[SerialExecutor]:
+    async def _open_lane(self, contender: Contender, seed: int) -> AsyncIterator[Lane]:
         opened = (await self._control.post("/lanes", json={"seed": seed})).json()
 
         async def set_fault(fault: str) -> int:
@@ -169,11 +169,11 @@ class Bench:
             return int(response.json()["requests"])
 
         async with contender(*(f"http://127.0.0.1:{port}/v1" for port in opened["ports"])) as ask:
-            yield SerialExecutor(ask, set_fault)
+            yield Lane(ask, set_fault)
 
 
 def _median(figures: list[Figure]) -> Figure:
-    """Unless a trial had no figure to give: one wrong answer is not averaged away."""
+    """The median figure, or the first that has no value, so that no wrong answer is hidden."""
     if failed := [figure for figure in figures if math.isnan(figure.value)]:
         return failed[0]
     middle = statistics.median_high(figure.value for figure in figures)
@@ -192,7 +192,7 @@ async def main(trials: int, turns: int) -> None:
             bench = Bench(control)
             for _, name in itertools.product(range(trials), CONTENDERS):
                 await bench.run((name, partial(one_fault, f)) for f in _BEFORE_TEXT + _MID_ANSWER)
-                await bench.run([(name, processor)])
+                await bench.run([(name, cpu_per_turn)])
             long = [partial(many_turns, fault, turns) for fault in ("slow", "jitter")]
             await bench.run(itertools.product(CONTENDERS, [*long, stays_hung]))
             print(bench.table())

@@ -1,6 +1,6 @@
 """A stand-in for a primary and a backup model, for benchmarks only. It prints its port.
 
-Each lane is one pair. Its primary listens on a port of its own, so that it can refuse connections.
+A `Lane` is one such pair. Each primary has its own port, so that it can refuse connections.
 """
 
 import asyncio
@@ -21,11 +21,11 @@ _TOKENS_BEFORE_A_FAULT = 8
 _ERROR = {"error": {"message": "a stand-in's fault", "type": "server_error"}}
 
 
-class SerialExecutor:
+class Lane:
     def __init__(self, seed: int) -> None:
         self.fault = "none"
         self.requests = 0
-        self._dice = random.Random(seed)
+        self._random = random.Random(seed)
 
     async def open(self) -> list[int]:
         self._primary, backup = [
@@ -43,7 +43,7 @@ class SerialExecutor:
         return await self._serve(request, self.fault)
 
     async def _serve_backup(self, request: web.Request) -> web.StreamResponse:
-        """Asked to carry on, it starts over, which is the slowest thing that it could do."""
+        """When asked to continue an answer, the backup starts again, which is the slowest case."""
         return await self._serve(request, "jitter" if self.fault == "jitter" else "none")
 
     async def _serve(self, request: web.Request, fault: str) -> web.StreamResponse:
@@ -77,8 +77,8 @@ class SerialExecutor:
 
     def _first_token_seconds(self, fault: str) -> float:
         if fault == "jitter":
-            return FIRST_TOKEN_SECONDS * self._dice.lognormvariate(0, 0.3)
-        return 3 if fault == "slow" and self._dice.random() < 0.1 else FIRST_TOKEN_SECONDS
+            return FIRST_TOKEN_SECONDS * self._random.lognormvariate(0, 0.3)
+        return 3 if fault == "slow" and self._random.random() < 0.1 else FIRST_TOKEN_SECONDS
 
 
 def _event(data: dict[str, Any]) -> bytes:
@@ -99,10 +99,10 @@ async def _listen(*routes: web.RouteDef) -> web.AppRunner:
 
 
 async def _main() -> None:
-    lanes: list[SerialExecutor] = []
+    lanes: list[Lane] = []
 
     async def open_lane(request: web.Request) -> web.Response:
-        lanes.append(lane := SerialExecutor((await request.json())["seed"]))
+        lanes.append(lane := Lane((await request.json())["seed"]))
         return web.json_response({"lane": len(lanes) - 1, "ports": await lane.open()})
 
     async def set_fault(request: web.Request) -> web.Response:

@@ -24,7 +24,7 @@ _CLIPS = Path(__file__).parents[1] / "agent" / "loadtest" / "clips"
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
 _PAUSE_MS = 500
 
-_EAR = """registerProcessor("ear", class extends AudioWorkletProcessor {
+_SOUND_DETECTOR = """registerProcessor("ear", class extends AudioWorkletProcessor {
     process([[samples]]) {
         const level = samples ? Math.hypot(...samples) / Math.sqrt(samples.length) : 0;
         if (level > 0.01) this.port.postMessage(Date.now());
@@ -107,7 +107,7 @@ if __name__ == "__main__":
         face_site(Path(folder)) as url,
         sync_playwright() as playwright,
     ):
-        Path(folder, "ear.js").write_text(_EAR)
+        Path(folder, "ear.js").write_text(_SOUND_DETECTOR)
         tab = launch(playwright).new_page(viewport={"width": 600, "height": 600})
         tab.goto(url)
         measure(tab)

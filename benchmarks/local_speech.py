@@ -39,12 +39,12 @@ def local_client(names: Sequence[str]) -> Iterator[httpx.Client]:
             yield client
 
 
-def recognition(host: httpx.Client, model: str, label: str, clips: Sequence[Recording]) -> str:
+def recognition(http: httpx.Client, model: str, label: str, clips: Sequence[Recording]) -> str:
     seconds, wrong, total, slots = [], 0, 0, []
     for clip in clips:
         audio = rtc.AudioFrame(clip.samples, SAMPLE_RATE, 1, len(clip.samples) // 2)
         started, files = time.monotonic(), {"file": audio.to_wav_bytes()}
-        text = host.post("audio/transcriptions", data={"model": model}, files=files).json()["text"]
+        text = http.post("audio/transcriptions", data={"model": model}, files=files).json()["text"]
         seconds.append(time.monotonic() - started)
         said, heard = _words(clip.text), _words(text)
         edits = difflib.SequenceMatcher(None, said, heard).get_opcodes()
@@ -56,18 +56,18 @@ def recognition(host: httpx.Client, model: str, label: str, clips: Sequence[Reco
     return f"| {model} | {label} | {statistics.median(seconds):.2f} s | {errors}{missed} |"
 
 
-def synthesis(host: httpx.Client, model: str, clause: str) -> str:
+def synthesis(http: httpx.Client, model: str, clause: str) -> str:
     seconds = []
     for _ in range(5):
         started = time.monotonic()
         body = {"model": model, "input": clause, "response_format": "pcm"}
-        host.post("audio/speech", json=body).raise_for_status()
+        http.post("audio/speech", json=body).raise_for_status()
         seconds.append(time.monotonic() - started)
     return f"| {model} | {clause} | {statistics.median(seconds):.2f} s | |"
 
 
 def _words(text: str) -> list[str]:
-    """ "12 oz" for "twelve ounce" is no error."""
+    """The words of `text`, normalised so that "12 oz" equals "twelve ounce"."""
     return [_SPELT.get(word, word) for word in words_of(simplified(text))]
 
 
@@ -80,12 +80,12 @@ def main() -> None:
     }
     if folder := parser.parse_args().folder:
         sets["people"] = Dataset(folder, "all").recordings()
-    with local_client([*_RECOGNISERS, "piper", "kokoro"]) as host:
+    with local_client([*_RECOGNISERS, "piper", "kokoro"]) as http:
         for name in _RECOGNISERS:
             for label, clips in sets.items():
-                print(recognition(host, name, label, clips))
+                print(recognition(http, name, label, clips))
         for name, text in _CLAUSES:
-            print(synthesis(host, name, text))
+            print(synthesis(http, name, text))
 
 
 if __name__ == "__main__":

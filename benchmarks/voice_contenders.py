@@ -1,4 +1,4 @@
-"""The agents that `benchmarks.voice` compares. One runs at a time, and all are dialled alike."""
+"""The agents that `benchmarks.voice` compares. One runs at a time, and all get the same calls."""
 
 import asyncio
 import secrets
@@ -20,7 +20,7 @@ from agent.loadtest.spoken_turn import FRAME_MS, ask
 
 OURS, STOCK, TUNED = CONTENDERS = ("nevermute", "stock", "tuned")
 
-_AT_REST_CORES = 0.15
+_IDLE_CORES = 0.15
 _SETTLING_SECONDS = 30
 
 
@@ -31,7 +31,7 @@ class Processes:
     root: psutil.Process
 
     def cpu_seconds(self) -> float:
-        """With that of children that have ended."""
+        """The CPU time of all the processes, including children that have ended."""
         total = 0.0
         for process in self.members():
             with suppress(psutil.NoSuchProcess):
@@ -44,7 +44,7 @@ class Processes:
         return (self.cpu_seconds() - used) / (time.monotonic() - began)
 
     def megabytes(self) -> float:
-        """Proportional set size, so that a shared page counts once; private size off Linux."""
+        """Memory as PSS, so that a shared page counts once. Outside Linux, private memory."""
         total = 0
         for process in self.members():
             with suppress(psutil.NoSuchProcess):
@@ -77,11 +77,11 @@ class Contender:
             async with joined(caller, livekit.url, token):
                 yield caller
         finally:
-            await livekit.close_room(room)  # or its job would linger into the next measurement
+            await livekit.close_room(room)  # or its job would affect the next measurement
 
     @asynccontextmanager
     async def warm_call(self) -> AsyncIterator[Caller]:
-        """Past a short first turn, which pays for imports and connections."""
+        """A call after a short warm-up turn, which loads imports and opens connections."""
         async with self.dial() as caller:
             await ask(caller, built_in("en_stop"))
             yield caller
@@ -89,7 +89,7 @@ class Contender:
     async def settle(self) -> None:
         """Wait until the last calls' processes have gone, and the spare ones have started."""
         for _ in range(_SETTLING_SECONDS):
-            if await self.worker.cores(1) < _AT_REST_CORES:
+            if await self.worker.cores(1) < _IDLE_CORES:
                 count = len(self.worker.members())
                 self._idle_processes = self._idle_processes or count
                 if count <= self._idle_processes:
@@ -109,6 +109,6 @@ def newest_child() -> Processes:
 def _stock_worker(deployment: Deployment, name: str) -> AbstractContextManager[None]:
     port, repository = free_port(), {"PYTHONPATH": str(Path(__file__).parents[1])}
     command = python_module("benchmarks.voice_stock", port, deployment.stand_in_url, name)
-    # Like ours, it must keep ONNX Runtime from reporting home.
+    # Turn off ONNX Runtime's telemetry, as our worker does.
     env = repository | {"ORT_DISABLE_TELEMETRY": "1"}
     return deployment.running(f"the {name} worker", command, f"http://{LOOPBACK}:{port}", env)

@@ -26,17 +26,17 @@ _JOINING_SECONDS = 4  # after the ramp
 _USUAL_CALLS = 4
 _MORE_CALLS = (6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 _STREAMS = (20, 50, 100, 200)
-# Stock's turn detector is sure of these two. Its wait after the others would hide the load's.
+# The stock turn detector is sure of these two. Its long wait after the others would hide any delay.
 _PROMPT_QUESTIONS = ("en_intro", "zh_weather")
 
 
 async def cpu(contender: Contender) -> Figures:
     window, worker = 15 * contender.repeats, contender.worker
     idle, plan = worker.megabytes(), _plan(_USUAL_CALLS, window)
-    crowd = asyncio.create_task(_hold(contender, plan))
+    calling = asyncio.create_task(_run_calls(contender, plan))
     await asyncio.sleep(plan.duration - window)
     cores, busy = await worker.cores(window), await asyncio.to_thread(worker.megabytes)
-    if _dropped(summarise(await crowd)):
+    if _dropped(summarise(await calling)):
         cores = busy = math.nan  # fewer calls would look cheaper
     return {
         CPU: cores / _USUAL_CALLS,
@@ -69,12 +69,12 @@ async def capacity(contender: Contender) -> Figures:
 
 
 async def outage(contender: Contender) -> Figures:
-    """Under the load that `capacity` found, if it ran."""
+    """Hang the primary for 30 s, with the number of calls that `capacity` found if it ran."""
     plan = _plan(contender.calls_held or _USUAL_CALLS, 35)
     start = plan.duration - 35
     schedule = [Change(at=start, condition="hang"), Change(at=start + 30, condition="heal")]
     results, _ = await asyncio.gather(
-        _hold(contender, plan), follow(schedule, contender.deployment)
+        _run_calls(contender, plan), follow(schedule, contender.deployment)
     )
     summary = summarise(results)
     label = f"The primary hangs for 30 s under {plan.callers} calls: dropped calls"
@@ -90,7 +90,7 @@ async def say(contender: Contender) -> Figures:
     figures: Figures = {}
     with contender.deployment.web_server() as url:
         target, server = Target(url, PROJECT), newest_child()
-        await _type(target, 2, turns=2)  # so that imports are in no figure
+        await _type(target, 2, turns=2)  # warm up, so that no figure includes imports
         idle = server.megabytes()
         for streams in _STREAMS:
             figures |= await _streams(target, server, streams, 4 * contender.repeats, idle)
@@ -101,10 +101,10 @@ async def _streams(
     target: Target, server: Processes, streams: int, turns: int, idle: float
 ) -> Figures:
     used, peak = server.cpu_seconds(), idle
-    crowd = asyncio.create_task(_type(target, streams, turns))
-    while not (await asyncio.wait([crowd], timeout=0.5))[0]:
+    calling = asyncio.create_task(_type(target, streams, turns))
+    while not (await asyncio.wait([calling], timeout=0.5))[0]:
         peak = max(peak, server.megabytes())
-    errors = streams * turns - len(crowd.result().waits)
+    errors = streams * turns - len(calling.result().waits)
     milliseconds = 1000 * (server.cpu_seconds() - used) / (streams * turns)
     return {
         Figure(f"`/say`, {streams} streams at once: errors", target="0"): errors,
@@ -116,8 +116,8 @@ async def _streams(
 
 
 async def _p95_under_load(contender: Contender, calls: int) -> float:
-    """Infinite if any call or turn was lost. As in the call alone, first turns are left out."""
-    results = await _hold(contender, _plan(calls, 18 * contender.repeats), _PROMPT_QUESTIONS)
+    """The p95 wait without first turns, as for one call. Infinite if a call or turn is lost."""
+    results = await _run_calls(contender, _plan(calls, 18 * contender.repeats), _PROMPT_QUESTIONS)
     summary = summarise(results)
     if generator_is_the_limit(summary):
         print(f"The callers fell behind at {calls} calls; they may be the limit.", file=sys.stderr)
@@ -129,7 +129,7 @@ async def _p95_under_load(contender: Contender, calls: int) -> float:
 
 
 def _plan(calls: int, seconds: float) -> Plan:
-    """So many seconds with all of them in."""
+    """A plan that lasts for `seconds` after all the callers have joined."""
     return Plan(callers=calls, ramp=calls, duration=calls + _JOINING_SECONDS + seconds)
 
 
@@ -137,7 +137,7 @@ def _dropped(summary: Summary) -> int:
     return summary.calls.total() - summary.calls["completed"]
 
 
-async def _hold(contender: Contender, plan: Plan, names: Sequence[str] = QUESTIONS) -> Results:
+async def _run_calls(contender: Contender, plan: Plan, names: Sequence[str] = QUESTIONS) -> Results:
     clips, results = [*map(built_in, names)], Results()
     await run_callers(plan, clips, talking(contender.dial, plan, results), results)
     for problem, count in summarise(results).problems.items():

@@ -17,7 +17,7 @@ _HEADLINES = {
 _NAMES = {OURS: "nevermute", STOCK: "stock LiveKit", TUNED: "stock, tuned"}
 _PANEL_WIDTH, _PANEL_HEIGHT, _MARGIN = 390, 124, 20
 _BAR_LEFT, _LONGEST_BAR = 96, 190
-# The card has a ground of its own, since a page's theme need not be the system's.
+# The card has its own background, because a page's theme may differ from the system's.
 _STYLE = """
 svg { --card: #f6f8fa; --ink: #1f2328; --quiet: #59636e; --ours: #0969da; --peer: #9aa4af }
 @media (prefers-color-scheme: dark) {

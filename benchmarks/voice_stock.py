@@ -1,6 +1,6 @@
-"""A stock LiveKit agent, as its documentation would have it, for `benchmarks.voice` to call.
+"""A stock LiveKit agent, written as LiveKit's documentation shows, for `benchmarks.voice` to call.
 
-It departs from the defaults only to stay off LiveKit's cloud, to take raw PCM as we do, and to
+It differs from the defaults only to avoid LiveKit's cloud, to take raw PCM as we do, and to
 accept every call. `tuned` adds preemptive speech, and gives up on a model after one second.
 """
 
@@ -14,7 +14,7 @@ from typing import Never
 from livekit.agents import Agent, AgentServer, AgentSession, JobContext, JobProcess, inference, llm
 from livekit.plugins import openai
 
-# Our own imports would count against its memory, so these two are spelt out.
+# These two are copied, because importing our code would add to this agent's memory.
 _AGENT_NAME = "nevermute"
 _READY_ATTRIBUTE = "nevermute.ready"
 _KEY = "stand-in"

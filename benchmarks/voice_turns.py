@@ -28,7 +28,7 @@ _CUTS = (0.4, 0.6, 0.5, 0.7)
 
 
 async def wait_for_answer(caller: Caller, clip: Clip) -> float:
-    """Infinite if none came, so that a lost turn cannot improve a mean."""
+    """The wait, or infinity if no answer came, so that a lost turn cannot improve a mean."""
     wait = (await ask(caller, clip)).wait
     return math.inf if wait is None else wait
 
@@ -56,7 +56,7 @@ async def latency(contender: Contender) -> Figures:
 
 
 async def hung(contender: Contender) -> Figures:
-    """A slow agent can hide a hang within its usual wait, so the whole wait is given too."""
+    """The wait that a hang adds, and the whole wait, since a long usual wait can hide a hang."""
     usual, outage = await _waits_around_a_hang(contender, "model")
     return {HUNG: outage - usual, HUNG_WAIT: outage}
 
@@ -113,7 +113,7 @@ async def long_call(contender: Contender) -> Figures:
 
 
 async def _waits_around_a_hang(contender: Contender, service: Service) -> tuple[float, float]:
-    """Before an outage, and in its first turn, the worst: later ones may avoid the primary."""
+    """Mean waits before a hang and in its first turn. Later turns may skip the primary."""
     usual, outage = [], []
     for code in [*_LANGUAGES] * contender.repeats:
         clip = built_in(f"{code}_intro")
@@ -126,7 +126,7 @@ async def _waits_around_a_hang(contender: Contender, service: Service) -> tuple[
 
 
 def _needed(clip: Clip, spoken_last_first: list[str]) -> Counter[Service]:
-    """Of one turn's requests. Speech from before the reply's last beginning was thrown away."""
+    """The requests that one turn needed. Speech made before the reply last restarted was wasted."""
     opening = REPLIES[clip.language][:2]
     counted = enumerate(spoken_last_first, 1)
     clauses = next((count for count, text in counted if text.strip().startswith(opening)), 0)

@@ -58,7 +58,7 @@ def serve(
             log_config=None,
             log_level="warning",  # below that, it logs each socket's URL with the visitor's token
             access_log=False,
-            proxy_headers=bool(setting("FORWARDED_ALLOW_IPS")),  # or a client could name itself
+            proxy_headers=bool(setting("FORWARDED_ALLOW_IPS")),  # or a client could fake its IP
             timeout_graceful_shutdown=3,
         )
         uvicorn.Server(settings).run([listener])

@@ -21,7 +21,7 @@ _FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 @dataclass(frozen=True)
 class Access:
     is_exposed: bool = False
-    """Other machines can reach it, directly or through a proxy."""
+    """Whether other machines can reach the server, directly or through a proxy."""
     hosts: frozenset[str] = frozenset()
     token: str = field(default="", repr=False)
     inspects_locally: bool = False
@@ -29,7 +29,7 @@ class Access:
     @classmethod
     def for_address(cls, address: str) -> Self:
         written = setting(HOSTS).replace(",", " ").split()
-        hosts = frozenset(_name_in(host.rpartition("://")[2]) for host in written)
+        hosts = frozenset(_hostname_of(host.rpartition("://")[2]) for host in written)
         is_exposed = bool(hosts) or address in ("0.0.0.0", "::", "") or not is_loopback(address)
         if is_exposed and not setting(TOKEN):
             raise SetupError(
@@ -39,8 +39,8 @@ class Access:
         return cls(is_exposed, hosts, setting(TOKEN), inspects_locally=bool(setting(SUPERVISED)))
 
     def check_host(self, request: HTTPConnection) -> None:
-        """A foreign page can point its own name at this machine, but cannot hide that name."""
-        name = _name_in(request.headers.get("host", ""))
+        """Refuse an unknown Host header. This stops DNS rebinding by a page on another site."""
+        name = _hostname_of(request.headers.get("host", ""))
         if not (is_loopback(name) or name in self.hosts or (self.is_exposed and not self.hosts)):
             raise RefusedError("forbidden_host", f"this server's name is not among {HOSTS}")
 
@@ -48,34 +48,34 @@ class Access:
         return not self.is_exposed and not any(name in request.headers for name in _FORWARDING)
 
     def is_operator(self, request: HTTPConnection) -> bool:
-        return self._bears(request, self.token) or self._is_local_and_own(request)
+        return self._has_bearer_token(request, self.token) or self._is_local_same_origin(request)
 
     def may_inspect(self, request: HTTPConnection) -> bool:
-        is_at_hand = self.inspects_locally and self._is_local_and_own(request)
-        return is_at_hand or self._bears(request, self.token)
+        is_trusted_locally = self.inspects_locally and self._is_local_same_origin(request)
+        return is_trusted_locally or self._has_bearer_token(request, self.token)
 
     def may_visit(self, request: HTTPConnection, project: Project) -> bool:
-        if project.access_key_env is None or self._bears(request, self.token):
+        if project.access_key_env is None or self._has_bearer_token(request, self.token):
             return True
-        return self._bears(request, setting(project.access_key_env))
+        return self._has_bearer_token(request, setting(project.access_key_env))
 
-    def _is_local_and_own(self, request: HTTPConnection) -> bool:
+    def _is_local_same_origin(self, request: HTTPConnection) -> bool:
         return self.is_local(request) and foreign_origin(request) is None
 
-    def _bears(self, request: HTTPConnection, secret: str) -> bool:
+    def _has_bearer_token(self, request: HTTPConnection, secret: str) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         is_same = hmac.compare_digest(given.strip().encode("latin-1"), secret.encode())
         return bool(secret) and scheme.lower() == "bearer" and is_same
 
 
 def foreign_origin(request: HTTPConnection) -> str | None:
-    """The site whose page sent this request, unless it is ours or there is none."""
+    """The request's Origin header, or None if it is missing or is this server's own."""
     origin = request.headers.get("origin")
     is_ours = (origin or "").lower().partition("://")[2] == request.headers.get("host", "").lower()
     return None if is_ours else origin
 
 
-def _name_in(host: str) -> str:
+def _hostname_of(host: str) -> str:
     try:
         return urlsplit(f"//{host}").hostname or ""
     except ValueError:

@@ -43,11 +43,11 @@ class Context:
         return self.livekit
 
     def signalling_url(self, request: Request) -> str:
-        """Where a browser finds LiveKit, which behind a proxy is not where we do."""
+        """The LiveKit URL for a browser. Behind a proxy, it differs from this server's."""
         if public := setting("NEVERMUTE_LIVEKIT_PUBLIC_URL"):
             return public
-        needs_relay = request.url.scheme == "https" and self.rooms().url.startswith("ws://")
-        return f"wss://{request.url.netloc}" if needs_relay else self.rooms().url
+        needs_proxy = request.url.scheme == "https" and self.rooms().url.startswith("ws://")
+        return f"wss://{request.url.netloc}" if needs_proxy else self.rooms().url
 
 
 async def _context(request: Request) -> Context:
@@ -88,7 +88,7 @@ OPERATOR_ONLY = [Depends(_operator)]
 
 
 async def read_body(request: Request, shape: type[Body], limit: int = 64 * 1024) -> Body:
-    """Stops reading at the limit. No body is an empty object."""
+    """Read and validate a JSON body of at most `limit` bytes. An empty body counts as `{}`."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

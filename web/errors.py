@@ -1,4 +1,4 @@
-"""Every failure as `{"error": {"code", "message"}}`, with a fitting status."""
+"""Turns every failure into `{"error": {"code", "message"}}`, with a suitable HTTP status."""
 
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus

@@ -1,4 +1,4 @@
-"""HTTPS and HTTP on one port, so that an address typed without `https://` still arrives."""
+"""HTTPS and HTTP on one port, so that an address typed without `https://` still works."""
 
 import asyncio
 import functools
@@ -23,7 +23,7 @@ _FIRST_BYTE_SECONDS = 30
 
 
 def either_protocol(certificate: Path) -> type[asyncio.Protocol]:
-    """For uvicorn, which by itself speaks only one of the two on a port."""
+    """A protocol that serves both HTTP and HTTPS. uvicorn alone serves only one on a port."""
     tls, opening = _load(certificate), TaskSet()
 
     class Either(asyncio.Protocol):
@@ -32,14 +32,14 @@ def either_protocol(certificate: Path) -> type[asyncio.Protocol]:
 
         def connection_made(self, transport: asyncio.BaseTransport) -> None:
             connection = transport.get_extra_info("socket").dup()
-            cast(asyncio.Transport, transport).abort()  # before it reads what TLS will need
+            cast(asyncio.Transport, transport).abort()  # before it reads the TLS handshake
             opening.start(_open(connection, self._http, tls))
 
     return Either
 
 
 class PlainOnLoopbackOnly:
-    """Sends other machines to HTTPS. Commands on this one need not trust the certificate."""
+    """Redirects other machines to HTTPS. Local commands can use HTTP, without the certificate."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app, self._redirecting = app, HTTPSRedirectMiddleware(app)
@@ -66,7 +66,7 @@ def _load(certificate: Path) -> ssl.SSLContext:
 async def _open(
     connection: socket.socket, http: functools.partial[H11Protocol], tls: ssl.SSLContext
 ) -> None:
-    with suppress(OSError):  # a browser hangs up when it first sees the certificate
+    with suppress(OSError):  # a browser disconnects when it first sees the certificate
         async with asyncio.timeout(_FIRST_BYTE_SECONDS):
             await anyio.wait_readable(connection)
         is_tls = connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE

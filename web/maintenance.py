@@ -50,7 +50,7 @@ async def _close_later(chat: TypedChat) -> None:
 
 @contextmanager
 def _logged(job: str) -> Iterator[None]:
-    """Nobody awaits these tasks, so an error would otherwise end one for good, in silence."""
+    """Log an error and continue. Nothing awaits these tasks, so it would end one silently."""
     try:
         yield
     except Exception as error:

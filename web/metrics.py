@@ -31,12 +31,12 @@ class Metrics:
         self._voice = seconds("voice_to_voice", "From speech's end to the answer", "project")
         self._first = seconds("first_output", "From a request to its output", "stage", "model")
         self._live = Gauge("nevermute_live_calls", "Calls in rooms now", registry=registry)
-        self._ill = Gauge(
+        self._skipped = Gauge(
             "nevermute_provider_ill", "1 while skipped", ("stage", "model"), registry=registry
         )
 
     async def start(self) -> None:
-        """Counters begin at zero, as Prometheus expects of a process that has just started."""
+        """Skip the turns already stored, because Prometheus expects counters to start at zero."""
         self._counted = await self._reports.last_turn_number()
 
     async def catch_up(self) -> None:
@@ -45,12 +45,12 @@ class Metrics:
                 for self._counted, project, turn in batch:
                     self._count(project, turn)
 
-    async def exposition(self, illnesses: dict[tuple[str, str], bool]) -> bytes:
+    async def exposition(self, skipped: dict[tuple[str, str], bool]) -> bytes:
         await self.catch_up()
         self._live.set(await self._reports.live_count())
-        self._ill.clear()
-        for labels, is_ill in illnesses.items():
-            self._ill.labels(*labels).set(is_ill)
+        self._skipped.clear()
+        for labels, is_skipped in skipped.items():
+            self._skipped.labels(*labels).set(is_skipped)
         return generate_latest(self._registry)
 
     def _count(self, project: str, turn: TurnRecord) -> None:
@@ -60,7 +60,7 @@ class Metrics:
         if turn.source == "speech" and turn.first_audio is not None:
             self._voice.labels(project).observe(turn.first_audio)
         for step in turn.steps:
-            name = "" if step.stage == "tool" else step.name  # a model may make up any tool's name
+            name = "" if step.stage == "tool" else step.name  # a model can invent tool names
             self._attempts.labels(step.stage, name, step.outcome).inc()
             if step.first is not None:
                 self._first.labels(step.stage, name).observe(step.first)

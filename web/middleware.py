@@ -25,7 +25,7 @@ class OriginMiddleware:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers["X-Content-Type-Options"] = "nosniff"
-                headers.setdefault("Cache-Control", "no-cache")  # or an upgrade mixes two pages
+                headers.setdefault("Cache-Control", "no-cache")  # or old files outlive an upgrade
             await send(message)
 
         app = self._app if scope["type"] == "lifespan" else self._app_for(HTTPConnection(scope))
@@ -34,7 +34,7 @@ class OriginMiddleware:
     def _app_for(self, request: HTTPConnection) -> ASGIApp:
         path = request.scope["path"]
         try:
-            if path != "/healthz":  # a load balancer asks by address
+            if path != "/healthz":  # a load balancer uses an IP address as the host
                 self._context.access.check_host(request)
         except RefusedError as error:
             return response_to(error)

@@ -43,7 +43,7 @@ class RateLimit:
 
 
 def _client_at(address: str) -> str:
-    """One IPv6 subscriber has a whole /64 to choose from."""
+    """The rate-limit key of an address. For IPv6 it is the /64, since one user has all of it."""
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:

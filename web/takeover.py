@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.25
 _OVERDUE_SECONDS = 2.5 * HEARTBEAT_SECONDS
 _ECHO_SECONDS = 2.0
-_SETTLING_SECONDS = 3.0  # before the same call is looked at again
+_SETTLING_SECONDS = 3.0  # the wait before the same call is checked again
 _STARTING_SECONDS = 5.0  # an agent in the room answers no echo until it has loaded its tools
 _BOTH_GONE = "the agent and the visitor were both gone"
-_DISPATCHES = 10  # of 6 s each, which outlasts a worker's restart on a busy machine
+_DISPATCHES = 10  # each takes up to 6 s; in all, longer than a worker's restart on a busy machine
 
 
 async def watch_calls(store: LocalStore, livekit: LiveKit) -> None:
@@ -53,7 +53,7 @@ async def _take_over(store: LocalStore, livekit: LiveKit, call: LiveCall) -> Non
 
 
 async def _replace_if_dead(livekit: LiveKit, call: LiveCall, age: float) -> str | None:
-    """The call's ending, if it cannot go on."""
+    """Replace the call's agent if it is dead. If the call cannot continue, return the reason."""
     present = {each.identity for each in await livekit.participants(call.room)}
     agents = list(present - {call.ticket.visitor})
     if agents and not call.has_beaten and age < _STARTING_SECONDS:
@@ -68,7 +68,7 @@ async def _replace_if_dead(livekit: LiveKit, call: LiveCall, age: float) -> str 
         ticket = call.ticket.model_copy(update={"seconds_used": age})
         if await livekit.replace_agent(call.room, ticket):
             return None
-        if not await _has_visitor(livekit, call):  # or an agent would hold a slot for nobody
+        if not await _has_visitor(livekit, call):  # or an agent would join an empty room
             return _BOTH_GONE
     log.error("ending the call in %s, since no worker takes it over", call.room)
     return "no worker took over"
@@ -80,9 +80,9 @@ async def _has_visitor(livekit: LiveKit, call: LiveCall) -> bool:
 
 
 async def _is_alive(livekit: LiveKit, room: str, agents: list[str]) -> bool:
-    """Its heartbeat may be missing only because the disk is full, or this server was down."""
-    word = secrets.token_hex(4)
-    await livekit.tell(room, agents, AgentCommand(kind="echo", text=word))
+    """Whether an agent answers an echo. A full disk or our own downtime also stops heartbeats."""
+    nonce = secrets.token_hex(4)
+    await livekit.tell(room, agents, AgentCommand(kind="echo", text=nonce))
     await asyncio.sleep(_ECHO_SECONDS)
     present = await livekit.participants(room)
-    return any(each.attributes.get(topics.ECHO_ATTRIBUTE) == word for each in present)
+    return any(each.attributes.get(topics.ECHO_ATTRIBUTE) == nonce for each in present)

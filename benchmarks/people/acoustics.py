@@ -1,4 +1,4 @@
-"""What a caller's microphone picks up beside the caller: noise, other people, or an echo."""
+"""Background sound for a caller's microphone: noise, other people, or an echo."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,6 @@ _REVERBERATION_SECONDS = 0.3  # to fall by 60 dB, as in a living room
 
 
 class Noise(Surroundings):
-    """One sound, over and over."""
-
     def __init__(self, samples: bytes) -> None:
         self._sound, self._position = _values(samples), 0
 
@@ -24,7 +22,7 @@ class Noise(Surroundings):
 
 
 class Loudspeaker(Surroundings):
-    """The agent's voice comes back late and reverberant, with no echo canceller."""
+    """Echoes the agent's voice with delay and reverberation, as if there were no echo canceller."""
 
     def __init__(self, decibels: float, delay: float) -> None:
         moments = np.arange(int(_REVERBERATION_SECONDS * SAMPLE_RATE)) / SAMPLE_RATE
@@ -32,33 +30,33 @@ class Loudspeaker(Surroundings):
         tail *= 10 ** (-3 * moments / _REVERBERATION_SECONDS)
         response = np.concatenate([[1], 0.5 * tail / np.linalg.norm(tail)])
         self._response = response / np.linalg.norm(response) * 10 ** (decibels / 20)
-        self._coming = np.zeros(int(delay * SAMPLE_RATE))
-        self._ringing = np.zeros(0)
+        self._pending = np.zeros(int(delay * SAMPLE_RATE))
+        self._reverb = np.zeros(0)
 
     def play(self, samples: bytes) -> None:
         count = len(samples) // 2
         size = count + len(self._response)
         spectrum = np.fft.rfft(_values(samples), size) * np.fft.rfft(self._response, size)
         sound = np.fft.irfft(spectrum, size)
-        sound[: len(self._ringing)] += self._ringing
-        self._coming, self._ringing = np.concatenate([self._coming, sound[:count]]), sound[count:]
+        sound[: len(self._reverb)] += self._reverb
+        self._pending, self._reverb = np.concatenate([self._pending, sound[:count]]), sound[count:]
 
     def mix_into(self, samples: bytes) -> bytes:
         values = _values(samples)
-        count = len(values) if len(self._coming) >= len(values) else 0
-        values[:count] += self._coming[:count]
-        self._coming = self._coming[count:]
+        count = len(values) if len(self._pending) >= len(values) else 0
+        values[:count] += self._pending[:count]
+        self._pending = self._pending[count:]
         return _samples(values)
 
 
 def at_level(samples: bytes, reference: bytes, decibels: float = 0) -> bytes:
-    """Scaled to so many decibels above the reference, by their mean power."""
+    """Scale the samples so that their mean power is `decibels` above that of `reference`."""
     values = _values(samples)
     return _samples(values * _values(reference).std() / values.std() * 10 ** (decibels / 20))
 
 
 def crowd(voices: Sequence[bytes]) -> bytes:
-    """Half a minute of them all talking at once, each over and over."""
+    """Mix the voices, each in a loop, into 30 seconds of audio."""
     places = np.arange(30 * SAMPLE_RATE)
     return _samples(np.mean([_values(each).take(places, mode="wrap") for each in voices], axis=0))
 

@@ -32,11 +32,11 @@ class Word(NamedTuple):
 class Recording(Clip):
     words: tuple[Word, ...]
     cut: float
-    """Seconds to a place in mid-sentence where a speaker might hesitate."""
+    """The time, in seconds, of a point in mid-sentence where a speaker might hesitate."""
     before: str
     """What a recogniser writes for the audio up to `cut`."""
     slots: tuple[str, ...] = ()
-    """Phrases that people labelled as being in it."""
+    """Phrases that the recording contains, as labelled by people."""
 
     @property
     def seconds(self) -> float:
@@ -69,7 +69,7 @@ class Dataset:
     part: Part
 
     def recordings(self) -> list[Recording]:
-        """Those that orders/orders.json labels, or else every audio file in the folder."""
+        """The recordings listed in orders/orders.json, or else every audio file in the folder."""
         if (index := self.folder / "orders" / "orders.json").is_file():
             found = [_labelled(index.parent, x) for x in _labels(index) if self.holds(x.file)]
         else:
@@ -80,7 +80,7 @@ class Dataset:
         return sorted(found, key=lambda recording: _digest(recording.name))
 
     def requests(self, language: Language) -> list[str]:
-        """In an order that is random but always the same."""
+        """The written requests in this language, in a fixed pseudo-random order."""
         paths = self.folder.glob(f"requests-{language}*.txt")
         lines = {x.strip() for path in paths for x in path.read_text("utf-8-sig").splitlines()}
         by_words = {" ".join(words_of(line)): line for line in sorted(lines)}
@@ -90,12 +90,12 @@ class Dataset:
         return next(map(read_clip, self.folder.glob("kitchen.*")), None)
 
     def holds(self, name: str) -> bool:
-        """A name's hash decides, so adding data moves nothing from one part to the other."""
+        """Whether `name` is in this part. Its hash decides, so new data moves no existing item."""
         return self.part in ("all", "tuning" if _digest(name) % 3 else "held-out")
 
 
 def unlabelled(clip: Clip) -> Recording:
-    """Its words share the time by their length, and it hesitates after two thirds of them."""
+    """Estimate a clip's labels: word times follow word lengths, and the cut is at two thirds."""
     words = tuple(_spread(WORD.findall(clip.text) or [clip.text], seconds_of(clip.samples)))
     kept = words[: max(1, 2 * len(words) // 3)]
     before = "".join(word.text for word in kept).strip()

@@ -16,7 +16,7 @@ from model_layer.language import Language
 
 from .dataset import Dataset
 
-# The requests were typed, so they lack these. All are model-written.
+# The data set's requests were typed, so they lack these spoken forms. All are model-written.
 _SHORT_TURNS = {
     "en": "yes|no|okay|sure|hi|hello|thanks|thank you|bye|goodbye|stop|stop talking|never mind"
     "|yes please|no thanks|that's right|that's all|not really|pardon|sorry|say that again|go on"
@@ -52,7 +52,7 @@ _CLAUSE_END = re.compile(r"[，。！？,!?]")
 _CHINESE_REPEATS, _EVERYDAY_REPEATS, _ORDER_REPEATS, _WRITTEN_TURNS = 2, 8, 6, 1000
 
 Phrase = list[str]
-"""Words. A Chinese word has several characters here, so that no cut falls inside one."""
+"""A list of words. Chinese is split into words, not characters, so no cut falls inside a word."""
 
 
 class Example(NamedTuple):
@@ -74,11 +74,11 @@ class Examples:
         self._random = random.Random(0)
 
     def draw(self) -> list[Example]:
-        """One pass over the data, cut in new places."""
+        """Return the examples for one pass over the data, cut at new random places."""
         found = [Example(tokens(text), False, False) for text in self._cut_orders]
         for phrase in self._english:
             found += self._from_request(phrase, "en")
-        for phrase in self._orders:  # cut after a word that ends another order, it is still whole
+        for phrase in self._orders:  # a cut after a word that ends some order may be whole: skip it
             found += (
                 example
                 for example in self._from_request(phrase, "en")

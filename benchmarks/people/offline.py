@@ -13,12 +13,12 @@ from model_layer.language import words_of
 from .dataset import Dataset
 from .rooms import PROMPT_SECONDS
 
-_TRANSPORT_SECONDS = 0.25  # from the last word to the decision's clock, and from it to the ear
+_TRANSPORT_SECONDS = 0.25  # delay of the audio to the agent, plus that of its answer back
 _HEADINGS = ("", "Whole: called finished", "Cut off: called finished", "Mean wait when whole")
 
 
 def decisions(data: Dataset, model: EndOfTurnModel) -> str:
-    """A table. A turn is called finished if its wait is short enough for a prompt answer."""
+    """A Markdown table. A turn counts as finished if it is answered within `PROMPT_SECONDS`."""
     orders = data.recordings()
     audio = [resampled(order.samples, INPUT_SAMPLE_RATE) for order in orders]
     whole = [(order.text, sound) for order, sound in zip(orders, audio, strict=True)]
@@ -35,10 +35,10 @@ def decisions(data: Dataset, model: EndOfTurnModel) -> str:
     }
     for label, odds in judges.items():
         rows.append(_row(label, [odds(*each) for each in whole], [odds(*each) for each in cut]))
-    chance = random.Random(0)
+    rng = random.Random(0)
     for name, lines in (("English", data.requests("en")), ("Chinese", data.requests("zh"))):
         if requests := [words for words in map(words_of, lines) if len(words) > 1]:
-            halves = [words[: chance.randrange(1, len(words))] for words in requests]
+            halves = [words[: rng.randrange(1, len(words))] for words in requests]
             both = ([model.odds_of_words(" ".join(x)) for x in each] for each in (requests, halves))
             rows.append(_row(f"{len(requests)} {name} requests, as text", *both))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -1,4 +1,4 @@
-"""The rows of `benchmarks.people` that hold real calls, one at a time."""
+"""The rows of `benchmarks.people` that make real calls, one at a time."""
 
 import asyncio
 import math
@@ -46,7 +46,7 @@ _CORRECTIONS = [
     ("我可以帮你订两张周六上午的门票，付款以后会把电子票发到你的手机上。", "不要周六上午的门票。"),
     ("好的，我帮你订明天晚上的双人房，早餐和停车都已经包括在里面了。", "订后天晚上的双人房。"),
 ]
-_ECHO_DELAYS = (0.0, 0.2, 0.4, 0.6)  # beside the caller's own buffers, which add about 0.3 s
+_ECHO_DELAYS = (0.0, 0.2, 0.4, 0.6)  # on top of the caller's buffers, which add about 0.3 s
 _REPLIES = (
     "Of course, the museum opens at nine in the morning and closes at five.",
     "Yes, the museum opens at nine in the morning and closes at five.",
@@ -88,7 +88,7 @@ class Outcome(NamedTuple):
     questions: list[str]
     """What the model was asked after the reply had begun."""
     was_disturbed: bool
-    """It was asked something, or the reply was not said to its end."""
+    """Whether the model was asked again, or the reply was cut short."""
 
 
 @dataclass(frozen=True)
@@ -203,7 +203,7 @@ class Rows:
 
     @asynccontextmanager
     async def _call(self) -> AsyncIterator[Caller]:
-        """Past a first turn, which pays for connections. Stock hears nothing in its first reply."""
+        """A call after a warm-up turn. The stock agent ignores speech early in its first reply."""
         order = self.material.order(-1)
         self.services.scene = Scene([order], reply="This reply lasts for over three seconds. " * 4)
         async with self.contender.dial() as caller:

@@ -1,6 +1,6 @@
 """The load test's stand-ins, set up for a scene: who speaks, and what the agent replies.
 
-They are no real services. The recogniser finds the scene's recordings in its audio by their sound.
+They are fake services. The recogniser matches its audio against the scene's recordings.
 """
 
 import itertools
@@ -24,7 +24,7 @@ from .dataset import Recording
 _HOP, _WINDOW = SAMPLE_RATE // 100, SAMPLE_RATE // 25
 _FRAMES_A_SECOND = SAMPLE_RATE / _HOP
 _LEAST_SCORE = 1.3  # a whole order scores about 10, and other speech about 1
-_HURRIED_SECONDS_A_BYTE = 0.02  # where only a reply's first sound matters
+_SHORT_TONE_SECONDS_A_BYTE = 0.02  # where only a reply's first sound matters
 _MISHEARD = "the other day we found some more of those near the old bridge and then went home"
 _MISHEARD_WORDS_A_SECOND = 2
 
@@ -33,9 +33,9 @@ _MISHEARD_WORDS_A_SECOND = 2
 class Scene:
     speakers: Sequence[Recording] = ()
     has_other_voices: bool = False
-    """If so, any other sound is misheard as words. If not, it gives no words."""
+    """If true, an unknown sound is transcribed as made-up words. If false, it gives no words."""
     reply: str | Clip | None = None
-    """A clip is spoken in its own voice, and anything else as a short tone."""
+    """The voice plays a clip's own audio, and a short tone for any other reply."""
     questions: list[str] = field(default_factory=list)
     """What the model was asked during the scene."""
 
@@ -57,7 +57,7 @@ class Services:
 
     def transcribe(self, samples: bytes) -> str:
         heard = _harmonics(samples)
-        found = [(*_best_place(heard, _harmonics(x.samples)), x) for x in self.scene.speakers]
+        found = [(*_best_match(heard, _harmonics(x.samples)), x) for x in self.scene.speakers]
         if found and (best := max(found, key=lambda each: each[0]))[0] >= _LEAST_SCORE:
             _, start, recording = best
             return _text_between(recording, start, start + seconds_of(samples))
@@ -71,17 +71,17 @@ class Services:
         return reply.text if isinstance(reply, Clip) else reply or usual_reply(question)
 
     def _speak(self, text: str) -> bytes:
-        """The part of the reply's clip that lies where `text` does in its words."""
+        """The part of the reply's clip that corresponds to `text`, or else a short tone."""
         clip = self.scene.reply
         if not isinstance(clip, Clip) or (start := clip.text.find(text.strip())) < 0:
-            return tone_for(text, _HURRIED_SECONDS_A_BYTE)
+            return tone_for(text, _SHORT_TONE_SECONDS_A_BYTE)
         samples_a_letter = len(clip.samples) / 2 / len(clip.text)
         first, last = (2 * int(at * samples_a_letter) for at in (start, start + len(text) + 1))
         return clip.samples[first:last]
 
 
 def _text_between(recording: Recording, start: float, end: float) -> str:
-    """Real recognisers close whatever they are sent with a full stop, finished or not."""
+    """The words in this time span. As in a real recogniser, a cut-off sentence gets a full stop."""
     words = [word for word in recording.words if start <= word.middle < end]
     if words == [word for word in recording.words if word.middle <= recording.cut]:
         return recording.before
@@ -92,7 +92,7 @@ def _text_between(recording: Recording, start: float, end: float) -> str:
 
 
 def _harmonics(samples: bytes) -> NDArray[np.float64]:
-    """The fine detail of each frame's spectrum, which outlives noise and a codec."""
+    """The fine detail of each frame's spectrum, which noise and a codec change little."""
     values = np.pad(np.frombuffer(samples, np.int16).astype(float), _WINDOW // 2)
     frames = sliding_window_view(values, _WINDOW)[::_HOP] * np.hanning(_WINDOW)
     levels = np.log(np.abs(np.fft.rfft(frames))[:, :100] + 1000)
@@ -100,10 +100,10 @@ def _harmonics(samples: bytes) -> NDArray[np.float64]:
     return np.asarray(detail / (np.linalg.norm(detail, axis=1, keepdims=True) + 0.5))
 
 
-def _best_place(heard: NDArray[np.float64], known: NDArray[np.float64]) -> tuple[float, float]:
-    """How well the two fit at best, and at which second of `known` the heard audio then starts."""
-    likeness = heard @ known.T
+def _best_match(heard: NDArray[np.float64], known: NDArray[np.float64]) -> tuple[float, float]:
+    """The best match's score, and the second of `known` where that match starts."""
+    similarity = heard @ known.T
     offsets = (np.arange(len(known)) - np.arange(len(heard))[:, None] + len(heard) - 1).ravel()
-    sums, counts = np.bincount(offsets, likeness.ravel()), np.bincount(offsets)
-    scores = (sums - counts * likeness.mean()) / np.sqrt(counts + 20)
+    sums, counts = np.bincount(offsets, similarity.ravel()), np.bincount(offsets)
+    scores = (sums - counts * similarity.mean()) / np.sqrt(counts + 20)
     return float(scores.max()), (int(scores.argmax()) - len(heard) + 1) / _FRAMES_A_SECOND

@@ -13,13 +13,13 @@ from .dataset import Recording, unlabelled
 
 
 def synthesized(texts: Iterable[str]) -> dict[str, Recording]:
-    """By their texts. Each is kept on disk, since it takes seconds to make."""
+    """A recording for each text. They are cached on disk, because each takes seconds to make."""
     paths = {text: _path(text) for text in texts}
     if missing := [text for text, path in paths.items() if not path.exists()]:
-        with local_client(["kokoro"]) as host:
+        with local_client(["kokoro"]) as client:
             for text in missing:
                 body = {"model": "kokoro", "input": text, "response_format": "pcm"}
-                audio = host.post("audio/speech", json=body).raise_for_status().content
+                audio = client.post("audio/speech", json=body).raise_for_status().content
                 paths[text].parent.mkdir(parents=True, exist_ok=True)
                 paths[text].write_bytes(trim_silence(audio, margin=0))
     return {

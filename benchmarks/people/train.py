@@ -29,9 +29,9 @@ from .examples import Example, Examples
 
 _WIDTH, _PASSES, _BATCH = 16, 45, 256
 _LEARNING_RATE = 0.03
-# Features and rare words are hidden at random, so that it copes with subjects it has not seen.
+# Dropout of features and rare words helps the model with subjects that it has not seen.
 _HIDDEN_FEATURES = 0.1
-_RARE_COUNT = 10  # a word that is seen so often is hidden half the time
+_RARE_COUNT = 10  # a word seen this many times is dropped half the time
 _TONE_STEPS, _TONE_PENALTY = 2000, 0.01
 
 
@@ -69,7 +69,7 @@ def train_words(examples: Examples) -> dict[str, Floats]:
 
 
 def train_tone(recordings: list[Recording]) -> Floats:
-    """The end of each recording against the ends of its inner words, with equal weight."""
+    """Fit weights that tell a recording's end from its inner word ends, with balanced classes."""
     measures, is_end = [], []
     for recording in recordings:
         audio = resampled(recording.samples, INPUT_SAMPLE_RATE)

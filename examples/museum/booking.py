@@ -19,7 +19,7 @@ CREATE TABLE IF NOT EXISTS bookings (
 
 def book_tour(name: str, day: date, people: int) -> str:
     """Book places on the 2 pm guided tour (预约导览), under the visitor's name."""
-    # The model reads these errors, so each says what would put it right.
+    # The model reads these errors, so each says how to fix the problem.
     if not (name := name.strip()):
         raise ValueError("ask for the visitor's name")
     if not 1 <= people <= PLACES:

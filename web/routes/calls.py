@@ -50,7 +50,7 @@ async def one_call(call: str, context: Running) -> dict[str, Any]:
 
 @router.delete("/api/calls/{call}", status_code=204)
 async def delete(call: str, context: Running) -> None:
-    """With its conversation, which holds the same words."""
+    """Delete the call's records, and its conversation, which holds the same text."""
     if (await one_call(call, context))["live"]:
         raise RefusedError("call_is_live", "the call is still going on; delete it once it ends")
     if ticket := await context.store.records.ticket_of(call):
@@ -84,5 +84,5 @@ async def health(context: Running) -> list[dict[str, Any]]:
 
 @router.get("/metrics")
 async def metrics(context: Running) -> Response:
-    illnesses = {(row["kind"], row["spec"]): bool(row["illness"]) for row in await health(context)}
-    return Response(await context.metrics.exposition(illnesses), media_type=CONTENT_TYPE_LATEST)
+    skipped = {(row["kind"], row["spec"]): bool(row["illness"]) for row in await health(context)}
+    return Response(await context.metrics.exposition(skipped), media_type=CONTENT_TYPE_LATEST)

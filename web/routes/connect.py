@@ -1,4 +1,4 @@
-"""`/connect`: a fresh room with an agent in it."""
+"""`/connect`: opens a new room with an agent in it."""
 
 import secrets
 
@@ -30,7 +30,7 @@ async def connect(request: Request, project: VisitedProject, context: Running) -
         operator=context.access.may_inspect(request),
     )
     room, token = await livekit.open_room(ticket)
-    context.store.note(CallUpdate(call=room, ticket=ticket))  # in case its agent dies before it can
+    context.store.note(CallUpdate(call=room, ticket=ticket))  # in case the agent dies first
     await context.store.append(project.id, session, [])
     return {
         "url": context.signalling_url(request),

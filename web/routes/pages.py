@@ -1,4 +1,4 @@
-"""What a browser or a probe gets."""
+"""The routes for the HTML pages, the face model and the health check."""
 
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ async def home(request: Request, context: Running) -> HTMLResponse:
 
 @router.get("/console")
 async def console(request: Request, context: Running) -> HTMLResponse:
-    """The page holds no data. Refused, it asks for the token and fetches the data with that."""
+    """The page holds no data. After a 401, it asks for the token and fetches the data with it."""
     page = _page("console", {})
     if not context.access.is_operator(request):
         page.status_code = 401
@@ -71,7 +71,7 @@ async def run(request: Request, project: NamedProject, context: Running) -> HTML
         "limits": {"text": MAX_TEXT_CHARACTERS},
     }
     signalling = context.signalling_url(request) if context.livekit else None
-    return _page("run", _needs(project, signalling), name=project.name, settings=settings)
+    return _page("run", _extra_policy(project, signalling), name=project.name, settings=settings)
 
 
 @router.get("/run/{project_id}/face.glb")
@@ -81,10 +81,10 @@ async def face(project: NamedProject) -> FileResponse:
     return FileResponse(glb, media_type="model/gltf-binary")
 
 
-def _needs(project: Project, signalling: str | None) -> dict[str, list[str]]:
-    """What a project's page may do beyond the common policy."""
+def _extra_policy(project: Project, signalling: str | None) -> dict[str, list[str]]:
+    """The Content-Security-Policy entries that a project's page needs beyond `_POLICY`."""
     peers = ["'self'"]
-    needs = {"connect-src": peers, "frame-ancestors": ["'self'", *project.allowed_origins]}
+    extra = {"connect-src": peers, "frame-ancestors": ["'self'", *project.allowed_origins]}
     if signalling:
         url = urlsplit(signalling)
         # LiveKit Cloud moves a client to a regional host.
@@ -92,11 +92,11 @@ def _needs(project: Project, signalling: str | None) -> dict[str, list[str]]:
         peers += [f"{url.scheme}://{host}", f"{url.scheme.replace('ws', 'http')}://{host}"]
     if glb := project.face.glb:
         peers += ["blob:", "data:", *([origin_of(glb)] if isinstance(glb, str) else [])]
-        needs["script-src"] = ["'self'", "'wasm-unsafe-eval'"]  # for compressed meshes
-    return needs
+        extra["script-src"] = ["'self'", "'wasm-unsafe-eval'"]  # for compressed meshes
+    return extra
 
 
-def _page(template: str, needs: dict[str, list[str]], **values: Any) -> HTMLResponse:
-    policy = "; ".join(f"{name} {' '.join(each)}" for name, each in (_POLICY | needs).items())
+def _page(template: str, extra: dict[str, list[str]], **values: Any) -> HTMLResponse:
+    policy = "; ".join(f"{name} {' '.join(each)}" for name, each in (_POLICY | extra).items())
     page = _TEMPLATES.get_template(f"{template}.html").render(values, page=template)
     return HTMLResponse(page, headers={"Content-Security-Policy": policy})

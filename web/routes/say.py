@@ -43,7 +43,7 @@ async def say(request: Request, project: VisitedProject, context: Running) -> Re
         return StreamingResponse(_stream(turn), media_type="text/event-stream", headers=_UNBUFFERED)
     answering, leaving = asyncio.create_task(_whole(turn)), asyncio.ensure_future(request.receive())
     try:
-        # With its body read, all that a request can still receive is its client's departure.
+        # After the body is read, `receive` returns only when the client disconnects.
         await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
         if not answering.done():
             raise ClientDisconnect

@@ -1,7 +1,7 @@
-"""Relays LiveKit's signalling, for an HTTPS page whose LiveKit server has no TLS of its own.
+"""Proxies LiveKit's signalling, for an HTTPS page whose LiveKit server has no TLS of its own.
 
-On the page's origin, one accepted certificate covers both. LiveKit checks the visitor's token.
-Media does not pass through here.
+It is on the page's origin, so the browser has to accept only one certificate. LiveKit checks the
+visitor's token. Media does not pass through here.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 @router.websocket("/rtc")
 @router.websocket("/rtc/v1")
-async def relay(visitor: WebSocket) -> None:
+async def proxy(visitor: WebSocket) -> None:
     try:
         async with _session(visitor) as http, http.ws_connect(_upstream(visitor)) as livekit:
             await visitor.accept()
@@ -37,7 +37,7 @@ async def relay(visitor: WebSocket) -> None:
 @router.get("/rtc/validate")
 @router.get("/rtc/v1/validate")
 async def validate(request: Request) -> Response:
-    """Where a client asks why its socket was refused."""
+    """Proxy the request that a client sends to learn why its WebSocket was refused."""
     try:
         async with _session(request) as http, http.get(_upstream(request)) as answer:
             return Response(await answer.read(), answer.status, media_type="text/plain")
@@ -71,5 +71,5 @@ async def _to_visitor(livekit: aiohttp.ClientWebSocketResponse, visitor: WebSock
 
 
 async def _hang_up(visitor: WebSocket) -> None:
-    with suppress(RuntimeError, WebSocketDisconnect):  # the visitor was first
+    with suppress(RuntimeError, WebSocketDisconnect):  # the visitor has already closed it
         await visitor.close(1011)  # not a normal closure, so that the client tries to resume

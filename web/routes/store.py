@@ -1,4 +1,4 @@
-"""What workers on other machines store here."""
+"""The routes through which workers on other machines use this server's store."""
 
 from fastapi import APIRouter, Request
 
@@ -35,6 +35,6 @@ async def reword(request: Request, context: Running) -> None:
 @router.post("/note")
 async def note(request: Request, context: Running) -> None:
     entry = await read_body(request, CallUpdate, _MAX_BODY_BYTES)
-    if entry.turn and not context.config.keeps_transcripts:  # whatever the worker's config says
+    if entry.turn and not context.config.keeps_transcripts:  # this overrides the worker's config
         entry.turn = entry.turn.without_transcript()
     await context.store.note(entry)
