@@ -106,7 +106,7 @@ class ReasoningRefusedError(BadRequestError):
 
 
 class StaleReasoningError(BadRequestError):
-    """The model refuses the reasoning that was sent back to it in the hifailures."""
+    """The model refuses the reasoning that was sent back to it in the history."""
 
     action = Action.CHANGE
 
@@ -137,7 +137,7 @@ class AllModelsFailedError(Exception):
         self.attempts = tuple(attempts)
         self.causes = tuple(causes)
         self.messages = tuple(messages)
-        """Tool calls that ran before the failure. Keep them in the hifailures, or they run again."""
+        """Tools that ran before the failure. Keep them in the history, or they run again."""
 
     @property
     def blame(self) -> Blame:

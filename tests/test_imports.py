@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.stand_in import says
 
+pytestmark = pytest.mark.slow
+
 RELEASED = {
     "agent.fleet": "Fleet Kind Standing",
     "agent.knowledge": "Knowledge Passage",

@@ -25,6 +25,8 @@ from tests.support.stand_in import (
     words,
 )
 
+pytestmark = pytest.mark.slow
+
 COUNT = " ".join(f"Number {number}." for number in range(1, 21))
 
 

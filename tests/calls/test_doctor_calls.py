@@ -12,6 +12,8 @@ from agent.launcher.ports import free_port
 from agent.rooms import server_api
 from tests.support.stand_in import hears, hums, says
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _healthy_providers(lab, configure, monkeypatch):

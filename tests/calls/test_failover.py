@@ -1,10 +1,14 @@
 """Models fail, and the call goes on in the same room."""
 
+import pytest
+
 from agent.client.caller import call
 from agent.text import phrases
 from tests.support.audio import audible_seconds, clip
 from tests.support.processes import eventually
 from tests.support.stand_in import fails, hangs, hears, hums, says
+
+pytestmark = pytest.mark.slow
 
 
 async def test_the_backup_answers_while_the_primary_hangs(worker, web, lab, configure):

@@ -18,6 +18,8 @@ from tests.support.audio import clip, silence
 from tests.support.needs import need
 from tests.support.stand_in import hears, hums, says
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_certificate_is_private_and_lasts_until_the_address_changes(monkeypatch):
     monkeypatch.setattr(lan, "own_addresses", lambda: ["192.168.1.5"])

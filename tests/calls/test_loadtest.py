@@ -4,8 +4,12 @@ import shutil
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.support.audio import CLIPS
 from tests.support.processes import alive, eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_ctrl_c_reports_the_turns_so_far_and_leaves_no_process(start, livekit_program):

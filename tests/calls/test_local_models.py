@@ -9,7 +9,7 @@ from tests.support.audio import CLIPS, audible_seconds, clip
 from tests.support.processes import run
 from tests.support.stand_in import says
 
-pytestmark = pytest.mark.usefixtures("cached_models")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cached_models")]
 
 
 def test_with_no_key_and_no_config_a_spoken_question_gets_a_spoken_answer(up, tmp_path):

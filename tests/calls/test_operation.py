@@ -20,6 +20,8 @@ from tests.support.processes import eventually
 from tests.support.redis import redis_server
 from tests.support.stand_in import answers, calling, fails, says
 
+pytestmark = pytest.mark.slow
+
 
 def jobs_of(worker):
     return [each for each in worker.descendants() if each.ppid() != worker.process.pid]

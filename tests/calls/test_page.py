@@ -14,6 +14,8 @@ from tests.support.needs import need
 from tests.support.pictures import PNG, describes_pictures
 from tests.support.stand_in import DONE, HANG, delta, fails, hears, hums, says, streams, words
 
+pytestmark = pytest.mark.slow
+
 WATCH_MOUTH = """() => {
     const face = document.querySelector("#face");
     window.widest = 0;

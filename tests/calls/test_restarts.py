@@ -5,11 +5,14 @@ import time
 from pathlib import Path
 
 import httpx
+import pytest
 
 from agent.client.caller import call
 from agent.rooms import topics
 from tests.support.processes import alive, eventually
 from tests.support.stand_in import hums, says
+
+pytestmark = pytest.mark.slow
 
 
 def child(stack, word):

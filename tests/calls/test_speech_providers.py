@@ -11,6 +11,8 @@ from tests.support.audio import audible_seconds, clip, pitch
 from tests.support.dashscope import KEY, DashScopeStandIn
 from tests.support.stand_in import says
 
+pytestmark = pytest.mark.slow
+
 
 async def test_one_dashscope_key_gives_a_whole_chinese_call(start, web, monkeypatch):
     monkeypatch.setenv("DASHSCOPE_API_KEY", KEY)

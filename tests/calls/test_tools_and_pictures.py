@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
 
+import pytest
 import yaml
 
 from agent.client.caller import call
@@ -13,6 +14,8 @@ from tests.support.audio import clip, silence
 from tests.support.desk import DESK
 from tests.support.pictures import PNG, describes_pictures
 from tests.support.stand_in import calling, fails, hangs, hears, says
+
+pytestmark = pytest.mark.slow
 
 MUSEUM = Path(__file__).parents[2] / "examples" / "museum"
 

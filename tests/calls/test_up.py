@@ -13,6 +13,8 @@ from agent.launcher.ports import free_port
 from tests.support.processes import alive, eventually, run
 from tests.support.stand_in import hums, says
 
+pytestmark = pytest.mark.slow
+
 SATURATED = """
 from livekit.agents import worker
 worker._DefaultLoadCalc._get_avg = lambda _: 0.95

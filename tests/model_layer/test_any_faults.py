@@ -81,6 +81,7 @@ def test_in_virtual_time(chain, hedge_after, max_attempts, patiences):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 async def test_over_real_sockets(lab, registry, seed):
     dice = random.Random(seed)
 

@@ -45,6 +45,7 @@ def test_off_loopback_every_route_but_the_visitors_needs_the_token(serve):
     assert '"inspects": false' in web.get("/run/1").text
 
 
+@pytest.mark.slow
 def test_off_loopback_it_refuses_to_start_with_no_token(configure, monkeypatch):
     configure()
     monkeypatch.delenv("NEVERMUTE_OPERATOR_TOKEN")

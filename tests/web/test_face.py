@@ -16,7 +16,7 @@ from tests.support.face_harness import ESBUILD, face_site, launch
 from tests.support.needs import need
 from tests.support.tiny_glb import tiny_glb
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 VALID_AVATAR = Path(__file__).parents[3] / "shared" / "avatars" / "Asian_F_2_Busi.glb"
 CLOSED = {"open": 0, "wide": 0, "round": 0, "teeth": 0}

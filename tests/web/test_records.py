@@ -100,6 +100,7 @@ async def test_a_migration_keeps_what_is_stored_and_a_failed_one_changes_nothing
         assert await database.run(records.select, "SELECT * FROM t") == [{"a": 1, "b": 2}]
 
 
+@pytest.mark.slow
 def test_records_survive_a_kill(configure, serve, lab, tmp_path):
     lab.script("big", says("Noted."))
     configure()
@@ -111,6 +112,7 @@ def test_records_survive_a_kill(configure, serve, lab, tmp_path):
     assert [call["turn_count"] for call in serve().get("/api/calls").json()["calls"]] == [1] * 5
 
 
+@pytest.mark.slow
 def test_an_edit_applies_and_a_broken_one_leaves_the_last_good_config(
     serve, configure, lab, caplog
 ):
@@ -125,6 +127,7 @@ def test_an_edit_applies_and_a_broken_one_leaves_the_last_good_config(
         assert web.post(SAY, json={"text": "Who?"}).json()["reply"] == "Small."
 
 
+@pytest.mark.slow
 def test_no_edit_stops_the_later_ones(serve, configure, lab, caplog):
     web = serve()
     Path("quits.py").write_text("raise SystemExit('bye')")

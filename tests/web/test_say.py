@@ -163,6 +163,7 @@ def test_a_tool_that_ran_is_remembered_even_when_every_model_then_fails(lab, ser
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_a_client_that_leaves_takes_its_request_with_it(lab, configure, tmp_path, stream):
     configure(model={"timeout": "60s"})
     lab.script("big", hangs)

@@ -12,6 +12,8 @@ from tests.support.audio import CLIPS
 from tests.support.processes import python, run
 from tests.support.stand_in import fails, hears, hums, says
 
+pytestmark = pytest.mark.slow
+
 
 def only_message(result):
     assert result.returncode == 1, result.stderr

@@ -327,6 +327,7 @@ async def answer_of(process):
     return (await process.stdout.readline()).decode().split()
 
 
+@pytest.mark.slow
 async def test_real_processes_keep_to_a_limit_and_outlive_a_killed_prober(settle, lab, members):
     async def fails_when_all_have_asked(*request):
         await until(lambda: len(lab.asked("m")) + len(lab.asked("n")) >= 9)
@@ -394,6 +395,7 @@ def corrupt(server):
 
 
 @pytest.mark.parametrize("fault", [hung, down, corrupt])
+@pytest.mark.slow
 async def test_a_real_store_fails_and_comes_back(settle, server, caplog, fault):
     settle(**{"max-concurrency": 1})
     async with aclosing(await Cluster.join(load_config())) as cluster:

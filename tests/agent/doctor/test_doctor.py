@@ -127,6 +127,7 @@ def test_a_plugin_that_cannot_be_built_says_why(configure):
     Report().fails("voice plugin:fussy:make", "FUSSY_KEY is needed")
 
 
+@pytest.mark.slow
 def test_mcp_servers_are_asked_for_their_tools(configure):
     configure(mcp=[{"command": ["python", str(MCP_SERVER)]}, {"command": "no-such-program"}])
     report = Report("--timeout", 120)

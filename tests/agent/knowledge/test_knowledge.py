@@ -135,6 +135,7 @@ def test_a_bad_folder_is_explained(files, cause):
 
 
 @pytest.mark.parametrize("language", ["english", "chinese"])
+@pytest.mark.slow
 def test_a_folder_at_the_limit(language):
     """Run one language alone, with -s, for the figures in the manual."""
     if language == "english":

@@ -11,6 +11,8 @@ from agent.launcher.ports import free_port
 from tests.support.processes import python, run, running
 from tests.support.stand_in import answers, says
 
+pytestmark = pytest.mark.slow
+
 TYPING = ("loadtest", "--text", "--callers", 2, "--ramp", 0, "--think", 0)
 
 

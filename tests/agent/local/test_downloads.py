@@ -11,6 +11,8 @@ from agent.config import local_models
 from agent.errors import SetupError
 from agent.local import downloads
 
+pytestmark = pytest.mark.slow
+
 
 def start_obtaining(hub, name):
     program = f"from agent.local import downloads; print(downloads.obtain({name!r}))"

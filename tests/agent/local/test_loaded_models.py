@@ -4,9 +4,13 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
+
 from agent.config import local_models
 from agent.config.local_models import folder_of
 from tests.support.needs import need
+
+pytestmark = pytest.mark.slow
 
 
 def speak(host):

@@ -12,6 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CLIPS = Path(__file__).parents[3] / "agent" / "loadtest" / "clips"
 SAID = json.loads((CLIPS / "transcripts.json").read_bytes())
 CHAT, SPEECH = "/v1/chat/completions", "/v1/audio/speech"

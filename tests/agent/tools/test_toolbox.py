@@ -22,6 +22,8 @@ from model_layer import Message, Tool, ToolCall
 from model_layer.tools import run_call
 from tests.support.processes import alive, running
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).parents[2] / "support" / "mcp_server.py"
 STDIO = McpServer(("python", SCRIPT.name), cwd=SCRIPT.parent)
 KEY = "the-servers-own-key"
