@@ -68,9 +68,9 @@ def hide_environment() -> None:
     _secrets.update(value for name, value in os.environ.items() if _SECRET_NAME.search(name))
 
 
-def hide(secret: str) -> None:
-    """Hides a secret in the log, whatever the name of its variable."""
-    _secrets.add(secret)
+def hide(*secrets: str) -> None:
+    """Hides secrets in the log, whatever the names of their variables."""
+    _secrets.update(secrets)
 
 
 def redact(text: str) -> str:

@@ -10,6 +10,7 @@ from model_layer.messages import Image, Message, Part, Text, ToolCall, ToolResul
 
 FILTERED = "filtered"  # in a message's `extra`: a content filter ended its turn
 LEDGER = "ledger"  # in a function call's `extra`: the original call, with its reasoning
+THOUGHT = "thought"  # in a message's `extra`: a part of its text that was the model's thought
 
 _PARTS = TypeAdapter(tuple[Part, ...])
 
@@ -37,10 +38,19 @@ def _parts(item: llm.ChatItem) -> tuple[Part, ...]:
         case llm.ChatMessage():
             pictures = (each.image for each in item.content if isinstance(each, llm.ImageContent))
             images = (Image(url) for url in pictures if isinstance(url, str))
-            return (Text(text), *images) if (text := item.text_content) else tuple(images)
+            return (Text(text), *images) if (text := _without_thought(item)) else tuple(images)
         case llm.FunctionCall():
             issued = item.extra.get(LEDGER) or [ToolCall(item.call_id, item.name, item.arguments)]
             return _PARTS.validate_python(issued)
         case llm.FunctionCallOutput():
             return (ToolResult(item.call_id, item.output, item.is_error),)
     return ()
+
+
+def _without_thought(message: llm.ChatMessage) -> str:
+    text, thought = message.text_content or "", message.extra.get(THOUGHT, "").strip()
+    if not thought:
+        return text
+    if thought.startswith(text.strip()):  # interrupted before the answer began
+        return ""
+    return text.replace(thought, "", 1).strip()

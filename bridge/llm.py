@@ -28,7 +28,7 @@ from model_layer import (
 from model_layer.events import Trace
 from model_layer.messages import Reasoning
 
-from .history import FILTERED, LEDGER, to_messages
+from .history import FILTERED, LEDGER, THOUGHT, to_messages
 from .tools import to_tool_choice, to_tools
 
 _ONCE = APIConnectOptions(max_retry=0)  # LiveKit would retry even after output, and so speak twice
@@ -37,14 +37,20 @@ _ONCE = APIConnectOptions(max_retry=0)  # LiveKit would retry even after output,
 class GatewayLLM(llm.LLM[Any]):
     """Each text chunk names the model that wrote it, in `delta.extra["model"]`."""
 
-    def __init__(self, gateway: Gateway, *, settings: Settings | None = None) -> None:
+    def __init__(
+        self, gateway: Gateway, *, settings: Settings | None = None, session: str | None = None
+    ) -> None:
+        """`session` is the conversation's id, which a stateful provider is sent."""
         super().__init__()
         self.gateway = gateway
-        self._settings = settings or Settings()
+        self._settings, self._session = settings or Settings(), session
+        self.answered_by = gateway.policy.primary
+        """The model that wrote the latest text."""
 
     @property
     def model(self) -> str:
-        return self.gateway.policy.primary
+        """LiveKit reads this when a reply ends, for its metrics and traces."""
+        return self.answered_by
 
     @property
     def provider(self) -> str:
@@ -63,7 +69,10 @@ class GatewayLLM(llm.LLM[Any]):
         if tool_choice:
             settings = replace(settings, tool_choice=to_tool_choice(tool_choice))
         request = Request(
-            to_messages(chat_ctx.items), settings=settings, tools=to_tools(tools or [])
+            to_messages(chat_ctx.items),
+            settings=settings,
+            tools=to_tools(tools or []),
+            session=self._session,
         )
         return _Stream(self, request, chat_ctx, tools or [])
 
@@ -92,6 +101,7 @@ class _Stream(llm.LLMStream):
             events = self._llm.gateway.stream(self._request, trace=self._trace)
             async with aclosing(events):
                 async for event in events:
+                    self._llm.answered_by = event.model
                     self._event_ch.send_nowait(_to_chunk(chunk_id, event))
         except AllModelsFailedError as error:
             raise APIError(str(error), retryable=False) from error
@@ -99,7 +109,8 @@ class _Stream(llm.LLMStream):
 
 def _to_chunk(chunk_id: str, event: TextDelta | Reply) -> llm.ChatChunk:
     if isinstance(event, TextDelta):
-        delta = llm.ChoiceDelta(role="assistant", content=event.text, extra={"model": event.model})
+        extra = {"model": event.model} | ({THOUGHT: event.retracts} if event.retracts else {})
+        delta = llm.ChoiceDelta(role="assistant", content=event.text, extra=extra)
         return llm.ChatChunk(id=chunk_id, delta=delta)
     ending = None
     if event.finish == "content_filter":

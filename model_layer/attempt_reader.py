@@ -1,10 +1,10 @@
 """Reads one model's stream: finds the text that may be spoken, and checks that it is a reply."""
 
-import codecs
+import functools
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pydantic
 
@@ -13,24 +13,62 @@ from .errors import (
     ContentFilterError,
     CutOffError,
     InvalidOutputError,
+    LoopError,
     PrefixRefusedError,
     TransientError,
 )
-from .events import Attempt, Finish, Manifest, Progress, TextDelta
+from .events import Attempt, Finish, Flaw, Manifest, Outcome, Progress, TextDelta
 from .failover import now
 from .failover.run import Run
 from .handover import WholeSentences
 from .history import digest
 from .messages import Image, ToolCall
 from .model import Model
+from .output.repetition import LoopGuard, without_repeats
+from .output.stream import STARTS_IN_THOUGHT, CleanStream
 from .overlap import OverlapFilter
 from .prompts import Prompt, Prompter
 from .request import Request
-from .thinking import ThinkFilter
 from .tokens import count, schema_text
 from .usage import Usage
 
 _FENCE = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    run: Run
+    text: str
+    follows_thought: bool = False
+    """All the text that this run sent before was a thought."""
+
+
+class _NewText:
+    """Keeps only what a reply has not said yet, and stops a loop."""
+
+    def __init__(self, said: str, *, verbatim: bool, briefly: bool, may_repeat: bool) -> None:
+        self._overlap = OverlapFilter(said, verbatim=verbatim)
+        self._sentences = WholeSentences(said) if briefly else None
+        self._loops = None if may_repeat else LoopGuard(said)
+
+    def feed(self, chunk: str) -> str:
+        return self._after_overlap(self._overlap.feed(chunk))
+
+    def flush(self, *, cut_off: bool) -> str:
+        text = self._after_overlap(self._overlap.flush())
+        self.check(cut_off=cut_off)
+        held = self._loops.flush() if self._loops else ""
+        if self._sentences:
+            held = self._sentences.feed(held) + self._sentences.flush(cut_off=cut_off)
+        return text + held
+
+    def check(self, *, cut_off: bool = False) -> None:
+        if self._loops and self._loops.is_looping(cut_off=cut_off):
+            raise LoopError("it repeats itself without end")
+
+    def _after_overlap(self, text: str) -> str:
+        text = self._loops.feed(text) if self._loops else text
+        return self._sentences.feed(text) if self._sentences else text
 
 
 class AttemptReader:
@@ -43,50 +81,65 @@ class AttemptReader:
         self.finish = Finish()
         self._said = said
         self._written = ""
+        self._flaw: Flaw | None = None
         self._usage = Usage()
         self._firsts: dict[str, float] = {}
 
-    async def texts(
+    async def pieces(
         self, prompter: Prompter, request: Request, *, briefly: bool
-    ) -> AsyncGenerator[str | None, None]:
+    ) -> AsyncGenerator[Piece | None, None]:
         """Yields speakable text, or None for progress that has nothing to show yet."""
-        self.prompt = prompt = prompter.prompt(request, self._said, briefly=briefly)
-        overlap = OverlapFilter(self._said, verbatim=prompt.is_prefix)
-        sentences = WholeSentences(self._said) if briefly else None
-        held = ""
-        async with aclosing(self._visible(prompt.request)) as chunks:
+        self.prompt = prompt = prompter.prompt(
+            request, without_repeats(self._said), briefly=briefly
+        )
+        health = self.run.candidate.health
+        thinks = self.model.starts_in_thought or STARTS_IN_THOUGHT in health.quirks
+        continues = prompt.is_prefix and bool(self._said)  # its template opens no thought then
+        stream = CleanStream(self.model, prompt.request, starts_in_thought=thinks and not continues)
+        restart = functools.partial(
+            _NewText,
+            self._said,
+            verbatim=prompt.is_prefix,
+            briefly=briefly,
+            may_repeat=bool(request.output),
+        )
+        new, held, is_past_thought = restart(), "", False
+        async with aclosing(self._visible(stream, prompt.request)) as chunks:
             async for chunk in chunks:
-                fresh = overlap.feed(chunk or "")
-                held += sentences.feed(fresh) if sentences else fresh
+                if stream.markup.began_in_thought and not is_past_thought:
+                    new, held, is_past_thought = restart(), "", True
+                    health.set_quirk(STARTS_IN_THOUGHT, is_present=True)
+                    if "text" in self._firsts:
+                        yield Piece(self.run, "", follows_thought=True)
+                held += new.feed(chunk or "")
                 if held.strip() and not request.output:
                     self._mark("text")
-                    yield held
+                    yield Piece(self.run, held)
                     held = ""
                 elif chunk is None or chunk.strip():
                     yield None
+                new.check()
+        self._flaw = stream.flaw
         if self.finish.reason == "content_filter":
             return
         self._check_reply(prompt.request)
-        fresh = overlap.flush()
-        if sentences:
-            fresh = sentences.feed(fresh) + sentences.flush(cut_off=self.finish.reason == "length")
-        held += fresh
+        if thinks and not (continues or is_past_thought):
+            health.set_quirk(STARTS_IN_THOUGHT, is_present=False)
+        held += new.flush(cut_off=self.finish.reason == "length")
         if request.output and self.finish.reason != "tool_calls":
             held = _validated(held, request.output)
         elif request.output:
             held = ""
         if held.strip() or (held and "text" in self._firsts):
             self._mark("text")
-            yield held
+            yield Piece(self.run, held)
 
     def record(self, turn_started: float) -> Attempt:
         run, usage = self.run, self._usage
-        assert run.outcome
-        filtered = run.outcome == "ok" and self.finish.reason == "content_filter"
         cost = self.model.cost(usage) if self.prompt else 0
         return Attempt(
             model=run.spec,
-            outcome="filtered" if filtered else run.outcome,
+            outcome=self._outcome(),
             why=run.why,
             error=str(run.error or run.why) if run.error or run.outcome == "skipped" else None,
             started=run.started - turn_started,
@@ -102,20 +155,25 @@ class AttemptReader:
             manifest=_manifest(run.spec, self.prompt.request) if self.prompt else None,
         )
 
-    async def _visible(self, request: Request) -> AsyncGenerator[str | None, None]:
-        thinking = ThinkFilter()
-        # Some servers split an emoji's two halves between chunks.
-        characters = codecs.getincrementaldecoder("utf-16-le")("replace")
+    def _outcome(self) -> Outcome:
+        run = self.run
+        assert run.outcome
+        if run.outcome != "ok":
+            return (run.error and run.error.flaw) or run.outcome
+        return "filtered" if self.finish.reason == "content_filter" else self._flaw or "ok"
+
+    async def _visible(
+        self, stream: CleanStream, request: Request
+    ) -> AsyncGenerator[str | None, None]:
         finish = None
         try:
-            async with aclosing(self.model.stream(request)) as events:
+            async with aclosing(stream.events()) as events:
                 async for event in events:
                     self._mark("byte")
                     if isinstance(event, TextDelta):
                         self._mark("part")
-                        whole = characters.decode(event.text.encode("utf-16-le", "surrogatepass"))
-                        self._written += (text := thinking.feed(whole))
-                        yield text
+                        self._written += event.text
+                        yield event.text
                     elif isinstance(event, Usage):
                         self._usage = event
                     elif isinstance(event, Finish):
@@ -136,8 +194,7 @@ class AttemptReader:
         if finish is None:
             raise TransientError("the stream ended before the reply did")
         self.finish = finish
-        self._written += (text := thinking.flush())
-        yield text
+        yield ""
 
     def _check_reply(self, request: Request) -> None:
         """Raise unless the reply is usable. Whole tool calls count with any finish reason."""

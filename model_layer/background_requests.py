@@ -12,6 +12,7 @@ from .failover.health import Health
 from .failover.probes import Prober
 from .messages import Message
 from .model import Model
+from .output.stream import STARTS_IN_THOUGHT, CleanStream
 from .policy import Policy
 from .prompts import PromptCache
 from .request import Request, Settings
@@ -33,9 +34,11 @@ class BackgroundRequests:
         self._health = health
         self._cache = cache
         self._tasks = TaskSet()
+        self.late_losers = TaskSet(logs_failures=False)
+        """Requests that lost a race, and stay open only to time their first text."""
         self._summarising: set[str] = set()
         self._closed = False
-        usable = {spec: model.limits for spec, model in models.items() if not model.unusable}
+        usable = {spec: m.limits for spec, m in models.items() if not (m.unusable or m.stateful)}
         self.prober = Prober(
             health,
             usable if len(models) > 1 else {},  # every turn tries a lone model anyway
@@ -54,10 +57,11 @@ class BackgroundRequests:
 
     async def ask(self, request: Request) -> str:
         """One request that is not hedged, and does not change any model's health or latency."""
-        if self._policy.asks_once:
+        stateless = [spec for spec, model in self._models.items() if not model.stateful]
+        if self._policy.asks_once or not stateless:
             return ""
         policy = replace(self._policy, hedge_after="off", max_attempts=1)
-        order = sorted(self._models, key=lambda spec: bool(self._health[spec].reason_to_avoid))
+        order = sorted(stateless, key=lambda spec: bool(self._health[spec].reason_to_avoid))
         models = {spec: self._models[spec] for spec in order}
         reply = await reply_of(Turn(request, policy, models, Health(), PromptCache()).events())
         return "" if reply.finish == "content_filter" else reply.text
@@ -66,13 +70,18 @@ class BackgroundRequests:
         self._closed = True
         await self.prober.aclose()
         await self._tasks.aclose()
+        await self.late_losers.aclose()
 
     async def _probe(self, spec: str) -> float:
         started, first_text = now(), None
-        async with aclosing(self._models[spec].stream(_PROBE)) as events:
+        stream = CleanStream(self._models[spec], _PROBE, starts_in_thought=False)
+        async with aclosing(stream.events()) as events:
             async for event in events:
                 if first_text is None and _is_an_answer(event):
                     first_text = now() - started
+                if isinstance(event, Finish) and event.reason == "stop":
+                    thinks = stream.markup.began_in_thought
+                    self._health[spec].set_quirk(STARTS_IN_THOUGHT, is_present=thinks)
         if first_text is None:
             raise TransientError("the reply was empty")
         return first_text

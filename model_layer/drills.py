@@ -6,23 +6,29 @@ import math
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar, get_args
+from typing import Literal, Self, TypeVar, cast, get_args
 
 from .classification import classify
 from .errors import TransientError
-from .events import Finish, ModelEvent, Progress, TextDelta
+from .events import Finish, Flaw, ModelEvent, Progress, TextDelta
 from .model import Model
+from .output.drills import with_flaw
 from .request import Request
 from .usage import Usage
 
-Kind = Literal["hang", "stall", "slow", "break", "status"]
+Kind = Literal["hang", "stall", "slow", "break", "status", Flaw]
+
+FLAWS: tuple[Flaw, ...] = get_args(Flaw)
 
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """`hang` never answers, `slow` answers late, and `stall` and `break` fail mid-answer."""
+    """`hang` never answers, `slow` answers late, and `stall` and `break` fail mid-answer.
+
+    The other kinds spoil a model's reply, and each has an attempt's outcome of the same name.
+    """
 
     kind: Kind
     status: int = 503
@@ -33,13 +39,14 @@ class Fault:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Make a fault from the name of a kind, or from an HTTP status."""
-        text = text.strip().lower()
+        text = text.strip().lower().replace("-", "_")
         if text.isdecimal() and 400 <= int(text) <= 599:
             return cls("status", status=int(text))
         for kind in get_args(Kind):
             if text == kind != "status":
                 return cls(kind)
-        raise ValueError(f"{text!r} is no fault; use hang, stall, slow, break or 400 to 599")
+        known = f"hang, stall, slow, break, 400 to 599, {', '.join(FLAWS)}"
+        raise ValueError(f"{text!r} is no fault; use {known}")
 
     def __str__(self) -> str:
         return str(self.status) if self.kind == "status" else self.kind
@@ -64,13 +71,13 @@ class DrilledModel(Model):
     def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
         stream = self._model.stream(request)
         if self.fault is None:
-            return self._watched(stream)
+            return self._watched(stream, request)
         if next(self._requests) % self.fault.every:
             return stream
-        return with_fault(self.fault, stream, chunks=4, weigh=_weight)
+        return self._faulty(self.fault, stream, request, chunks=4)
 
     async def _watched(
-        self, stream: AsyncGenerator[ModelEvent, None]
+        self, stream: AsyncGenerator[ModelEvent, None], request: Request
     ) -> AsyncGenerator[ModelEvent, None]:
         async with aclosing(stream):
             while self.fault is None:
@@ -78,9 +85,16 @@ class DrilledModel(Model):
                     return
                 yield event
             self._requests = itertools.count(1)
-            async with aclosing(with_fault(self.fault, stream, chunks=0, weigh=_weight)) as rest:
+            async with aclosing(self._faulty(self.fault, stream, request, chunks=0)) as rest:
                 async for event in rest:
                     yield event
+
+    def _faulty(
+        self, fault: Fault, stream: AsyncGenerator[ModelEvent, None], request: Request, chunks: int
+    ) -> AsyncGenerator[ModelEvent, None]:
+        if fault.kind in FLAWS:
+            return with_flaw(cast(Flaw, fault.kind), stream, request, self.spec)
+        return with_fault(fault, stream, chunks=chunks, weigh=_weight)
 
 
 def _weight(event: ModelEvent) -> float:

@@ -1,6 +1,7 @@
 """Where providers are, and which key each one takes."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,8 @@ from .usage import Price
 
 PLACEHOLDER_KEY = "no-key"
 
+_VARIABLE = re.compile(r"\$\{\s*(\w+)\s*\}")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Profile:
@@ -18,6 +21,8 @@ class Profile:
     context_window: int | None = None
     price: Price | None = None
     images: bool | None = None
+    starts_in_thought: bool | None = None
+    """Its chat template opens a thought, so the text up to `</think>` is not the reply."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +37,10 @@ class Endpoint:
     english_only: frozenset[str] = frozenset()
     """Names of its models that must not be given a Chinese turn."""
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Sent with every request. In a value, `${NAME}` stands for that environment variable."""
+    stateful: bool = False
+    """It keeps the conversation itself. It is sent the session's id, and no spare request."""
 
     @property
     def key(self) -> str:
@@ -41,9 +50,32 @@ class Endpoint:
         return os.environ.get(self.api_key_env, "").strip()
 
     @property
+    def extra_headers(self) -> dict[str, str]:
+        """`headers`, with the values of their variables."""
+        return {
+            name: _VARIABLE.sub(lambda found: _value_of(found[1]), value)
+            for name, value in self.headers.items()
+        }
+
+    @property
+    def secrets(self) -> list[str]:
+        """The key and the headers' variables, which must never be shown."""
+        return [self.key, *map(_value_of, self._header_variables)]
+
+    @property
     def key_problem(self) -> str | None:
-        if not self.key:
-            return f"{self.api_key_env} is not set"
-        if not (self.key.isascii() and self.key.isprintable()):
-            return f"{self.api_key_env} holds characters that no key has; copy it again"
+        variables = (self.api_key_env, *self._header_variables)
+        for variable, secret in zip(variables, self.secrets, strict=True):
+            if not secret:
+                return f"{variable} is not set"
+            if not (secret.isascii() and secret.isprintable()):
+                return f"{variable} holds characters that no key has; copy it again"
         return None
+
+    @property
+    def _header_variables(self) -> list[str]:
+        return [name for value in self.headers.values() for name in _VARIABLE.findall(value)]
+
+
+def _value_of(variable: str) -> str:
+    return (os.environ.get(variable) or os.environ.get(variable.upper(), "")).strip()

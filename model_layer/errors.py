@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import ClassVar, Literal
 
-from .events import Attempt
+from .events import Attempt, Flaw
 from .messages import Message
 
 
@@ -29,6 +29,7 @@ class ModelError(Exception):
     action: ClassVar[Action] = Action.NEXT
     blame: ClassVar[Blame] = "outage"
     """A failure that the request caused does not count against the model's health."""
+    flaw: ClassVar[Flaw | None] = None
 
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -55,6 +56,12 @@ class RateLimitError(TransientError):
 
 class DeadlineError(ModelError):
     """The whole turn ran out of time."""
+
+
+class LoopError(ModelError):
+    """The model repeats itself without end."""
+
+    flaw = "loop"
 
 
 class ModelNotFoundError(ModelError):
@@ -85,6 +92,12 @@ class BadRequestError(ModelError):
 
 class InvalidOutputError(BadRequestError):
     """The model answered, but not with what was asked for."""
+
+
+class TextCallError(InvalidOutputError):
+    """The reply ends in a tool call written as text, which is unreadable or names no tool."""
+
+    flaw = "text_call"
 
 
 class ContextOverflowError(BadRequestError):

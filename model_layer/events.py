@@ -10,13 +10,25 @@ from .request import Settings
 from .usage import Cost, Usage
 
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
-Outcome = Literal["ok", "filtered", "timeout", "error", "lost", "cancelled", "skipped"]
+Flaw = Literal[
+    "loop",
+    "end_token",
+    "channels",
+    "text_call",
+    "duplicate_call",
+    "malformed_call",
+    "unopened_thought",
+]
+"""What was wrong with a reply. If its attempt has no error, the reply was corrected and used."""
+Outcome = Literal["ok", "filtered", "timeout", "error", "lost", "cancelled", "skipped", Flaw]
 
 
 @dataclass(frozen=True, slots=True)
 class TextDelta:
     text: str
     model: str
+    retracts: str = ""
+    """The text sent just before this, if it has turned out to be the model's thought."""
 
 
 class Progress(Enum):
@@ -36,6 +48,8 @@ class Finish:
     reason: FinishReason = "stop"
     parts: tuple[Reasoning | ToolCall, ...] = ()
     raw_reason: str | None = None
+    repaired: bool = False
+    """The server ran several tool calls together, and they had to be separated."""
 
 
 @dataclass(frozen=True, slots=True)

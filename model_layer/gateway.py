@@ -54,7 +54,8 @@ class Gateway:
 
         `trace` is told of each attempt and tool run as it happens.
         """
-        turn = Turn(request, self.policy, self._models, self.health, self._cache, trace)
+        tasks = self._background.late_losers
+        turn = Turn(request, self.policy, self._models, self.health, self._cache, trace, tasks)
         try:
             async with aclosing(turn.events()) as events:
                 async for event in events:
@@ -79,6 +80,11 @@ class Gateway:
     async def aside(self, request: Request) -> str:
         """The text for a background request. Empty if filtered, or if the policy asks once."""
         return await self._background.ask(request)
+
+    @property
+    def is_stateful(self) -> bool:
+        """Whether a model of the chain remembers its requests. If so, send no speculative one."""
+        return any(model.stateful for model in self._models.values())
 
     def least_room(self, settings: Settings) -> int:
         """The tokens of prompt that every usable model has room for."""

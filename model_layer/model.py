@@ -25,6 +25,10 @@ class Model(ABC):
     """Shared by all the models of one provider."""
     takes_prefix: bool = False
     """Whether a request with no tools may end in the assistant's words, for it to carry on."""
+    stateful: bool = False
+    """It remembers each request, so it gets none that may be thrown away."""
+    starts_in_thought: bool = False
+    """Its chat template opens a thought, so the text up to `</think>` is not the reply."""
 
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:

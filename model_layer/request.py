@@ -47,3 +47,5 @@ class Request:
     """Wraps each round of tools. It gets the calls, and a function that runs them."""
     output: type[BaseModel] | None = None
     """The reply must be JSON of this shape."""
+    session: str | None = None
+    """The conversation's id. Only a stateful provider is sent it."""

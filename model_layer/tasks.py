@@ -29,6 +29,12 @@ class TaskSet:
         task.add_done_callback(self._on_done)
         return task
 
+    def release(self, task: asyncio.Task[Result]) -> asyncio.Task[Result]:
+        """Stop holding a task, so that another owner can take it."""
+        self._tasks.discard(task)
+        task.remove_done_callback(self._on_done)
+        return task
+
     async def wait(self, seconds: float | None = None) -> None:
         """Wait for the tasks that are running now. Cancelling the wait does not cancel them."""
         if self._tasks:

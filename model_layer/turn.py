@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-from .attempt_reader import AttemptReader
+from .attempt_reader import AttemptReader, Piece
 from .errors import AllModelsFailedError
 from .events import Attempt, Event, FinishReason, Reply, Started, TextDelta, Timings, Trace
 from .failover import now
@@ -22,6 +22,7 @@ from .overlap import joined
 from .policy import Policy
 from .prompts import PromptCache, Prompter
 from .request import Request
+from .tasks import TaskSet
 from .tools import ToolRuns
 from .truncation import reader_of
 from .usage import Cost, Usage, known_sum
@@ -41,7 +42,10 @@ class Turn:
         health: Health,
         cache: PromptCache,
         trace: Trace | None = None,
+        background: TaskSet | None = None,
     ) -> None:
+        """`background` holds requests that outlive the turn."""
+        self._background = background
         self._request = request
         self._policy = policy
         self._models = models
@@ -74,7 +78,8 @@ class Turn:
                 causes = [run.error for run in self._attempts if run.error]
                 raise AllModelsFailedError(self._attempts_in_order(), causes, self._added) from None
             assert self._winner
-            if self._winner.finish.reason == "length" and not self._policy.asks_once:
+            may_go_on = not (self._policy.asks_once or self._winner.model.stateful)
+            if self._winner.finish.reason == "length" and may_go_on:
                 with suppress(RaceLostError):  # keep the reply so far, with the reason "length"
                     async with aclosing(self._race(request, briefly=True)) as deltas:
                         async for delta in deltas:
@@ -100,18 +105,10 @@ class Turn:
     async def _race(
         self, request: Request, *, briefly: bool = False
     ) -> AsyncGenerator[TextDelta, None]:
-        async def read(
-            run: Run, reader: AttemptReader
-        ) -> AsyncGenerator[tuple[Run, str] | None, None]:
-            texts = reader.texts(self.prompters[run.spec], request, briefly=briefly)
-            async with aclosing(texts):
-                async for text in texts:
-                    yield (run, text) if text else None
-
-        def start(run: Run) -> AsyncGenerator[tuple[Run, str] | None, None]:
+        def start(run: Run) -> AsyncGenerator[Piece | None, None]:
             self._readers[run] = reader = AttemptReader(run, self._models[run.spec], self._said)
             self._trace(Started(run.spec, run.why))
-            return read(run, reader)
+            return reader.pieces(self.prompters[run.spec], request, briefly=briefly)
 
         race = Race(
             self._policy,
@@ -119,16 +116,29 @@ class Turn:
             deadline=self._deadline,
             start=start,
             report=self._note,
+            background=self._background,
         )
-        async with aclosing(race.items()) as items:
-            async for run, text in items:
-                yield self._say(text, run.spec)
+        before: dict[Run, tuple[str, str]] = {}
+        async with aclosing(race.items()) as pieces:
+            async for piece in pieces:
+                said, text = before.setdefault(piece.run, (self._said, self._text))
+                if piece.follows_thought:
+                    thought, self._said, self._text = self._text[len(text) :], said, text
+                    yield TextDelta("\n", piece.run.spec, retracts=thought)
+                else:
+                    yield self._say(piece.text, piece.run.spec)
 
     def _candidates(self) -> list[Candidate]:
         """The last round's winner goes first, so that one fault delays the turn only once."""
         leader = self._winner and self._winner.model
         return [
-            Candidate(model.spec, self._health[model.spec], model.limits, self._unfit(model))
+            Candidate(
+                model.spec,
+                self._health[model.spec],
+                model.limits,
+                self._unfit(model),
+                model.stateful,
+            )
             for model in sorted(self._models.values(), key=lambda model: model is not leader)
         ]
 

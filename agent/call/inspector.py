@@ -9,6 +9,7 @@ from livekit import rtc
 from pydantic import BaseModel
 
 from model_layer import Fault, Gateway
+from model_layer.drills import FLAWS
 
 from ..cluster.cluster import Cluster, Kind
 from ..config import Config
@@ -70,6 +71,8 @@ class Inspector:
             raise rtc.RpcError(_BAD_REQUEST, "expected a chain, and a fault or null") from None
         if not (specs := self._specs(wanted.chain)):
             raise rtc.RpcError(_BAD_REQUEST, "this project has no such chain")
+        if fault and fault.kind in FLAWS and wanted.chain != "model":
+            raise rtc.RpcError(_BAD_REQUEST, f"{fault} is a drill for chat models only")
         chain, target = self._chains[wanted.chain], specs[0]
         if earlier := self._drills.pop(wanted.chain, None):
             chain.drill(earlier[0], None)

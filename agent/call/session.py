@@ -12,13 +12,13 @@ from livekit.agents import (
     AgentSession,
     APIConnectOptions,
     LanguageCode,
-    llm,
     room_io,
     stt,
     utils,
 )
 from livekit.agents.voice import io
 
+from bridge import GatewayLLM
 from model_layer.failover import now
 from model_layer.language import main_language
 
@@ -39,7 +39,7 @@ AUDIO_INPUT = room_io.AudioInputOptions(
 )
 
 
-def make_session(listener: Listener, model: llm.LLM[str], speaker: Speaker) -> AgentSession[None]:
+def make_session(listener: Listener, model: GatewayLLM, speaker: Speaker) -> AgentSession[None]:
     """A session that leaves every decision about turns to the listener."""
     return AgentSession[None](
         vad=None,
@@ -51,7 +51,11 @@ def make_session(listener: Listener, model: llm.LLM[str], speaker: Speaker) -> A
         turn_handling={
             "turn_detection": "stt",
             "endpointing": {"min_delay": 0},
-            "preemptive_generation": {"preemptive_tts": True, "max_speech_duration": math.inf},
+            "preemptive_generation": {
+                "enabled": not model.gateway.is_stateful,
+                "preemptive_tts": True,
+                "max_speech_duration": math.inf,
+            },
             # With no mode, it would use LiveKit's cloud.
             "interruption": {"mode": "vad", "resume_false_interruption": False},
         },

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -18,7 +19,9 @@ from model_layer import (
     Request,
     SpecError,
 )
+from model_layer.drills import FLAWS
 from model_layer.language import Language
+from model_layer.output.drills import DRILL_TOOL
 
 from ..config import Config, Project, load_config
 from ..conversation.assistant import build_request
@@ -48,13 +51,20 @@ def drill(
     ] = None,
     fault: Annotated[
         list[str] | None,
-        typer.Option(help="hang, slow, stall, break or an HTTP status; by default a set of them."),
+        typer.Option(
+            help="hang, slow, stall, break or an HTTP status; by default a set of them. "
+            f"For a reply that has gone wrong: {', '.join(FLAWS)}. Or all."
+        ),
     ] = None,
     text: Annotated[str | None, typer.Option(help="What the visitor asks.")] = None,
 ) -> None:
     """Break a model in each way, and print who answered and the dead air. Requests are real."""
+    every = (*_FAULTS, *FLAWS) if chain == "model" else _FAULTS
+    names = [
+        n for each in fault or _FAULTS for n in (every if each.strip().lower() == "all" else [each])
+    ]
     try:
-        faults = [Fault.parse(each) for each in fault or _FAULTS]
+        faults = [Fault.parse(name) for name in names]
     except ValueError as error:
         raise SetupError(str(error)) from None
     scope = Scope(speech=chain != "model", project_id=load_config().project(project).id)
@@ -63,7 +73,7 @@ def drill(
         chosen = config.project(project)
         question = checked_text(_QUESTION[chosen.language or "en"] if text is None else text)
         if chain == "model":
-            request = build_request(chosen, [Message.user(question)])  # without tools, so none runs
+            request = build_request(chosen, [Message.user(question)])  # none of its tools can run
             drilling = _drill_models(config, chosen, model, faults, request)
         else:
             from .drill_speech import drill_speech_chain
@@ -93,7 +103,8 @@ async def _drill_models(
             health = healthy.health.latency_only()  # forget the earlier faults' failures
             async with Gateway(project.policy, registry, health=health) as gateway:
                 gateway.drill(target, fault)
-                unanswered += not await _report(str(fault), gateway, request)
+                tools = [DRILL_TOOL] if fault.kind.endswith("_call") else []
+                unanswered += not await _report(str(fault), gateway, replace(request, tools=tools))
     return unanswered
 
 

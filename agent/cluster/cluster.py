@@ -59,7 +59,7 @@ class Cluster:
         self.limits: dict[str, SharedLimits] = {}
         """The limits of each provider that has any."""
         for provider, endpoint in config.endpoints.items():
-            logs.hide(endpoint.key)
+            logs.hide(*endpoint.secrets)
             if any(limits := (endpoint.max_concurrency, endpoint.requests_per_minute)):
                 name = name_of(f"limits:{provider}", endpoint)
                 self.limits[provider] = self._limits(name, *limits)
@@ -140,7 +140,7 @@ def _chosen_store() -> SharedStore:
 def name_of(subject: str, endpoint: Endpoint | None, *details: object) -> str:
     """The entry's name in the store. A new key or base URL gives a new name, so a new state."""
     if endpoint:
-        details += (endpoint.base_url, endpoint.key)
+        details += (endpoint.base_url, *endpoint.secrets)
         if (urlsplit(endpoint.base_url).hostname or "").startswith(_THIS_MACHINE):
             details += (socket.gethostname(),)  # each machine has its own local server
     return f"{_FORMAT}:{subject}:{hashlib.sha256(ascii(details).encode()).hexdigest()[:12]}"

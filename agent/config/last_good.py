@@ -44,5 +44,5 @@ def load() -> Config | None:
         return None
     config: Config = pickle.loads(path.read_bytes())
     for endpoint in config.endpoints.values():
-        logs.hide(endpoint.key)
+        logs.hide(*endpoint.secrets)
     return config

@@ -7,6 +7,7 @@ from model_layer import Dialect, Endpoint, Price, Profile, SpecError
 from model_layer.registry import installed, load_installed, split_spec, unaliased
 from model_layer.vendors import BUILT_IN
 
+from .. import logs
 from ..errors import SetupError
 from . import local_models
 from .environment import secret_variable, setting
@@ -16,7 +17,15 @@ from .settings import SpeechModel
 LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # gives child processes the URL of the local model server
 
 _DASHSCOPE_REGIONS = {"cn": "dashscope", "intl": "dashscope-intl"}
-_PLAIN = {"base_url", "api_key_env", "max_concurrency", "requests_per_minute", "extra_body"}
+_PLAIN = {
+    "base_url",
+    "api_key_env",
+    "max_concurrency",
+    "requests_per_minute",
+    "extra_body",
+    "headers",
+    "stateful",
+}
 
 
 def built_in() -> dict[str, Endpoint]:
@@ -43,6 +52,7 @@ def resolve_provider(name: str, section: ProviderSection, known: Endpoint | None
         dialect=_dialect(section.api, base.dialect),
         models={**base.models, **{key: _profile(each) for key, each in section.models.items()}},
     )
+    logs.hide(*endpoint.secrets[1:])
     if endpoint.api_key_env:
         return replace(endpoint, api_key_env=secret_variable(endpoint.api_key_env))
     return endpoint
@@ -59,7 +69,7 @@ def _dialect(api: str | None, own: Dialect) -> Dialect:
 
 def _profile(section: ProfileSection) -> Profile:
     price = Price(**section.price.model_dump()) if section.price else None
-    return Profile(context_window=section.context_window, price=price, images=section.images)
+    return Profile(**section.model_dump(exclude={"price"}), price=price)
 
 
 @dataclass

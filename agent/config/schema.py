@@ -22,6 +22,8 @@ from model_layer.request import TOOL_CHOICES, Effort, Settings
 from .settings import AudioFormat, Look, Patience, Script, TurnTaking
 from .values import (
     BaseUrl,
+    HeaderName,
+    HeaderValue,
     HttpUrl,
     Name,
     Origin,
@@ -85,6 +87,7 @@ class ProfileSection(Section):
     context_window: int | None = Field(None, ge=1)
     price: PriceSection | None = None
     images: bool | None = None
+    starts_in_thought: Annotated[bool, BeforeValidator(fold)] | None = None
 
 
 class ProviderSection(Section):
@@ -95,6 +98,8 @@ class ProviderSection(Section):
     requests_per_minute: int | None = Field(None, ge=1)
     models: dict[str, ProfileSection] = Field(default_factory=dict)
     extra_body: Annotated[dict[str, Any], AfterValidator(as_json)] = Field(default_factory=dict)
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    stateful: Annotated[bool, BeforeValidator(fold)] = False
 
 
 class ModelSection(Section):

@@ -84,6 +84,20 @@ def _variable_name(value: str) -> str:
     return value
 
 
+def _header_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]+", value):
+        raise ValueError("a header's name may hold only ASCII letters, digits, - and _")
+    return value
+
+
+def _header_value(value: str) -> str:
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("a header's value must be one line of ASCII")
+    if re.fullmatch(r"(\w+ )?\$[A-Za-z_]\w*", value):
+        raise ValueError("write a variable with braces, as ${NAME}")
+    return value
+
+
 def _url_segment(value: str) -> str:
     if not re.fullmatch(r"[\w-]+", value):
         raise ValueError("a name may hold only letters, digits, - and _")
@@ -97,3 +111,5 @@ Origin = Annotated[str, AfterValidator(_origin)]
 SecondsOrOff = Annotated[float, BeforeValidator(seconds_or_off)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, AfterValidator(_url_segment)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderValue = Annotated[str, AfterValidator(_header_value)]

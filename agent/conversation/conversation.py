@@ -107,7 +107,7 @@ class Conversation:
             task = self.assistant.tasks.start(self._run_and_store(run))
             return await asyncio.shield(self._running_tools.add(task))
 
-        return replace(request, around_tools=around_tools), passages
+        return replace(request, around_tools=around_tools, session=self.session), passages
 
     async def _run_and_store(self, run: Callable[[], Awaitable[Message]]) -> Message:
         self.add(results := await run())

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from livekit import rtc
 
 from model_layer import Fault, Policy, SpecError, TransientError
-from model_layer.drills import with_fault
+from model_layer.drills import FLAWS, with_fault
 from model_layer.failover import now
 from model_layer.failover.candidates import Candidate
 from model_layer.failover.health import Health
@@ -77,6 +77,8 @@ class Chain(Generic[Service]):
     def drill(self, spec: str, fault: Fault | None) -> None:
         if not (targets := [link for link in self.links if link.spec == spec]):
             raise SpecError(f"{spec} is not in the chain ({', '.join(x.spec for x in self.links)})")
+        if fault and fault.kind in FLAWS:
+            raise SpecError(f"{fault} is a drill for chat models only")
         targets[0].fault = fault
 
     async def race(

@@ -40,6 +40,6 @@ def add_span(step: Step) -> None:
         step = step.without_words()
         facts = step.model_dump(exclude_none=True, exclude={"started", "duration"})
         span.set_attributes({f"nevermute.{name}": value for name, value in facts.items()})
-        if step.outcome in ("error", "timeout"):
+        if step.outcome in ("error", "timeout", "loop"):
             span.set_status(trace.StatusCode.ERROR, step.error)
     span.end()

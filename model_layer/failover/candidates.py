@@ -23,6 +23,8 @@ class Candidate:
     limits: Limits | None = None
     unfit: str | None = None
     """Why it cannot take this turn at all."""
+    stateful: bool = False
+    """It never runs beside another candidate, and is never probed."""
     tries: int = 0
     running: int = 0
     ready_at: float = -math.inf
@@ -37,7 +39,8 @@ class Candidate:
     @property
     def reason_to_skip(self) -> str | None:
         """Why to skip it now. Poor health never stops a retry within the same race."""
-        return self.unfit or (None if self.tries else self.health.reason_to_avoid) or self.full
+        is_tried = self.tries or (self.stateful and self.health.is_due_for_trial)
+        return self.unfit or (None if is_tried else self.health.reason_to_avoid) or self.full
 
 
 class Candidates:
@@ -61,9 +64,9 @@ class Candidates:
     def remaining(self) -> list[Candidate]:
         return [candidate for candidate in self.candidates if not self.is_spent(candidate)]
 
-    def choose(self) -> Candidate | None:
+    def choose(self, *, as_hedge: bool = False) -> Candidate | None:
         """The best one that may start now. Those being skipped come after all the healthy."""
-        candidates = [candidate for candidate in self.remaining() if not candidate.full]
+        candidates = [c for c in self.remaining() if not (c.full or (as_hedge and c.stateful))]
         if self._policy.hedges:
             candidates.sort(key=lambda e: (bool(e.reason_to_skip), e.running, e.tries))
         else:
@@ -83,6 +86,8 @@ class Candidates:
                 yield candidate, reason
 
     def note_failure(self, candidate: Candidate, error: ModelError) -> None:
+        if candidate.stateful and candidate.health.illness:
+            candidate.health.postpone_probe()
         if error.action is Action.CHANGE:
             if type(error) in candidate.changes or self._policy.asks_once:
                 candidate.given_up = True

@@ -10,7 +10,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
-from . import now
+from . import now, passed
 from .limits import Limits
 
 _SAMPLES_KEPT = 20  # turns
@@ -19,10 +19,12 @@ _SHORTEST_LATE_SECONDS = 0.3  # our own process can cause a shorter delay
 
 _TURNS_REMEMBERED = 20  # turns
 _DEFAULT_HEDGE_SECONDS = 1.0
+_EARLY_MARGIN = 1.5  # times the latency, while it is known from one or two samples
 _HEDGE_BURST = 5
 _TURNS_PER_HEDGE = 5
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # between probes of an unhealthy model
 _FIRST_REST, _LONGEST_REST = 20.0, 300.0  # the same, after a key or billing error
+_TRIAL_SECONDS = 20  # added to the pause, since a failed trial delays a visitor
 _IDLE_SECONDS = 300  # probes are billed, so they stop when no turn has wanted the model this long
 
 Arguments = ParamSpec("Arguments")
@@ -44,6 +46,7 @@ class HealthSnapshot:
     longest_pause: float
     first_items: tuple[float, ...]
     gaps: tuple[float, ...]
+    quirks: tuple[str, ...] = ()
 
 
 class Latency:
@@ -99,6 +102,8 @@ class ModelHealth:
         self.probers: set[Callable[[], None]] = set()
         """Called when another process finds the model unhealthy, so that each starts probing."""
         self.first_item, self.gaps = Latency(), Latency()
+        self.quirks = frozenset[str]()
+        """What the model's replies and refusals have shown about it."""
         self.wanted_at = -math.inf
         self.reset()
 
@@ -119,13 +124,20 @@ class ModelHealth:
         return bool(self.illness) and now() - self.wanted_at < _IDLE_SECONDS
 
     @property
+    def is_due_for_trial(self) -> bool:
+        """Whether a turn may try the model while it is unhealthy. For one that is never probed."""
+        return passed(max(self.probe_at + _TRIAL_SECONDS, self.throttled_until))
+
+    @property
     def reason_to_avoid(self) -> str | None:
         if (wait := self.throttled_until - now()) > 0:
             return f"it asked to be left alone for {wait:.1f}s more"
         return self.illness
 
     def hedge_delay(self, *, mid_answer: bool) -> float:
-        first = self.first_item.late_after or _DEFAULT_HEDGE_SECONDS
+        first = self.first_item.late_after or max(
+            _DEFAULT_HEDGE_SECONDS, _EARLY_MARGIN * (self.first_item.usual or 0)
+        )
         return max(first, self.gaps.late_after or 0) if mid_answer else first
 
     def note_turn(self) -> None:
@@ -142,6 +154,10 @@ class ModelHealth:
         if allowed := self._credit[mid_answer] >= _TURNS_PER_HEDGE:
             self._credit[mid_answer] -= _TURNS_PER_HEDGE
         return allowed
+
+    def set_quirk(self, quirk: str, *, is_present: bool) -> None:
+        if is_present != (quirk in self.quirks):
+            self._change_quirk(quirk, is_present)
 
     @_shared
     def record_latency(self, first_item: float, longest_gap: float | None = None) -> None:
@@ -195,6 +211,7 @@ class ModelHealth:
             longest_pause=self._longest_pause,
             first_items=tuple(self.first_item.samples),
             gaps=tuple(self.gaps.samples),
+            quirks=tuple(sorted(self.quirks)),
         )
 
     def adopt(self, snapshot: HealthSnapshot, age: float = 0) -> None:
@@ -211,6 +228,11 @@ class ModelHealth:
         self.probe_at = taken_at + snapshot.probe_in
         self._pause, self._longest_pause = snapshot.pause, snapshot.longest_pause
         self.first_item, self.gaps = Latency(snapshot.first_items), Latency(snapshot.gaps)
+        self.quirks = frozenset(snapshot.quirks)
+
+    @_shared
+    def _change_quirk(self, quirk: str, is_present: bool) -> None:
+        self.quirks = self.quirks | {quirk} if is_present else self.quirks - {quirk}
 
     @_shared
     def _note_wanted(self) -> None:
@@ -249,8 +271,9 @@ class Health:
         return self._models[spec]
 
     def latency_only(self) -> "Health":
-        """A copy with each model's latency, and none of its failures."""
+        """A copy with each model's latency and quirks, and none of its failures."""
         fresh = Health()
         for spec, health in self._models.items():
             fresh[spec].first_item, fresh[spec].gaps = deepcopy((health.first_item, health.gaps))
+            fresh[spec].quirks = health.quirks
         return fresh

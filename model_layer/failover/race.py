@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 _POLL_SECONDS = 0.05  # while waiting for a slot, the end of a backoff, or hedge budget
+_LONGEST_TIMING = 3.0  # seconds from a request's start; a slower model is timed by probes
 
 
 class RaceLostError(Exception):
@@ -44,7 +45,11 @@ class Race(Generic[Item]):
         deadline: float,
         start: Callable[[Run], AsyncGenerator[Item | None, None]],
         report: Callable[[Run], None],
+        background: TaskSet | None = None,
     ) -> None:
+        """With `background`, a late loser of unknown latency is left open there, to be timed."""
+        self._background = background
+        self._being_timed: set[Run] = set()
         self._policy = policy
         self._candidates = Candidates(policy, candidates, deadline)
         self._deadline = deadline
@@ -96,7 +101,8 @@ class Race(Generic[Item]):
         soon = now() + _POLL_SECONDS
         if not self._live:
             return min(soon, self._candidates.next_ready())
-        if not self._policy.hedges or passed(self._deadline):
+        is_alone = any(run.candidate.stateful for run in self._live)
+        if is_alone or not self._policy.hedges or passed(self._deadline):
             return None
         if all(run.first_progress is None for run in self._live):  # no run has made progress
             await self._join_retries()
@@ -118,7 +124,7 @@ class Race(Generic[Item]):
 
     async def _hedge(self) -> None:
         late = next(reversed(self._live))
-        candidate = self._candidates.choose()
+        candidate = self._candidates.choose(as_hedge=True)
         health = late.candidate.health
         if candidate is None or not (late.hedged or health.allow_hedge(mid_answer=late.spoke)):
             return
@@ -174,6 +180,10 @@ class Race(Generic[Item]):
         try:
             async with clock, aclosing(stream):
                 async for item in stream:
+                    if run in self._being_timed:
+                        run.note_progress()
+                        run.record_success()
+                        return
                     if run.outcome or clock.expired():  # a cancellation was swallowed on the way
                         raise TimeoutError
                     run.note_progress()
@@ -210,6 +220,7 @@ class Race(Generic[Item]):
                 self._log_failure(run, run.error)
                 if run.candidate is not winner.candidate:
                     self._candidates.strike(run.candidate, cause)
+                    self._time_if_unknown(run)
             else:
                 run.candidate.tries -= 1  # it was not late, so this try does not count
             self._end(run, "lost")
@@ -220,12 +231,22 @@ class Race(Generic[Item]):
             )
         self._speaker, winner.spoke, winner.hedged = winner, True, False
 
+    def _time_if_unknown(self, run: Run) -> None:
+        """A loser that is closed is never timed, so a slow but healthy model would always lose."""
+        is_unknown = run.candidate.health.first_item.late_after is None
+        if self._background is None or self._policy.hedge_after != "auto":
+            return
+        if is_unknown and run.first_progress is None:
+            self._being_timed.add(run)
+            task = self._background.add(self._tasks.release(self._live[run]))
+            asyncio.get_running_loop().call_at(run.started + _LONGEST_TIMING, task.cancel)
+
     def _fail(self, run: Run, error: ModelError) -> None:
         run.error, self._failed, self._idle_since = error, run.candidate, now()
         self._log_failure(run, error)
         self._end(run, "timeout" if isinstance(error, ModelTimeoutError) else "error")
         self._candidates.note_failure(run.candidate, error)
-        if error.action is Action.RETRY and not run.candidate.running:
+        if error.action is Action.RETRY and not (run.candidate.running or run.candidate.stateful):
             self._retries.add(run.candidate)
 
     def _log_failure(self, run: Run, error: ModelError) -> None:
@@ -236,7 +257,9 @@ class Race(Generic[Item]):
         )
 
     def _end(self, run: Run, outcome: Outcome) -> None:
-        self._live.pop(run).cancel()
+        task = self._live.pop(run)
+        if run not in self._being_timed:
+            task.cancel()
         run.candidate.running -= 1
         run.outcome = outcome
         self._report(run)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 from httpx_sse import EventSource
@@ -77,6 +78,8 @@ class _HttpModel(Model):
         self.assumed_window = self._dialect.assumed_window
         self.limits = provider.limits
         self.takes_prefix = self._dialect.prefix is not None
+        self.stateful = endpoint.stateful
+        self.starts_in_thought = self._info.starts_in_thought
 
     def cost(self, usage: Usage) -> float | None:
         return self._info.cost(usage)
@@ -87,8 +90,9 @@ class _HttpModel(Model):
 
     async def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
         endpoint, wire, dialect = self._endpoint, self._wire, self._dialect
-        url, headers = wire.url(endpoint.base_url.rstrip("/")), wire.headers(endpoint.key)
-        body = {**wire.encode(self._name, request, dialect), **endpoint.extra_body}
+        url, headers = wire.url(endpoint.base_url.rstrip("/")), self._headers(request)
+        session = wire.session(request.session) if self.stateful and request.session else {}
+        body = {**wire.encode(self._name, request, dialect), **session, **endpoint.extra_body}
         try:
             async with (
                 self._provider.client.stream("POST", url, json=body, headers=headers) as response,
@@ -101,7 +105,10 @@ class _HttpModel(Model):
             raise TransientError(f"connection failed ({cause})") from None
         except ModelError as error:
             # Providers echo a wrong key, and a proxy's error is a whole web page.
-            text = " ".join(str(error).replace(endpoint.key, "***").split())
+            text = str(error)
+            for secret in filter(None, endpoint.secrets):
+                text = text.replace(secret, "***")
+            text = " ".join(text.split())
             error.args = (text[:_LONGEST_ERROR].encode(errors="replace").decode(),)
             if isinstance(error, AuthError) and dialect.key_hint:
                 error.args = (f"{error} ({dialect.key_hint})",)
@@ -114,6 +121,13 @@ class _HttpModel(Model):
                 # The table is wrong about this model, so later requests leave the setting out.
                 self._dialect = replace(dialect, reasoning_off={}, reasoning_on={})
             raise
+
+    def _headers(self, request: Request) -> httpx.Headers:
+        headers = httpx.Headers(self._wire.headers(self._endpoint.key))
+        if self.stateful and request.session:
+            headers["X-Session-Id"] = quote(request.session)
+        headers.update(self._endpoint.extra_headers)
+        return headers
 
     async def _read(self, response: httpx.Response) -> AsyncGenerator[ModelEvent, None]:
         if not response.is_success:

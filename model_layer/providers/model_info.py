@@ -14,6 +14,8 @@ class ModelInfo:
         own, shared = (endpoint.models.get(key, Profile()) for key in (name, "*"))
         self._price = own.price or shared.price
         self.images = shared.images if own.images is None else own.images
+        thinks = (own.starts_in_thought, shared.starts_in_thought)
+        self.starts_in_thought = next((each for each in thinks if each is not None), False)
         self._listed = None
         if vendor := endpoint.dialect.listed_as:
             with suppress(LookupError):

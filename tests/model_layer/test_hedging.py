@@ -162,7 +162,7 @@ async def test_no_fallback_and_one_attempt_is_exactly_one_request(fault):
 
 
 async def test_a_trickle_that_never_ends_meets_the_deadline():
-    model = FakeModel(lambda _: itertools.cycle([0.1, " more"]))
+    model = FakeModel(lambda _: (step for n in itertools.count() for step in (0.1, f" {n}")))
     with pytest.raises(AllModelsFailedError, match="deadline of 5s"):
         await gateway_over(model, FakeModel(HEALTHY), deadline=5).complete(HELLO)
     assert (now(), model.open) == (pytest.approx(5), 0)
@@ -192,3 +192,26 @@ async def test_a_crowd_that_starts_slowly_is_still_rescued_from_a_stall():
     async with gateway_over(primary, backup) as gateway:
         replies = await asyncio.gather(*(gateway.complete(HELLO) for _ in range(50)))
     assert max(reply.timings.longest_gap for reply in replies) < 2
+
+
+@pytest.mark.parametrize("pause", [0, 5])
+@pytest.mark.parametrize(("least", "most"), [(1.6, 1.6), (1, 2), (2.5, 2.5)])
+async def test_a_slow_but_healthy_primary_keeps_its_turns(least, most, pause):
+    dice = random.Random(4)
+    primary = FakeModel(lambda _: spoken("Hi.", after=dice.uniform(least, most)))
+    kept = 0
+    async with gateway_over(primary, FakeModel(HEALTHY)) as gateway:
+        for _ in range(20):
+            kept += not (await gateway.complete(HELLO)).fallback
+            await asyncio.sleep(pause)
+    assert kept >= 17
+
+
+async def test_a_loser_of_unknown_latency_delays_nobody_and_is_closed_within_three_seconds():
+    primary = FakeModel([FOREVER])
+    async with gateway_over(primary, FakeModel(HEALTHY)) as gateway:
+        assert (await gateway.complete(HELLO)).timings.total < 1.3
+        await asyncio.sleep(3.01 - now())
+        assert primary.open == 0
+        assert (await gateway.complete(HELLO)).timings.first_text == pytest.approx(1.2)
+    assert primary.open == 0

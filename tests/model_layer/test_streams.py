@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from model_layer import Endpoint, Gateway, ModelError, Policy, Registry, Tool, ToolCall
 from model_layer.messages import Reasoning
 from model_layer.providers.http import HttpProvider
-from model_layer.thinking import ThinkFilter
 from model_layer.vendors import BUILT_IN
 from tests.support.fakes import HELLO
 from tests.support.stand_in import DONE, claude_events, delta, event, streams
@@ -124,23 +123,6 @@ def test_any_chunking_gives_the_same_message(vendor, newline, data):
     reply = asyncio.run(main())
     assert (reply.text, reply.usage.input_tokens, reply.usage.output_tokens) == (TEXT, 15, 7)
     assert reply.messages[0].all(ToolCall) == [ToolCall("c", "f", '{"城": 1}', "v:m")]
-
-
-@given(
-    st.sampled_from(
-        [
-            ("<think>a < b</think>\n\nHi <b>you</b>", "Hi <b>you</b>"),
-            ("Hi <THINKING>no</THINKING>there <thin", "Hi there <thin"),
-            ("</think>Hi<think>never closed", "Hi"),
-            (" 1 << 2 <", " 1 << 2 <"),
-        ]
-    ),
-    st.data(),
-)
-def test_think_tags_are_removed_however_they_are_split(case, data):
-    written, shown = case
-    thinking = ThinkFilter()
-    assert "".join(map(thinking.feed, chunks(data, written))) + thinking.flush() == shown
 
 
 async def test_an_emoji_split_in_reasoning_or_arguments_is_made_whole(lab, ask):

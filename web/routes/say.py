@@ -63,7 +63,11 @@ async def _stream(turn: TypedTurn) -> AsyncIterator[str]:
         async with aclosing(turn.events()) as events:
             async for event in events:
                 if isinstance(event, TextDelta):
-                    yield _event("text", {"text": event.text})
+                    yield _event(
+                        "text",
+                        {"text": event.text}
+                        | ({"retracts": event.retracts} if event.retracts else {}),
+                    )
                 elif isinstance(event, Reply):
                     yield _event("done", _answer(event, turn))
     except Exception as error:

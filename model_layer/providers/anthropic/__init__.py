@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from ..wire import Json
 from .decoding import Decoder as decoder  # noqa: N813
 from .encoding import encode
 
-__all__ = ["decoder", "encode", "headers", "url"]
+__all__ = ["decoder", "encode", "headers", "session", "url"]
 
 _VERSION = "2023-06-01"  # the one that compatible servers know too
 
@@ -16,3 +17,7 @@ def url(base_url: str) -> str:
 
 def headers(key: str) -> Mapping[str, str]:
     return {"x-api-key": key, "anthropic-version": _VERSION}
+
+
+def session(id: str) -> Json:
+    return {"metadata": {"user_id": id}}

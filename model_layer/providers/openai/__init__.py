@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from ..wire import Json
 from .decoding import Decoder as decoder  # noqa: N813
 from .encoding import encode
 
-__all__ = ["decoder", "encode", "headers", "url"]
+__all__ = ["decoder", "encode", "headers", "session", "url"]
 
 
 def url(base_url: str) -> str:
@@ -14,3 +15,7 @@ def url(base_url: str) -> str:
 
 def headers(key: str) -> Mapping[str, str]:
     return {"Authorization": f"Bearer {key}"}
+
+
+def session(id: str) -> Json:
+    return {"user": id}

@@ -12,6 +12,7 @@ from ...dialects import Dialect
 from ...errors import TransientError
 from ...events import Finish, FinishReason, ModelEvent, Progress, TextDelta
 from ...messages import Reasoning, ToolCall
+from ...tools import parse_arguments
 from ...usage import Usage
 from ..wire import Json, text, tokens, with_whole_characters
 from .encoding import RENAMED
@@ -37,6 +38,20 @@ class _Call:
     name: str = ""
     arguments: str = ""
     signature: Json = field(default_factory=dict)
+    follows: "_Call | None" = None
+    """An earlier call with the same index and id."""
+
+    def is_over_at(self, name: str) -> bool:
+        """Whether a fragment with this name begins another call. Some servers repeat the name."""
+        is_whole = self.arguments.strip() and parse_arguments(ToolCall("", "", self.arguments))
+        return bool(name and self.name) and (name != self.name or isinstance(is_whole, dict))
+
+    @property
+    def is_repeat(self) -> bool:
+        earlier = self.follows
+        return bool(
+            earlier and earlier.name == self.name and self.arguments in ("", earlier.arguments)
+        )
 
 
 class Decoder:
@@ -76,17 +91,17 @@ class Decoder:
         parts: list[Reasoning | ToolCall] = []
         if self._reasoning:
             parts.append(Reasoning(self._spec, with_whole_characters(self._reasoning)))
-        for call in self._calls:
-            id, original = (
-                call.id or f"call_{secrets.token_hex(8)}",
-                call.name.removesuffix(RENAMED),
-            )
+        calls = [call for call in self._calls if not call.is_repeat]
+        for call in calls:
+            id = call.id if call.id and not call.follows else f"call_{secrets.token_hex(8)}"
+            original = call.name.removesuffix(RENAMED)
             name = original if original in self._dialect.reserved_tool_names else call.name
             parts.append(ToolCall(id, name, with_whole_characters(call.arguments), self._spec))
             if call.signature:
                 parts.append(Reasoning(self._spec, call.signature, id))
         reason = _FINISH_REASONS.get((self._reason or "").lower(), "stop")
-        return Finish("content_filter" if self._refused else reason, tuple(parts), self._reason)
+        reason = "content_filter" if self._refused else reason
+        return Finish(reason, tuple(parts), self._reason, any(call.follows for call in calls))
 
     def _read(self, delta: Json) -> Iterator[ModelEvent]:
         for key in ("reasoning_content", "reasoning", "reasoning_details", "extra_content"):
@@ -122,12 +137,16 @@ class Decoder:
             yield Progress.TOOL_CALL
 
     def _call_for(self, id: str, index: int | None, name: str) -> _Call:
-        """A new id or index opens a call. With neither, only a new name does."""
+        """A new id or index opens a call. So does a name, if the call before it is over."""
         for call in reversed(self._calls):
             same_place = index is None or call.index == index
             if same_place and id in ("", call.id or id) and (id or index is not None or not name):
-                return call
-        self._calls.append(_Call(index))
+                if not call.is_over_at(name):
+                    return call
+                self._calls.append(_Call(index, follows=call))
+                break
+        else:
+            self._calls.append(_Call(index))
         return self._calls[-1]
 
 

@@ -114,3 +114,20 @@ async def test_a_correction_comes_before_the_tool_runs(configure):
         await call.say("No, three tickets.", then=8)
     assert bookings == [3]
     assert call.history[-1] == ("assistant", "Done.")
+
+
+async def test_a_thought_that_was_spoken_by_mistake_is_kept_out_of_the_history():
+    model = FakeModel(spoken(f"They ask about France.</think>{ANSWER}"))
+    async with roomless_call(model, FakeModel()) as call:
+        await call.say(QUESTION, then=8)
+    assert call.history == [("user", QUESTION), ("assistant", ANSWER)]
+
+
+@pytest.mark.parametrize(("is_stateful", "requests"), [(False, 2), (True, 1)])
+async def test_a_stateful_model_is_asked_only_when_the_turn_is_over(is_stateful, requests):
+    model = FakeModel(spoken(ANSWER))
+    model.stateful = is_stateful
+    async with roomless_call(model, FakeModel()) as call:
+        await call.say("I would like to know the", then=1.1)
+        await call.say("capital of France.", then=6)
+    assert [request.session for request in model.requests] == ["session"] * requests

@@ -99,6 +99,14 @@ def test_drill_reports_who_answered_each_fault(lab, configure):
     assert "lab:big  error: HTTP 429: a drill" in result.stdout
 
 
+def test_drill_spoils_a_reply_with_a_tool_of_its_own(lab, configure):
+    configure()
+    lab.script("big", says("We open at nine."))
+    result = run("drill", "--fault", "text-call", "--fault", "channels")
+    assert "lab:big  text_call\n" in result.stdout
+    assert "lab:big  channels\n" in result.stdout
+
+
 def test_drill_fails_when_nothing_takes_over(lab, configure):
     configure(model={"fallback": []})
     lab.script("big", says("Hi"))

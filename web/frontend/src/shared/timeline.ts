@@ -32,6 +32,8 @@ export interface Turn {
   steps: Step[];
 }
 
+const CORRECTED = /^(end_token|channels|unopened_thought|\w+_call)$/;
+
 export const stageNames = translated<Stage>({
   stt: ["Ears", "识别"],
   model: ["Model", "模型"],
@@ -56,6 +58,13 @@ const strings = translated({
   skipped: ["skipped", "跳过"],
   cancelled: ["cancelled", "已取消"],
   filtered: ["filtered", "被过滤"],
+  loop: ["looped", "陷入重复"],
+  end_token: ["end token removed", "已去除结束符"],
+  channels: ["channels removed", "已去除通道标记"],
+  text_call: ["tool call as text", "工具调用写成了文本"],
+  duplicate_call: ["duplicate call dropped", "已丢弃重复调用"],
+  malformed_call: ["call repaired", "已修复调用"],
+  unopened_thought: ["thought removed", "已去除思考内容"],
   running: ["running", "运行中"],
 });
 
@@ -93,15 +102,20 @@ function tagsOf(step: Step, all: Step[]): [text: string, tone: string][] {
   const tags: [string, string][] = [];
   if (step.why.startsWith("hedge")) tags.push([strings.hedge, "warning"]);
   if (step.why === "retry") tags.push([strings.retry, "warning"]);
-  if (hasOutput(step) && prior && prior.outcome !== "ok") tags.push([strings.handover, "warning"]);
+  if (hasOutput(step) && prior && !hasFinished(prior)) tags.push([strings.handover, "warning"]);
   const anyNotOk = attempts.some((other) => other.outcome !== "ok");
   const outcome = step.outcome === "ok" && anyNotOk && !step.wasted ? "won" : step.outcome;
   return [...tags, [strings[outcome as keyof typeof strings] ?? outcome, toneOf(step)]];
 }
 
+/** Whether the request ran to its end. Its reply may have needed a correction. */
+function hasFinished({ outcome, error, wasted }: Step): boolean {
+  return outcome === "ok" || (CORRECTED.test(outcome) && !error && !wasted);
+}
+
 function toneOf({ outcome, error }: Step): string {
   if (outcome === "skipped") return "";
-  return outcome === "ok" ? "good" : error || outcome === "error" ? "bad" : "";
+  return outcome === "ok" ? "good" : error || ["error", "loop"].includes(outcome) ? "bad" : "";
 }
 
 function row(step: Step, tags: [string, string][], span: number): HTMLElement {
@@ -125,7 +139,7 @@ function row(step: Step, tags: [string, string][], span: number): HTMLElement {
 
 function totals(turn: Turn): string[] {
   const models = turn.steps.filter((step) => step.stage === "model" && step.outcome !== "skipped");
-  const finished = models.filter((step) => step.outcome === "ok");
+  const finished = models.filter(hasFinished);
   const wasted = models.filter((step) => step.wasted);
   const tokens = (["input_tokens", "output_tokens"] as const).map(
     (key) => sum(finished, key) ?? "–",
