@@ -2,8 +2,10 @@
 
 import os
 
+from .api import Call, Card
+
 # ONNX Runtime, which runs the VAD and the voices, sends telemetry to Microsoft as soon as it is
 # imported. This line runs before any such import, in every process.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__: list[str] = []
+__all__ = ["Call", "Card"]

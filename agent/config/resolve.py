@@ -23,7 +23,17 @@ from .schema import (
     Section,
     VoiceSection,
 )
-from .settings import Config, Face, McpServer, Project, PythonTool, SpeechModel
+from .settings import (
+    Budget,
+    Config,
+    Face,
+    HandoverRules,
+    McpServer,
+    Project,
+    PythonTool,
+    SpeechModel,
+    Webhook,
+)
 from .values import origin_of
 
 
@@ -113,6 +123,14 @@ def _project(
         face=face,
         allowed_origins=section.allowed_origins or (),
         access_key_env=section.access_key_env and secret_variable(section.access_key_env),
+        kiosk=section.kiosk,
+        timezone=section.timezone,
+        budget=Budget(**section.budget.model_dump()),
+        handover=HandoverRules(**section.handover.model_dump()),
+        webhooks=tuple(
+            Webhook(each.url, secret_variable(each.secret_env), each.events)
+            for each in section.webhooks
+        ),
     )
 
 

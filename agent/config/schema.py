@@ -3,7 +3,7 @@
 import difflib
 import re
 from dataclasses import fields
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -19,9 +19,10 @@ from pydantic_core import PydanticCustomError
 from model_layer.language import Language
 from model_layer.request import TOOL_CHOICES, Effort, Settings
 
-from .settings import AudioFormat, Look, Patience, Script, TurnTaking
+from .settings import AudioFormat, Look, Patience, Script, TurnTaking, WebhookEvent
 from .values import (
     BaseUrl,
+    Dollars,
     HeaderName,
     HeaderValue,
     HttpUrl,
@@ -29,6 +30,7 @@ from .values import (
     Origin,
     Seconds,
     SecondsOrOff,
+    TimezoneName,
     VariableName,
     as_json,
     command_line,
@@ -206,6 +208,28 @@ class FaceSection(Section):
         return {"glb" if is_file else "look": written}
 
 
+class BudgetSection(Section):
+    per_day: Dollars | None = None
+    per_call: Dollars | None = None
+
+    @classmethod
+    def expand(cls, written: Any) -> Any:
+        return {} if is_off(written) else written
+
+
+class HandoverSection(Section):
+    timeout: Annotated[Seconds, Field(gt=0)] = 60
+    on_outage: Annotated[bool, BeforeValidator(fold)] = False
+
+
+class WebhookSection(Section):
+    url: HttpUrl
+    secret_env: VariableName
+    events: Annotated[
+        tuple[Annotated[WebhookEvent, BeforeValidator(fold)], ...], BeforeValidator(one_or_many)
+    ] = get_args(WebhookEvent)
+
+
 class ProjectSection(Section):
     name: str | None = None
     instructions: str | None = None
@@ -226,6 +250,11 @@ class ProjectSection(Section):
     face: FaceSection = FaceSection()
     allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(one_or_many)] | None = None
     access_key_env: VariableName | None = None
+    kiosk: Annotated[bool, BeforeValidator(fold)] = False
+    timezone: TimezoneName | None = None
+    budget: BudgetSection = BudgetSection()
+    handover: HandoverSection = HandoverSection()
+    webhooks: Annotated[tuple[WebhookSection, ...], BeforeValidator(one_or_many)] = ()
 
     @classmethod
     def expand(cls, written: Any) -> Any:

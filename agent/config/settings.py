@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from model_layer import Endpoint, Policy, Settings
 from model_layer.language import Language
@@ -16,6 +18,7 @@ Look = Literal["mei", "leo", "amara"]
 Script = Literal["simplified", "traditional"]
 Patience = Literal["quick", "normal", "patient"]
 TurnTaking = Literal["auto", "manual"]
+WebhookEvent = Literal["call.started", "call.handover", "call.ended"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +86,33 @@ class Face:
     options: Mapping[str, Any]
 
 
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """US dollars that may be spent on chat models, or None for no limit."""
+
+    per_day: float | None = None
+    per_call: float | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return self.per_day is not None or self.per_call is not None
+
+
+@dataclass(frozen=True, slots=True)
+class HandoverRules:
+    timeout: float
+    """Seconds to wait for a person."""
+    on_outage: bool
+    """Whether to ask for a person when every model has failed for two turns."""
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    url: str = field(repr=False)
+    secret_env: str
+    events: tuple[WebhookEvent, ...]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Project:
     id: str
@@ -114,6 +144,15 @@ class Project:
     allowed_origins: tuple[str, ...]
     access_key_env: str | None
     """None for a public project."""
+    kiosk: bool
+    timezone: str | None
+    """None for this machine's."""
+    budget: Budget
+    handover: HandoverRules
+    webhooks: tuple[Webhook, ...]
+
+    def local_time(self) -> datetime:
+        return datetime.now().astimezone(ZoneInfo(self.timezone) if self.timezone else None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,5 +1,9 @@
 """One call's settings, which the web server gives to the agent. A visitor cannot change them."""
 
+import hmac
+import json
+from typing import Any, Self
+
 from pydantic import BaseModel
 
 from model_layer.language import Language
@@ -15,3 +19,27 @@ class Ticket(BaseModel):
     """Whether the visitor may inspect the call, and run drills in it."""
     seconds_used: float = 0
     """Seconds of the call so far. Above zero only when an agent replaces one that died."""
+    context: dict[str, Any] = {}
+    """Who is calling, as the business's backend described them."""
+    call: str | None = None
+    room: str | None = None
+    """These two are set for a room that we did not open, since its name may be used again."""
+    is_waiting_for_person: bool = False
+    """Set when an agent replaces one that died after it had asked for a person."""
+
+    def signed(self, secret: str, room: str) -> str:
+        """A dispatch's metadata. Some clients choose their own, so ours carries a signature."""
+        fields = self.model_dump(mode="json")
+        return json.dumps(fields | {"signature": _signature(fields, secret, room)})
+
+    @classmethod
+    def verified(cls, metadata: dict[str, Any], secret: str, room: str) -> Self | None:
+        fields = dict(metadata)
+        given = str(fields.pop("signature", "")).encode(errors="replace")
+        is_ours = hmac.compare_digest(given, _signature(fields, secret, room).encode())
+        return cls.model_validate(fields) if is_ours else None
+
+
+def _signature(fields: dict[str, Any], secret: str, room: str) -> str:
+    text = json.dumps(["ticket", room, fields], sort_keys=True)
+    return hmac.digest(secret.encode(), text.encode(), "sha256").hex()

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import zoneinfo
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -98,6 +99,19 @@ def _header_value(value: str) -> str:
     return value
 
 
+def _dollars(value: Any) -> float:
+    if match := re.fullmatch(r"\$?\s*(\d+\.?\d*|\.\d+)\s*(usd)?", fold(str(value))):
+        return float(match[1])
+    raise ValueError(f"expected US dollars, such as 20 or 0.50, not {value!r}")
+
+
+def _timezone_name(value: str) -> str:
+    known = {name.lower(): name for name in zoneinfo.available_timezones()}
+    if (name := known.get(value.lower().replace(" ", "_"))) is None:
+        raise ValueError(f"expected a name such as Asia/Shanghai or Europe/London, not {value!r}")
+    return name
+
+
 def _url_segment(value: str) -> str:
     if not re.fullmatch(r"[\w-]+", value):
         raise ValueError("a name may hold only letters, digits, - and _")
@@ -113,3 +127,5 @@ VariableName = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, AfterValidator(_url_segment)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_header_value)]
+Dollars = Annotated[float, BeforeValidator(_dollars)]
+TimezoneName = Annotated[str, AfterValidator(_timezone_name)]

@@ -12,4 +12,6 @@ TALK_METHOD = "nevermute.talk"  # the push-to-talk button: {"down": true}, then 
 
 READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
 PUSH_TO_TALK_ATTRIBUTE = "nevermute.push_to_talk"  # set on an agent that needs TALK_METHOD
+HANDOVER_ATTRIBUTE = "nevermute.handover"  # set on the agent: "waiting", "joined" or ""
+OPERATOR_ATTRIBUTE = "nevermute.operator"  # set on a person who has joined from the console
 ECHO_ATTRIBUTE = "nevermute.echo"  # the agent's reply to a liveness check

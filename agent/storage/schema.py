@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from ..config.ticket import Ticket
 
 Stage = Literal["stt", "model", "tool", "tts"]
+HandoverState = Literal["waiting", "joined", "returned", "unanswered"]
 
 _STATUS = re.compile(r"\bHTTP \d{3}\b")
 
@@ -73,3 +74,9 @@ class CallUpdate(BaseModel):
     kind: Literal["room", "typed"] = "room"
     turn: TurnRecord | None = None
     ending: str | None = None
+    has_started: bool = False
+    """The visitor has joined. A replacement agent says so again."""
+    handover: HandoverState | None = None
+    handover_reason: str = ""
+    is_complete: bool = False
+    """The call has ended, and all its turns have been sent."""

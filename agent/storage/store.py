@@ -12,7 +12,7 @@ from model_layer import Message
 from ..config.ticket import Ticket
 from .conversations import Conversations
 from .records import Records
-from .schema import CallUpdate, TurnRecord
+from .schema import CallUpdate, HandoverState, TurnRecord
 
 log = logging.getLogger(__name__)
 
@@ -121,8 +121,15 @@ class CallLog:
     def keep(self, turn: TurnRecord) -> asyncio.Future[None]:
         return self._note(turn=turn if self.keeps_transcripts else turn.without_transcript())
 
-    def end(self, ending: str) -> asyncio.Future[None]:
-        return self._note(ending=ending)
+    def start(self) -> asyncio.Future[None]:
+        return self._note(has_started=True)
+
+    def note_handover(self, state: HandoverState, reason: str = "") -> asyncio.Future[None]:
+        """The reason may quote the visitor, so it counts as a transcript."""
+        return self._note(handover=state, handover_reason=reason if self.keeps_transcripts else "")
+
+    def end(self, ending: str, *, is_complete: bool = False) -> asyncio.Future[None]:
+        return self._note(ending=ending, is_complete=is_complete)
 
     async def send_heartbeats(self) -> None:
         while True:

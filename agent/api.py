@@ -1,0 +1,84 @@
+"""What a project's own tools import: `from agent import Call, Card`."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+_WebUrl = Annotated[str, Field(pattern=r"(?i)^https?://\S+$", max_length=2000)]
+_LinkUrl = Annotated[str, Field(pattern=r"(?i)^(https?://|mailto:|tel:)\S+$", max_length=2000)]
+
+
+def _as_links(links: Any) -> Any:
+    """Accepts `{label: url}` and plain URLs, besides a list of links."""
+    if isinstance(links, Mapping):
+        return [{"label": label, "url": url} for label, url in links.items()]
+    return [{"label": each[:200], "url": each} if isinstance(each, str) else each for each in links]
+
+
+class Link(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    label: str = Field(max_length=200)
+    url: _LinkUrl
+
+
+class Card(BaseModel):
+    """Something to show on the visitor's page. Its text is never spoken, and never HTML."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    title: str = Field("", max_length=200)
+    text: str = Field("", max_length=4000)
+    picture: _WebUrl | None = None
+    links: Annotated[Sequence[Link], BeforeValidator(_as_links), Field(max_length=10)] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    say: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class HandOver:
+    reason: str = ""
+    say: str = ""
+
+
+Action = Card | End | HandOver
+
+
+class Call:
+    """The call in which a tool runs. A tool gets it through a parameter annotated `Call`.
+
+    Its methods return at once, and may be called from an async tool or a blocking one.
+    """
+
+    def __init__(
+        self,
+        session: str,
+        context: Mapping[str, Any] | None = None,
+        *,
+        in_room: bool = False,
+        on_action: Callable[[Action], None] = lambda _: None,
+    ) -> None:
+        self.session = session
+        """The conversation's id. Anyone who has it can continue the conversation."""
+        self.context: dict[str, Any] = copy.deepcopy(dict(context or {}))
+        """A copy of what your backend gave when it made the session."""
+        self.in_room = in_room
+        """False in a typed conversation through `/say`."""
+        self._on_action = on_action
+
+    def show(self, card: Card | Mapping[str, Any]) -> None:
+        self._on_action(Card.model_validate(card))
+
+    def end(self, say: str = "") -> None:
+        """End the call after this turn. `say` is its reply; without it, the model replies."""
+        self._on_action(End(str(say or "")))
+
+    def hand_over(self, reason: str = "", *, say: str = "") -> None:
+        """Ask a person to take the call. Staff see `reason`, and the visitor is told `say`."""
+        self._on_action(HandOver(str(reason or "")[:500], str(say or "")))
