@@ -1,5 +1,6 @@
 """Presents the gateway to LiveKit as an LLM."""
 
+import copy
 from contextlib import aclosing
 from dataclasses import asdict, replace
 from typing import Any
@@ -49,7 +50,6 @@ class GatewayLLM(llm.LLM[Any]):
 
     @property
     def model(self) -> str:
-        """LiveKit reads this when a reply ends, for its metrics and traces."""
         return self.answered_by
 
     @property
@@ -92,8 +92,12 @@ class _Stream(llm.LLMStream):
         tools: list[llm.Tool],
         trace: Trace | None = None,
     ) -> None:
-        super().__init__(model, chat_ctx=chat_ctx, tools=tools, conn_options=_ONCE)
-        self._request, self._trace = request, trace
+        # LiveKit's metrics and traces read the name from the stream's LLM. Streams overlap, so
+        # each gets a shallow copy, which shares the gateway and the event listeners.
+        own = copy.copy(model)
+        own.answered_by = model.gateway.policy.primary
+        super().__init__(own, chat_ctx=chat_ctx, tools=tools, conn_options=_ONCE)
+        self._shared, self._request, self._trace = model, request, trace
 
     async def _run(self) -> None:
         chunk_id = utils.shortuuid()
@@ -101,7 +105,7 @@ class _Stream(llm.LLMStream):
             events = self._llm.gateway.stream(self._request, trace=self._trace)
             async with aclosing(events):
                 async for event in events:
-                    self._llm.answered_by = event.model
+                    self._llm.answered_by = self._shared.answered_by = event.model
                     self._event_ch.send_nowait(_to_chunk(chunk_id, event))
         except AllModelsFailedError as error:
             raise APIError(str(error), retryable=False) from error
@@ -140,6 +144,8 @@ def _to_usage(usage: Usage) -> llm.CompletionUsage | None:
     return llm.CompletionUsage(
         prompt_tokens=usage.input_tokens,
         prompt_cached_tokens=usage.cached_tokens or 0,
+        cache_creation_tokens=usage.cache_write_tokens or 0,
         completion_tokens=usage.output_tokens,
+        reasoning_tokens=usage.reasoning_tokens or 0,
         total_tokens=usage.input_tokens + usage.output_tokens,
     )

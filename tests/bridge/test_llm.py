@@ -2,7 +2,7 @@ import pytest
 from livekit.agents import APIError, llm
 
 from bridge import GatewayLLM
-from model_layer import Finish, ToolCall, ToolResult
+from model_layer import Finish, ModelError, ToolCall, ToolResult
 from model_layer.errors import AuthError
 from model_layer.messages import Reasoning
 from tests.support.fakes import FOREVER, FakeModel, gateway_over
@@ -63,3 +63,19 @@ async def test_livekits_tools_go_out_and_come_back_with_their_reasoning():
         "required",
     )
     assert [m.parts for m in second.messages[1:]] == [(thought, asked), (ToolResult("x.1", "7"),)]
+
+
+@pytest.mark.looptime
+async def test_metrics_name_the_model_of_each_of_two_overlapping_streams():
+    primary = FakeModel([ModelError("not this request")], [1, "From a."])
+    bridge = GatewayLLM(gateway_over(primary, FakeModel(["From b.", FOREVER]), hedge_after="off"))
+    context = llm.ChatContext.empty()
+    context.add_message(role="user", content="Hello")
+
+    async with bridge.chat(chat_ctx=context) as interrupted:
+        named = {}
+        bridge.on("metrics_collected", lambda m: named.update({m.cancelled: m.metadata.model_name}))
+        assert (await anext(interrupted)).delta.extra["model"] == "b:m"
+        assert (await bridge.chat(chat_ctx=context).collect()).text == "From a."
+    assert named == {True: "b:m", False: "a:m"}
+    assert bridge.model == "a:m"
