@@ -17,6 +17,7 @@ from model_layer import AllModelsFailedError
 _STATUS = {
     "unauthorized": 401,
     "key_required": 401,
+    "budget_exceeded": 402,
     "forbidden_host": 403,
     "forbidden_origin": 403,
     "unknown_call": 404,

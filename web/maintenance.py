@@ -30,6 +30,8 @@ async def delete_old_data(context: Context) -> None:
     while True:
         with _logged("count the latest turns"):
             await context.metrics.catch_up()
+        with _logged("end idle typed conversations"):
+            await context.store.records.end_idle_typed_calls()
         with _logged("remove old conversations"):
             await context.store.conversations.expire()
         with _logged("remove old records"):

@@ -3,8 +3,10 @@
 from .records import LiveCall as LiveCall
 from .remote import AppendRequest as AppendRequest
 from .remote import RewordRequest as RewordRequest
+from .remote import SpentRequest as SpentRequest
 from .reports import Reports as Reports
 from .schema import CallUpdate as CallUpdate
+from .schema import Spent as Spent
 from .schema import TurnRecord as TurnRecord
 from .store import HEARTBEAT_SECONDS as HEARTBEAT_SECONDS
 from .store import LocalStore as LocalStore

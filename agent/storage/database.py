@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from filelock import FileLock
 
@@ -46,6 +46,12 @@ class Database:
     async def aclose(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._connection.close))
         self._thread.shutdown()
+
+
+def select(sql: sqlite3.Connection, query: str, *values: object) -> list[dict[str, Any]]:
+    cursor = sql.execute(query, values)
+    names = [column[0] for column in cursor.description or ()]
+    return [dict(zip(names, row, strict=True)) for row in cursor]
 
 
 def _open(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:

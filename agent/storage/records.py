@@ -9,8 +9,9 @@ from sqlite3 import Connection
 from typing import Any
 
 from ..config.ticket import Ticket
-from .database import Database
-from .schema import CallUpdate
+from . import spending
+from .database import Database, select
+from .schema import CallUpdate, HandoverState, Spent, TurnRecord
 
 _MIGRATIONS = [
     """
@@ -35,8 +36,29 @@ _MIGRATIONS = [
     CREATE INDEX steps_by_turn ON steps (turn)
     """,
     "CREATE TABLE erased (call TEXT PRIMARY KEY)",  # a call's last turn may arrive after its end
+    """
+    ALTER TABLE calls ADD started REAL;
+    ALTER TABLE calls ADD handover TEXT;
+    ALTER TABLE calls ADD handover_reason TEXT NOT NULL DEFAULT '';
+    ALTER TABLE calls ADD cost REAL NOT NULL DEFAULT 0;
+    CREATE INDEX open_typed_calls ON calls (seen) WHERE kind = 'typed' AND ending IS NULL;
+    CREATE TABLE spending (
+        project TEXT NOT NULL, period REAL NOT NULL, cost REAL NOT NULL, unpriced INTEGER NOT NULL,
+        PRIMARY KEY (project, period));
+    UPDATE calls SET cost = (
+        SELECT coalesce(sum(steps.cost), 0) FROM turns JOIN steps ON turn = number
+        WHERE call = calls.id);
+    INSERT INTO spending
+        SELECT project, CAST(at / 900 AS INTEGER) * 900, coalesce(sum(steps.cost), 0),
+            count(*) - count(steps.cost)
+        FROM calls JOIN turns ON call = calls.id JOIN steps ON turn = number
+        WHERE stage = 'model' AND outcome != 'skipped' GROUP BY 1, 2
+    """,
 ]
 LIVE = "kind = 'room' AND ending IS NULL"
+
+_OPEN_TYPED = "kind = 'typed' AND ending IS NULL"
+_IDLE_SECONDS, _IDLE_ENDING = 600, "there was no turn for 10 minutes"
 
 _BATCH, _PAUSE_SECONDS = 1000, 0.05  # so that live calls can write while a backlog is deleted
 
@@ -49,6 +71,7 @@ class LiveCall:
     has_beaten: bool
     """Whether any agent has sent a heartbeat for this call."""
     has_turns: bool
+    handover: HandoverState | None = None
 
 
 class Records:
@@ -63,7 +86,7 @@ class Records:
     async def silent_calls(self, seconds: float) -> list[LiveCall]:
         """The calls that have not ended and have sent no heartbeat for `seconds`."""
         query = (
-            "SELECT id AS room, ticket, began, seen > began AS has_beaten,"
+            "SELECT id AS room, ticket, began, handover, seen > began AS has_beaten,"
             " EXISTS (SELECT 1 FROM turns WHERE call = calls.id) AS has_turns"
             f" FROM calls WHERE {LIVE} AND seen < ?"
         )
@@ -73,6 +96,17 @@ class Records:
     async def ticket_of(self, call: str) -> Ticket | None:
         rows = await self.database.run(select, "SELECT ticket FROM calls WHERE id = ?", call)
         return Ticket.model_validate_json(rows[0]["ticket"]) if rows else None
+
+    async def typed_call_id(self, base: str) -> str:
+        """The record for a typed conversation's next turn: `base`, then `base.2` and so on."""
+        return await self.database.run(_typed_call_id, base, self.clock())
+
+    async def end_idle_typed_calls(self) -> None:
+        await self.database.run(_end_idle_typed_calls, self.clock())
+
+    async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
+        day_began = spending.midnight(self.clock(), timezone)
+        return await self.database.run(spending.spent, project, call, day_began)
 
     async def delete(self, call: str) -> None:
         await self.database.run(select, "INSERT OR IGNORE INTO erased VALUES (?)", call)
@@ -92,27 +126,68 @@ class Records:
         await self.database.aclose()
 
 
-def select(sql: Connection, query: str, *values: object) -> list[dict[str, Any]]:
-    cursor = sql.execute(query, values)
-    names = [column[0] for column in cursor.description or ()]
-    return [dict(zip(names, row, strict=True)) for row in cursor]
-
-
 def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
+    ticket, turn = entry.ticket, entry.turn
     if select(sql, "SELECT 1 FROM erased WHERE call = ?", entry.call):
+        spending.add(sql, ticket.project, entry.call, turn.steps if turn else (), now)
         return
-    ticket = entry.ticket
-    sql.execute(
-        "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
-        " SET seen = excluded.seen, ending = coalesce(ending, excluded.ending)",
-        (entry.call, ticket.project, entry.kind, ticket.model_dump_json(), now, now, entry.ending),
+    (call,) = select(
+        sql,
+        "INSERT INTO calls (id, project, kind, ticket, began, seen) VALUES (?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (id) DO UPDATE SET seen = excluded.seen RETURNING *",
+        *(entry.call, ticket.project, entry.kind, ticket.model_dump_json(), now, now),
     )
-    if (turn := entry.turn) and not select(sql, "SELECT 1 FROM turns WHERE id = ?", turn.id):
-        row = turn.model_dump(exclude={"steps"})
-        row |= {"call": entry.call, "passages": json.dumps(turn.passages, ensure_ascii=False)}
-        number = _insert(sql, "turns", row)
-        for step in turn.steps:
-            _insert(sql, "steps", {"turn": number} | step.model_dump())
+    # A released worker never sends `has_started`, but it takes no turn before the visitor joins.
+    if call["started"] is None and (entry.has_started or turn):
+        _update(sql, call, started=now)
+        if entry.has_started:  # another client's dispatch names its visitor only now
+            _update(sql, call, ticket=ticket.model_dump_json())
+    if turn and not select(sql, "SELECT 1 FROM turns WHERE id = ?", turn.id):
+        _add_turn(sql, call, turn, now)
+    if entry.handover and entry.handover != call["handover"]:
+        is_new = entry.handover == "waiting" or call["handover"] == "returned"
+        reason = entry.handover_reason or ("" if is_new else call["handover_reason"])
+        _update(sql, call, handover=entry.handover, handover_reason=reason)
+    if entry.ending and not call["ending"]:
+        _update(sql, call, ending=entry.ending)
+
+
+def _add_turn(sql: Connection, call: dict[str, Any], turn: TurnRecord, now: float) -> None:
+    row = turn.model_dump(exclude={"steps"})
+    row |= {"call": call["id"], "passages": json.dumps(turn.passages, ensure_ascii=False)}
+    number = _insert(sql, "turns", row)
+    for step in turn.steps:
+        _insert(sql, "steps", {"turn": number} | step.model_dump())
+    spending.add(sql, call["project"], call["id"], turn.steps, now)
+
+
+def _typed_call_id(sql: Connection, base: str, now: float) -> str:
+    _end_idle_typed_calls(sql, now)
+    # Marking the open one as seen keeps it open while the turn is answered.
+    reopen = "UPDATE calls SET seen = ? WHERE id = ? AND ending IS NULL RETURNING id"
+    used = sql.execute(
+        "SELECT id FROM calls WHERE id = :base OR id BETWEEN :low AND :high"
+        " UNION SELECT call FROM erased WHERE call = :base OR call BETWEEN :low AND :high",
+        {"base": base, "low": f"{base}.0", "high": f"{base}.:"},  # ":" follows the digits
+    )
+    numbered = [(int(call.removeprefix(base).lstrip(".") or 1), call) for (call,) in used]
+    if not numbered:
+        return base
+    number, latest = max(numbered)
+    return str(latest) if select(sql, reopen, now, latest) else f"{base}.{number + 1}"
+
+
+def _end_idle_typed_calls(sql: Connection, now: float) -> None:
+    idle = f"SELECT * FROM calls WHERE {_OPEN_TYPED} AND seen < ?"
+    for call in select(sql, idle, now - _IDLE_SECONDS):
+        _update(sql, call, ending=_IDLE_ENDING)
+
+
+def _update(sql: Connection, call: dict[str, Any], **changes: object) -> None:
+    """Changes a call's row, both in the database and in `call`."""
+    call |= changes
+    assignments = ", ".join(f"{name} = :{name}" for name in changes)
+    sql.execute(f"UPDATE calls SET {assignments} WHERE id = :id", call)
 
 
 def _insert(sql: Connection, table: str, row: dict[str, Any]) -> int | None:

@@ -12,7 +12,7 @@ from model_layer import Message
 from model_layer.network import client_for
 from model_layer.tasks import TaskSet
 
-from .schema import CallUpdate
+from .schema import CallUpdate, Spent
 from .store import Store
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,12 @@ class RewordRequest(BaseModel):
     session: str
     old: str
     new: str
+
+
+class SpentRequest(BaseModel):
+    project: str
+    timezone: str | None = None
+    call: str | None = None
 
 
 class RemoteStore(Store):
@@ -72,6 +78,14 @@ class RemoteStore(Store):
 
     def note(self, entry: CallUpdate) -> asyncio.Future[None]:
         return self._queue("note", entry)
+
+    async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
+        await self._waiting.wait()
+        body = SpentRequest(project=project, timezone=timezone, call=call)
+        try:
+            return Spent.model_validate_json(await self._post("spent", body))
+        except (httpx.HTTPError, ValueError) as error:
+            raise OSError(_cause(error)) from None
 
     async def aclose(self) -> None:
         await self._waiting.wait(_CLOSING_SECONDS)

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from sqlite3 import Connection
 from typing import Any
 
-from .records import LIVE, Records, select
+from .database import select
+from .records import LIVE, Records
 from .schema import TurnRecord
 
 Row = dict[str, Any]

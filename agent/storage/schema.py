@@ -65,6 +65,13 @@ class TurnRecord(BaseModel):
         return self.model_copy(update={"heard": None, "reply": None, "steps": steps})
 
 
+class Spent(BaseModel):
+    """US dollars spent on chat models by a project today, and by one of its calls."""
+
+    today: float = 0
+    call: float = 0
+
+
 class CallUpdate(BaseModel):
     """An update to a call's record. With neither a turn nor an ending, it is a heartbeat."""
 

@@ -12,7 +12,7 @@ from model_layer import Message
 from ..config.ticket import Ticket
 from .conversations import Conversations
 from .records import Records
-from .schema import CallUpdate, HandoverState, TurnRecord
+from .schema import CallUpdate, HandoverState, Spent, TurnRecord
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,10 @@ class Store(ABC):
 
     @abstractmethod
     def note(self, entry: CallUpdate) -> asyncio.Future[None]: ...
+
+    @abstractmethod
+    async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
+        """It includes every turn that was noted before."""
 
     @abstractmethod
     async def aclose(self) -> None: ...
@@ -89,6 +93,9 @@ class LocalStore(Store):
     def note(self, entry: CallUpdate) -> asyncio.Future[None]:
         return self._logging_failure(self.records.note(entry))
 
+    async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
+        return await self.records.spent(project, timezone, call)
+
     async def aclose(self) -> None:
         await self.conversations.aclose()
         await self.records.aclose()
@@ -105,6 +112,9 @@ class NoStore(Store):
         return done
 
     reword = note = append
+
+    async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
+        return Spent()
 
     async def aclose(self) -> None:
         pass

@@ -1,8 +1,11 @@
 """The routes through which workers on other machines use this server's store."""
 
+from zoneinfo import ZoneInfoNotFoundError
+
 from fastapi import APIRouter, Request
 
-from agent.storage import AppendRequest, CallUpdate, RewordRequest
+from agent.errors import RefusedError
+from agent.storage import AppendRequest, CallUpdate, RewordRequest, Spent, SpentRequest
 from model_layer import Message
 
 from ..context import OPERATOR_ONLY, Running, read_body
@@ -35,6 +38,15 @@ async def reword(request: Request, context: Running) -> None:
 @router.post("/note")
 async def note(request: Request, context: Running) -> None:
     entry = await read_body(request, CallUpdate, _MAX_BODY_BYTES)
-    if entry.turn and not context.config.keeps_transcripts:  # this overrides the worker's config
-        entry.turn = entry.turn.without_transcript()
+    if not context.config.keeps_transcripts:  # this overrides the worker's config
+        entry.turn, entry.handover_reason = entry.turn and entry.turn.without_transcript(), ""
     await context.store.note(entry)
+
+
+@router.post("/spent")
+async def spent(request: Request, context: Running) -> Spent:
+    body = await read_body(request, SpentRequest)
+    try:
+        return await context.store.spent(body.project, body.timezone, body.call)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise RefusedError("bad_request", "timezone: there is no such timezone") from None
