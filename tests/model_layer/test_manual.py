@@ -25,12 +25,14 @@ async def test_the_library_examples_run(lab, monkeypatch, capsys):
     for prefix in ("openai", "dashscope"):
         endpoint = replace(BUILT_IN[prefix], base_url=lab.url, api_key_env=None)
         monkeypatch.setitem(BUILT_IN, prefix, endpoint)
-    lab.script("gpt-6-luna", says("Hi. "), says("Booked."), says('{"name": "Paris"}'))
+    replies = "Welcome.", "Hi. ", "Booked.", '{"name": "Paris"}'
+    lab.script("gpt-6-luna", *map(says, replies))
+    lab.script("my-model", says("Mine."))
     names = {}
     for example in blocks("python", ROOT / "docs" / "library.md"):
-        exec(example, names)
+        exec(example.replace("http://localhost:8000/v1", lab.url), names)
         await names["main"]()
-    assert capsys.readouterr().out == "Hi. Booked.\nParis\n"
+    assert capsys.readouterr().out == "Welcome.\nMine.\nHi. Booked.\nParis\n"
 
 
 def test_the_prompts_example_loads():
