@@ -25,6 +25,8 @@ from .errors import (
     StaleReasoningError,
     TransientError,
 )
+from .relayed_errors import relayed, unwrapped
+from .vendors import BUILT_IN
 
 Kind = type[ModelError]
 
@@ -48,32 +50,43 @@ _BY_CODE: dict[Kind, str] = {
     AccountError: r"insufficient_quota|credit_balance_exhausted|.*_(spend|usage)_limit_.*|arrearage"
     r"|(pre|post)paidbilloverdue|commoditynotpurchased|budgetlimitexceeded|billing_error"
     r"|organization_on_hold|exceeded_current_quota_error|accountoverdueerror|setlimitexceeded"
-    r"|accountquotaexceeded",
+    r"|accountquotaexceeded|budget_exceeded",
     AuthError: r"invalid_?api_?key|api_key_invalid|authentication_error|permission_error",
-    ModelNotFoundError: r"model_?not_?found|not_found_error|endpoint\.accessdenied",
+    ModelNotFoundError: r"model_?not_?found|not_found_error|endpoint\.accessdenied"
+    r"|.*_model_access_denied",
     RateLimitError: r"throttling.*|limit_(requests|burst_rate)|rate_?limit.*|slow_down",
     TransientError: r"overloaded_error|server_is_overloaded",
 }
+_GUARDRAIL = r"violated [\w ]{1,40} (policy|threshold)|content blocked: |blocked entity detected"
 # For each kind, the more specific kinds that a phrase in the message indicates.
 _BY_PHRASE: dict[Kind, dict[Kind, str]] = {
     BadRequestError: {
         ContextOverflowError: r"maximum context length"
-        r"|exceeds? (the )?context (window|length|limit)"
+        r"|exceeds? (the )?(available )?context (window|length|limit|size)"
         r"|input tokens exceed the configured limit|range of input length|prompt is too long"
         r"|exceeds the maximum number of tokens|longer than the context length"
         r"|exceeded model token limit",
-        ContentFilterError: r"inappropriate content|content exists risk",
+        ContentFilterError: r"inappropriate content|content exists risk"
+        r"|content (management|filtering) policy|result of our safety system"
+        rf"|violating our usage policy|{_GUARDRAIL}",
         AccountError: r"credit balance is too low|api usage limits",
-        ModelNotFoundError: r"model not exist|product is not activated",
+        ModelNotFoundError: r"model not exist|product is not activated|invalid model name",
         StaleReasoningError: r"invalid.{0,3}signature",
         ReasoningRefusedError: r"thinking|reasoning.effort|reasoning is mandatory",
     },
     RateLimitError: {
         QuotaError: r"free allocated quota exceeded",
+        AccountError: r"insufficient balance|check your account balance",
         ContextOverflowError: r"request too large",
+    },
+    AuthError: {ContentFilterError: _GUARDRAIL},
+    # llama.cpp answers 500 to a request that it will never take.
+    TransientError: {
+        BadRequestError: r"input is not supported - hint|requires --jinja|jinja exception"
     },
 }
 _WAIT_IN_MESSAGE = re.compile(r"try again after (\d+(?:\.\d+)?) seconds?", re.IGNORECASE)
+_MOST_PROXIES = 3
 
 
 def classify(
@@ -83,11 +96,18 @@ def classify(
     own_codes: Mapping[str, Kind] | None = None,
 ) -> ModelError:
     """`status` is None for an error inside a stream that began with 200."""
-    error, headers = _unwrapped(body), headers or {}
-    message = " ".join(map(str, filter(None, (error.get("message"), _dig(error, "raw")))))
+    error, headers, is_relayed = unwrapped(body), headers or {}, False
+    for _ in range(_MOST_PROXIES):
+        if inner := relayed(error):
+            error, is_relayed = inner, True
+    if vendor := is_relayed and BUILT_IN.get(str(error.get("vendor"))):
+        own_codes = vendor.dialect.codes
+    message = str(error.get("message") or "")
     wait = _retry_after(headers, error, message)
     real_status = status or _status_within(error)
-    kind = _by_code(_codes(error), own_codes or {}) or _by_status(real_status, error, wait)
+    kind = _by_code(_codes(error), own_codes or {}) or _by_status(real_status, wait)
+    if real_status == 403 and (_dig(error, "reasons") or _dig(error, "flagged_input")):
+        kind = ContentFilterError  # OpenRouter's moderation
     for narrower, phrases in _BY_PHRASE.get(kind, {}).items():
         if re.search(phrases, message, re.IGNORECASE):
             kind = narrower
@@ -96,18 +116,10 @@ def classify(
         kind = ModelError
     where = f"HTTP {status}" if status else "error in the stream"
     code = error.get("code") or error.get("type")
-    label = f"{where} ({code})" if code and code != status else where
+    label = f"{where} ({code})" if code and str(code) != str(status) else where
     # Never the whole body: a chunk may carry reasoning beside its error.
     details = {key: value for key, value in error.items() if key != "choices"}
-    return kind(f"{label}: {message or details}", retry_after=wait)
-
-
-def _unwrapped(body: Any) -> dict[str, Any]:
-    if isinstance(body, list) and body:  # Gemini
-        body = body[0]
-    if isinstance(body, dict) and body.get("error"):
-        body = body["error"]
-    return body if isinstance(body, dict) else {"message": body}
+    return kind(f"{label}: {message or details}", retry_after=wait, is_relayed=is_relayed)
 
 
 def _dig(value: Any, key: str) -> Any:
@@ -121,7 +133,8 @@ def _dig(value: Any, key: str) -> Any:
 def _codes(error: dict[str, Any]) -> list[str]:
     """The error's codes, the most specific first."""
     nested = (_dig(error, key) for key in ("error_code", "quotaId", "reason"))
-    return [str(code).lower() for code in (*nested, error.get("code"), error.get("type")) if code]
+    own = map(error.get, ("code", "type", "proxy_code"))
+    return [str(code).lower() for code in (*nested, *own) if code]
 
 
 def _by_code(codes: list[str], own_codes: Mapping[str, Kind]) -> Kind | None:
@@ -139,9 +152,7 @@ def _status_within(error: dict[str, Any]) -> int | None:
     return 400 if error.get("type") == "invalid_request_error" else None
 
 
-def _by_status(status: int | None, error: dict[str, Any], wait: float | None) -> Kind:
-    if status == 403 and (_dig(error, "reasons") or _dig(error, "flagged_input")):
-        return ContentFilterError  # OpenRouter's moderation
+def _by_status(status: int | None, wait: float | None) -> Kind:
     if status == 402 and wait is not None:
         return RateLimitError  # OpenRouter's budget for requests in flight
     if status is None or status >= 500:
@@ -154,6 +165,7 @@ def _retry_after(headers: Mapping[str, str], error: dict[str, Any], message: str
     hints = (
         _number(headers.get("retry-after-ms")) / 1000,
         _number(headers.get("retry-after")),
+        _number(headers.get("llm_provider-retry-after")),  # as LiteLLM relays it
         _seconds_until(headers.get("retry-after", "")),
         _number(str(_dig(error, "retryDelay")).removesuffix("s")),
         _number(in_message and in_message[1]),

@@ -31,9 +31,13 @@ class ModelError(Exception):
     """A failure that the request caused does not count against the model's health."""
     flaw: ClassVar[Flaw | None] = None
 
-    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, retry_after: float | None = None, is_relayed: bool = False
+    ) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        self.is_relayed = is_relayed
+        """It comes from a vendor behind a proxy, so the proxy's other models may be well."""
 
     @property
     def retryable(self) -> bool:

@@ -197,6 +197,8 @@ def is_served_here(config: Config, spec: str) -> bool:
 def _for_provider(provider: str, endpoint: Endpoint, error: ModelError | None) -> str:
     address = f"providers.{provider}.base-url ({endpoint.base_url.partition('?')[0]})"
     match error:
+        case QuotaError(is_relayed=True):
+            return f"check the key and the credit that {provider} uses for this model's vendor"
         case AuthError() if endpoint.api_key_env:
             return f"set {endpoint.api_key_env} to a valid key; the environment wins over .env"
         case AuthError():

@@ -120,7 +120,7 @@ class Candidates:
 
     def _rest(self, candidate: Candidate, error: ModelError) -> None:
         provider = candidate.spec.partition(":")[0]
-        whole_account = isinstance(error, AccountError)
+        whole_account = isinstance(error, AccountError) and not error.is_relayed
         if not candidate.health.illness:
             who = f"provider {provider}" if whole_account else candidate.spec
             log.error("resting %s, which needs your attention: %s", who, error)
