@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from .errors import AllModelsFailedError, TransientError
-from .events import Finish, ModelEvent, TextDelta
+from .events import Finish, ModelEvent, TextDelta, Trace
 from .failover import now
 from .failover.health import Health
 from .failover.probes import Prober
@@ -55,7 +55,7 @@ class BackgroundRequests:
             task = self._tasks.start(self._summarise(wanted))
             task.add_done_callback(lambda _: self._summarising.discard(wanted.builds_on))
 
-    async def ask(self, request: Request) -> str:
+    async def ask(self, request: Request, trace: Trace | None = None) -> str:
         """One request that is not hedged, and does not change any model's health or latency."""
         stateless = [spec for spec, model in self._models.items() if not model.stateful]
         if self._policy.asks_once or not stateless:
@@ -63,7 +63,8 @@ class BackgroundRequests:
         policy = replace(self._policy, hedge_after="off", max_attempts=1)
         order = sorted(stateless, key=lambda spec: bool(self._health[spec].reason_to_avoid))
         models = {spec: self._models[spec] for spec in order}
-        reply = await reply_of(Turn(request, policy, models, Health(), PromptCache()).events())
+        turn = Turn(request, policy, models, Health(), PromptCache(), trace)
+        reply = await reply_of(turn.events())
         return "" if reply.finish == "content_filter" else reply.text
 
     async def aclose(self) -> None:

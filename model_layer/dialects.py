@@ -17,14 +17,19 @@ def by_effort(fields: Callable[[Effort], Fields]) -> Mapping[Effort, Fields]:
 
 
 EFFORT_FIELD = by_effort(lambda effort: {"reasoning_effort": effort})
+NO_EFFORT: Fields = {"reasoning_effort": "none"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dialect:
     """The defaults send only what any OpenAI-compatible server takes."""
 
-    wire: Literal["openai", "anthropic"] = "openai"
+    wire: Literal["openai", "responses", "anthropic"] = "openai"
+    needs_responses: Literal["never", "for tools with reasoning", "always"] = "never"
+    """When OpenAI's own host refuses the model on Chat Completions."""
     reasoning_off: Fields = field(default_factory=dict)
+    reasoning_least: tuple[Fields, ...] = ()
+    """What to try if `reasoning_off` is refused, before the setting for `low`."""
     reasoning_on: Mapping[Effort, Fields] = field(default_factory=lambda: EFFORT_FIELD)
     output_cap: str = "max_tokens"
     max_temperature: float | None = 2

@@ -6,7 +6,7 @@ import math
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar, cast, get_args
+from typing import Literal, Self, TypeVar, get_args
 
 from .classification import classify
 from .errors import TransientError
@@ -93,7 +93,7 @@ class DrilledModel(Model):
         self, fault: Fault, stream: AsyncGenerator[ModelEvent, None], request: Request, chunks: int
     ) -> AsyncGenerator[ModelEvent, None]:
         if fault.kind in FLAWS:
-            return with_flaw(cast(Flaw, fault.kind), stream, request, self.spec)
+            return with_flaw(fault.kind, stream, request, self.spec)
         return with_fault(fault, stream, chunks=chunks, weigh=_weight)
 
 

@@ -30,6 +30,8 @@ class ModelError(Exception):
     blame: ClassVar[Blame] = "outage"
     """A failure that the request caused does not count against the model's health."""
     flaw: ClassVar[Flaw | None] = None
+    change: str = ""
+    """Which change the request needs, if errors of this type can need several."""
 
     def __init__(
         self, message: str, *, retry_after: float | None = None, is_relayed: bool = False
@@ -116,10 +118,14 @@ class CutOffError(BadRequestError):
     action = Action.CHANGE
 
 
-class ReasoningRefusedError(BadRequestError):
-    """The model refuses the reasoning setting."""
+class SettingRefusedError(BadRequestError):
+    """The model refuses a setting, which its next request changes or leaves out."""
 
     action = Action.CHANGE
+
+
+class ReasoningRefusedError(SettingRefusedError):
+    """The model refuses the reasoning setting."""
 
 
 class StaleReasoningError(BadRequestError):

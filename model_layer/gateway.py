@@ -38,6 +38,8 @@ class Gateway:
         self.policy = replace(policy, primary=primary, fallback=tuple(fallback))
         self.health = health or Health()
         self._models = resolved
+        for model in resolved.values():
+            model.keep_quirks_in(self.health)
         self._cache = PromptCache()
         self._background = BackgroundRequests(self.policy, self._models, self.health, self._cache)
 
@@ -77,9 +79,9 @@ class Gateway:
             raise ContentFilterError(reply.text)
         return shape.model_validate_json(reply.text)
 
-    async def aside(self, request: Request) -> str:
+    async def aside(self, request: Request, *, trace: Trace | None = None) -> str:
         """The text for a background request. Empty if filtered, or if the policy asks once."""
-        return await self._background.ask(request)
+        return await self._background.ask(request, trace)
 
     @property
     def is_stateful(self) -> bool:

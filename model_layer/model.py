@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 
 from .events import ModelEvent
+from .failover.health import Health
 from .failover.limits import Limits
 from .request import Request
 from .usage import Usage
@@ -40,6 +41,9 @@ class Model(ABC):
     def cost(self, usage: Usage) -> float | None:
         """In US dollars, if the price is known."""
         return None
+
+    def keep_quirks_in(self, health: Health) -> None:  # noqa: B027 (a model may learn none)
+        """Share what the model learns from its refusals with all who use this `health`."""
 
     async def warm(self) -> None:  # noqa: B027 (a model may have nothing to open)
         """Open a connection, without any billable request."""

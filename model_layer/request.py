@@ -45,6 +45,8 @@ class Request:
         _at_once
     )
     """Wraps each round of tools. It gets the calls, and a function that runs them."""
+    reply_after_tools: Callable[[], str] = str
+    """Called after each round of tools. Any text that it returns ends the turn, as its reply."""
     output: type[BaseModel] | None = None
     """The reply must be JSON of this shape."""
     session: str | None = None

@@ -94,6 +94,12 @@ class Turn:
             if not await self._ran_tools(self._added[-1].all(ToolCall)):
                 yield self._reply(self._winner.model.spec, finish.reason)
                 return
+            if words := self._request.reply_after_tools():
+                self._said = ""
+                yield self._say(words, self._winner.model.spec)
+                self._added.append(Message("assistant", (Text(words),)))
+                yield self._reply(self._winner.model.spec, "stop")
+                return
 
     def _request_for(self, round: int) -> Request:
         settings = self._request.settings

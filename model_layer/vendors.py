@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .dialects import EFFORT_FIELD, Dialect, Fields, by_effort
+from .dialects import NO_EFFORT, Dialect, Fields, by_effort
 from .endpoints import Endpoint, Profile
 from .errors import (
     AccountError,
@@ -19,20 +19,38 @@ _THINKING_TOKENS: dict[Effort, int] = {"low": 1024, "medium": 4096, "high": 1638
 
 _DISABLED: Fields = {"thinking": {"type": "disabled"}}
 _ENABLED: Fields = {"thinking": {"type": "enabled"}}
-_NO_EFFORT: Fields = {"reasoning_effort": "none"}
+_MINIMAL_EFFORT: Fields = {"reasoning_effort": "minimal"}
 _LOW_EFFORT: Fields = {"reasoning_effort": "low"}
 _NO_SWITCH: Fields = {"reasoning_off": {}, "reasoning_on": {}}
+_BETWEEN_TOOLS: Fields = {"thinking": {"type": "between_tools"}}
+_ALWAYS_REASONS: Fields = {"reasoning_off": _LOW_EFFORT, "max_temperature": None}
+# These models always reason, have no medium effort, and use their maximum by default.
+_LOW_OR_HIGH: Fields = {
+    "reasoning_off": _LOW_EFFORT,
+    "reasoning_on": by_effort(lambda e: {"reasoning_effort": "low" if e == "low" else "high"}),
+}
 
 _OPENAI = Dialect(
-    reasoning_off=_NO_EFFORT,
+    needs_responses="for tools with reasoning",
+    reasoning_off=NO_EFFORT,
+    reasoning_least=(_MINIMAL_EFFORT,),
     output_cap="max_completion_tokens",
     temperature_while_reasoning=False,
     json_mode="json_schema",
+    codes=dict.fromkeys(
+        ("invalid_prompt", "bio_policy", "image_content_policy_violation"), ContentFilterError
+    ),
     listed_as="openai",
     variants={
-        r"^(chat)?gpt-[34]": {**_NO_SWITCH, "temperature_while_reasoning": True},
-        r"^gpt-5($|-)": {"reasoning_off": {"reasoning_effort": "minimal"}, "max_temperature": None},
-        r"^o\d": {"reasoning_off": _LOW_EFFORT, "max_temperature": None},
+        r"^(ft:)?(chat)?gpt-[34]": {
+            **_NO_SWITCH,
+            "temperature_while_reasoning": True,
+            "needs_responses": "never",
+        },
+        r"^gpt-5(\.[123])?($|-)|^o\d": {"needs_responses": "never"},
+        r"^gpt-5($|-)": {"reasoning_off": _MINIMAL_EFFORT, "max_temperature": None},
+        r"^o\d|^gpt-6.*-astra|^gpt-6\.\d+-sol": _ALWAYS_REASONS,
+        r"^(gpt-|o\d).*-(pro|codex)\b": {"needs_responses": "always"},
     },
 )
 _DASHSCOPE = Dialect(
@@ -69,10 +87,10 @@ _GEMINI = Dialect(
         "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
     },
     listed_as="google",
-    variants={r"2\.5-flash": {"reasoning_off": _NO_EFFORT}},
+    variants={r"2\.5-flash": {"reasoning_off": NO_EFFORT}},
 )
 _OLLAMA = Dialect(
-    reasoning_off=_NO_EFFORT,
+    reasoning_off=NO_EFFORT,
     takes_tool_choice=False,
     json_mode="json_schema",
     images="inline",
@@ -92,6 +110,7 @@ _OPENROUTER = Dialect(
 )
 _MOONSHOT = Dialect(
     reasoning_off=_DISABLED,
+    reasoning_least=(_LOW_EFFORT,),
     reasoning_on=by_effort(lambda _: _ENABLED),
     output_cap="max_completion_tokens",
     max_temperature=1,
@@ -102,12 +121,13 @@ _MOONSHOT = Dialect(
     listed_as="moonshotai",
     variants={
         r"^kimi": {"max_temperature": None},
-        r"^moonshot-": _NO_SWITCH,
-        r"^kimi-k3": _NO_SWITCH,
+        r"^moonshot-|^kimi-k2\.7-code": _NO_SWITCH,
+        r"^kimi-k3": _LOW_OR_HIGH,
     },
 )
 _ZHIPU = Dialect(
     reasoning_off=_DISABLED,
+    reasoning_least=(_LOW_EFFORT,),
     reasoning_on=by_effort(lambda _: _ENABLED),
     max_temperature=1,
     takes_seed=False,
@@ -121,14 +141,17 @@ _ZHIPU = Dialect(
         "1301": ContentFilterError,
     },
     listed_as="zhipuai",
-    variants={r"^glm-5\.3": {"reasoning_off": _LOW_EFFORT, "reasoning_on": EFFORT_FIELD}},
+    variants={r"^glm-5\.[3-9]": _LOW_OR_HIGH},
 )
 _ARK = Dialect(
-    reasoning_off=_DISABLED, reasoning_on=by_effort(lambda _: _ENABLED), takes_seed=False
+    reasoning_off=_DISABLED,
+    reasoning_on=by_effort(lambda effort: {**_ENABLED, "reasoning_effort": effort}),
+    takes_seed=False,
 )
 _ANTHROPIC = Dialect(
     wire="anthropic",
     reasoning_off=_DISABLED,
+    reasoning_least=(_BETWEEN_TOOLS,),
     reasoning_on=by_effort(
         lambda e: {"thinking": {"type": "adaptive"}, "output_config": {"effort": e}}
     ),
@@ -142,8 +165,11 @@ _ANTHROPIC = Dialect(
                 lambda e: {"thinking": {"type": "enabled", "budget_tokens": _THINKING_TOKENS[e]}}
             )
         },
-        r"sonnet-5-5": {"reasoning_off": {"thinking": {"type": "between_tools"}}},
-        r"opus-5-5|fable|mythos": {"reasoning_off": {"output_config": {"effort": "low"}}},
+        r"(opus|sonnet)-5-[5-9]\b|fable|mythos": {
+            "reasoning_off": {"output_config": {"effort": "low"}}
+        },
+        r"sonnet-5-5\b": {"reasoning_off": _BETWEEN_TOOLS},
+        r"(opus|sonnet)-5-[5-9]\b|(fable|mythos)-5-[1-9]\b": {"forces_tools": False},
     },
 )
 

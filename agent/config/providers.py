@@ -1,5 +1,6 @@
 """Resolves the providers and the `provider:model` specs that the config file names."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +17,16 @@ from .settings import SpeechModel
 
 LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # gives child processes the URL of the local model server
 
-_DASHSCOPE_REGIONS = {"cn": "dashscope", "intl": "dashscope-intl"}
+# DashScope's own SDK reads the same two variables, and chooses the same hosts.
+_DASHSCOPE_HOSTS = {
+    "cn-beijing": "dashscope.aliyuncs.com",
+    "cn-hongkong": "cn-hongkong.dashscope.aliyuncs.com",
+    **dict.fromkeys(
+        ("ap-southeast-1", "ap-northeast-1", "eu-central-1", "us-east-1"),
+        "dashscope-intl.aliyuncs.com",
+    ),
+}
+_SHORT_REGIONS = {"": "cn-beijing", "cn": "cn-beijing", "intl": "ap-southeast-1"}
 _PLAIN = {
     "base_url",
     "api_key_env",
@@ -34,10 +44,19 @@ def built_in() -> dict[str, Endpoint]:
         base_url=setting(LOCAL_URL) or BUILT_IN["local"].base_url,
         english_only=frozenset(name for name, m in local_models.CATALOG.items() if m.english_only),
     )
-    region = setting("DASHSCOPE_REGION").lower() or "cn"
-    if region not in _DASHSCOPE_REGIONS:
-        raise SetupError(f"DASHSCOPE_REGION must be cn or intl, not {region!r}")
-    return {**BUILT_IN, "dashscope": BUILT_IN[_DASHSCOPE_REGIONS[region]], "local": local}
+    dashscope = replace(BUILT_IN["dashscope"], base_url=_dashscope_url())
+    return {**BUILT_IN, "dashscope": dashscope, "local": local}
+
+
+def _dashscope_url() -> str:
+    written, workspace = setting("DASHSCOPE_REGION").lower(), setting("DASHSCOPE_WORKSPACE")
+    if (region := _SHORT_REGIONS.get(written, written)) not in _DASHSCOPE_HOSTS:
+        known = ", ".join(_DASHSCOPE_HOSTS)
+        raise SetupError(f"DASHSCOPE_REGION must be cn or intl, or one of {known}; not {written!r}")
+    if not re.fullmatch(r"[\w-]*", workspace, re.ASCII):
+        raise SetupError("DASHSCOPE_WORKSPACE must be a workspace's id: letters, digits, - and _")
+    host = f"{workspace}.{region}.maas.aliyuncs.com" if workspace else _DASHSCOPE_HOSTS[region]
+    return f"https://{host}/compatible-mode/v1"
 
 
 def resolve_provider(name: str, section: ProviderSection, known: Endpoint | None) -> Endpoint:
@@ -62,8 +81,10 @@ def _dialect(api: str | None, own: Dialect) -> Dialect:
     """The dialect for `api`. `openai` means the wire format only, without OpenAI's quirks."""
     if api is None or api == own.wire:
         return own
+    if api == "responses":
+        return replace(own if own.wire == "openai" else Dialect(), wire="responses")
     if api not in BUILT_IN:
-        raise SpecError(f"unknown api {api!r} (known: {', '.join(BUILT_IN)})")
+        raise SpecError(f"unknown api {api!r} (known: responses, {', '.join(BUILT_IN)})")
     return Dialect() if api == "openai" else BUILT_IN[api].dialect
 
 

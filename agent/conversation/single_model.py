@@ -13,7 +13,7 @@ from model_layer import (
     Registry,
     Request,
 )
-from model_layer.errors import ReasoningRefusedError
+from model_layer.errors import SettingRefusedError
 
 
 class SingleModel:
@@ -25,10 +25,14 @@ class SingleModel:
 
     async def ask(self, request: Request) -> Message:
         """The model's reply, with any tool calls. Raises `ModelError`."""
-        try:
-            return await self._ask_once(request)
-        except ReasoningRefusedError:  # not a failure: a real call also retries without it
-            return await self._ask_once(request)
+        changes: set[str] = set()
+        while True:
+            try:
+                return await self._ask_once(request)
+            except SettingRefusedError as error:  # a real call also asks again without it
+                if error.change in changes:
+                    raise
+                changes.add(error.change)
 
     async def aclose(self) -> None:
         await self._gateway.aclose()

@@ -30,7 +30,7 @@ class Candidate:
     ready_at: float = -math.inf
     given_up: bool = False
     struck: bool = False
-    changes: set[type[ModelError]] = field(default_factory=set)
+    changes: set[tuple[type[ModelError], str]] = field(default_factory=set)
 
     @property
     def full(self) -> str | None:
@@ -89,10 +89,11 @@ class Candidates:
         if candidate.stateful and candidate.health.illness:
             candidate.health.postpone_probe()
         if error.action is Action.CHANGE:
-            if type(error) in candidate.changes or self._policy.asks_once:
+            change = type(error), error.change
+            if change in candidate.changes or self._policy.asks_once:
                 candidate.given_up = True
             else:
-                candidate.changes.add(type(error))
+                candidate.changes.add(change)
                 candidate.tries -= 1
         elif error.action is Action.RETRY:
             self._schedule_retry(candidate, error)

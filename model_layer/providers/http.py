@@ -13,25 +13,18 @@ from httpx_sse import EventSource
 
 from ..classification import classify
 from ..endpoints import Endpoint
-from ..errors import (
-    AuthError,
-    BadRequestError,
-    ModelError,
-    ModelNotFoundError,
-    ReasoningRefusedError,
-    TransientError,
-)
+from ..errors import AuthError, ModelError, ModelNotFoundError, TransientError
 from ..events import ModelEvent, Progress
+from ..failover.health import Health
 from ..failover.limits import Limits
 from ..model import Model, Provider
 from ..network import client_for
 from ..request import Request
 from ..usage import Usage
-from . import anthropic, openai
+from . import quirks
 from .model_info import ModelInfo
-from .wire import Decoder, Wire
-
-_WIRES: dict[str, Wire] = {"openai": openai, "anthropic": anthropic}
+from .refusals import Exchange, Learner
+from .wire import Decoder
 
 # Usage follows the finish reason, and a response read to its end leaves the connection open for
 # the next turn. Neither is worth holding a finished reply for longer than this.
@@ -64,10 +57,8 @@ class HttpProvider(Provider):
 class _HttpModel(Model):
     def __init__(self, provider: HttpProvider, name: str) -> None:
         self._provider = provider
-        self._name = name
         self._endpoint = endpoint = provider.endpoint
         self._dialect = endpoint.dialect.for_model(name)
-        self._wire = _WIRES[self._dialect.wire]
         self._info = ModelInfo(endpoint, name)
         if self._info.images is not None:
             self._dialect = replace(self._dialect, images="any" if self._info.images else None)
@@ -77,9 +68,15 @@ class _HttpModel(Model):
         self.context_window = self._info.context_window
         self.assumed_window = self._dialect.assumed_window
         self.limits = provider.limits
-        self.takes_prefix = self._dialect.prefix is not None
+        self.takes_prefix = self._dialect.prefix is not None and self._dialect.wire == "openai"
         self.stateful = endpoint.stateful
         self.starts_in_thought = self._info.starts_in_thought
+        self._health = Health()
+        encode = functools.partial(quirks.encode, endpoint, name, self._dialect)
+        self._learner = Learner(encode, lambda: self._health[self.spec])
+
+    def keep_quirks_in(self, health: Health) -> None:
+        self._health = health
 
     def cost(self, usage: Usage) -> float | None:
         return self._info.cost(usage)
@@ -89,53 +86,51 @@ class _HttpModel(Model):
             await self._provider.client.head("", timeout=_WARMING_SECONDS)
 
     async def stream(self, request: Request) -> AsyncGenerator[ModelEvent, None]:
-        endpoint, wire, dialect = self._endpoint, self._wire, self._dialect
-        url, headers = wire.url(endpoint.base_url.rstrip("/")), self._headers(request)
-        session = wire.session(request.session) if self.stateful and request.session else {}
-        body = {**wire.encode(self._name, request, dialect), **session, **endpoint.extra_body}
+        client, exchange = self._provider.client, self._learner.begin(request)
+        sent, headers = exchange.sent, self._headers(exchange)
+        url, is_accepted = sent.wire.url(self._endpoint.base_url.rstrip("/")), False
         try:
             async with (
-                self._provider.client.stream("POST", url, json=body, headers=headers) as response,
-                contextlib.aclosing(self._read(response)) as events,
+                client.stream("POST", url, json=sent.body, headers=headers) as response,
+                contextlib.aclosing(self._read(response, exchange)) as events,
             ):
                 async for event in events:
+                    if not is_accepted and event is not Progress.FIRST_BYTE:
+                        is_accepted = True
+                        self._learner.note_accepted(exchange)
                     yield event
         except httpx.HTTPError as error:
             cause = f"{type(error).__name__}: {error}".rstrip(": ")
             raise TransientError(f"connection failed ({cause})") from None
         except ModelError as error:
-            # Providers echo a wrong key, and a proxy's error is a whole web page.
-            text = str(error)
-            for secret in filter(None, endpoint.secrets):
-                text = text.replace(secret, "***")
-            text = " ".join(text.split())
-            error.args = (text[:_LONGEST_ERROR].encode(errors="replace").decode(),)
-            if isinstance(error, AuthError) and dialect.key_hint:
-                error.args = (f"{error} ({dialect.key_hint})",)
-            if isinstance(error, ReasoningRefusedError):
-                if not dialect.reasoning(request.settings.reasoning):
-                    self._dialect = endpoint.dialect.for_model(
-                        self._name
-                    )  # the setting was not the cause
-                    raise BadRequestError(str(error)) from None
-                # The table is wrong about this model, so later requests leave the setting out.
-                self._dialect = replace(dialect, reasoning_off={}, reasoning_on={})
-            raise
+            error.args = (self._safe_message(error),)
+            raise self._learner.note_failure(exchange, error) from None
 
-    def _headers(self, request: Request) -> httpx.Headers:
-        headers = httpx.Headers(self._wire.headers(self._endpoint.key))
-        if self.stateful and request.session:
-            headers["X-Session-Id"] = quote(request.session)
+    def _safe_message(self, error: ModelError) -> str:
+        """Providers echo a wrong key, and a proxy's error is a whole web page."""
+        text, hint = str(error), self._dialect.key_hint
+        for secret in filter(None, self._endpoint.secrets):
+            text = text.replace(secret, "***")
+        text = " ".join(text.split())[:_LONGEST_ERROR].encode(errors="replace").decode()
+        return f"{text} ({hint})" if hint and isinstance(error, AuthError) else text
+
+    def _headers(self, exchange: Exchange) -> httpx.Headers:
+        headers = httpx.Headers(exchange.sent.wire.headers(self._endpoint.key))
+        if self.stateful and (session := exchange.request.session):
+            headers["X-Session-Id"] = quote(session)
         headers.update(self._endpoint.extra_headers)
         return headers
 
-    async def _read(self, response: httpx.Response) -> AsyncGenerator[ModelEvent, None]:
+    async def _read(
+        self, response: httpx.Response, exchange: Exchange
+    ) -> AsyncGenerator[ModelEvent, None]:
         if not response.is_success:
             await response.aread()
             body = _body(response)
+            exchange.status, exchange.param = response.status_code, _refused_param(body)
             raise classify(response.status_code, body, response.headers, self._dialect.codes)
         yield Progress.FIRST_BYTE
-        decoder = self._wire.decoder(self.spec, self._dialect)
+        decoder = exchange.sent.wire.decoder(self.spec, self._dialect)
         async with contextlib.aclosing(_events(response)) as events:
             async for name, data in events:
                 for event in _decode(decoder, name, data):
@@ -173,6 +168,13 @@ def _decode(decoder: Decoder, name: str, data: str) -> Iterator[ModelEvent]:
     except _MALFORMED:
         # Its text is not quoted, since it may be reasoning.
         raise TransientError(f"malformed event of {len(data)} characters") from None
+
+
+def _refused_param(body: Any) -> str:
+    match body:
+        case {"error": {"param": str(param)}} | {"param": str(param)}:
+            return param
+    return ""
 
 
 def _body(response: httpx.Response) -> Any:

@@ -1,16 +1,18 @@
-"""What the two wire formats have in common."""
+"""What the wire formats have in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from ..dialects import Dialect
 from ..events import Finish, ModelEvent
 from ..messages import Image, Message, Text
-from ..request import Request
+from ..request import TOOL_CHOICES, Request
+from ..tools import Tool
 
 Json = dict[str, Any]
 
 _UNSEEN = "[an image that you cannot see]"
+_RENAMED = "_tool"  # ends the name of a tool whose own name the vendor has reserved
 
 
 class Decoder(Protocol):
@@ -44,6 +46,25 @@ def content_of(message: Message, dialect: Dialect) -> list[Text | Image]:
         for part in message.parts
         if isinstance(part, Text | Image)
     ]
+
+
+def offered_tools(request: Request, dialect: Dialect) -> tuple[Sequence[Tool], str]:
+    """The tools to send, and the nearest choice among them that the model takes."""
+    tools, choice = request.tools, request.settings.tool_choice
+    if not tools or (choice == "none" and not dialect.takes_tool_choice):
+        return (), "auto"
+    if choice == "none" or (dialect.forces_tools and dialect.takes_tool_choice):
+        return tools, choice
+    return [tool for tool in tools if choice in (*TOOL_CHOICES, tool.name)], "auto"
+
+
+def sent_name(name: str, dialect: Dialect) -> str:
+    return name + _RENAMED if name in dialect.reserved_tool_names else name
+
+
+def original_name(name: str, dialect: Dialect) -> str:
+    original = name.removesuffix(_RENAMED)
+    return original if original in dialect.reserved_tool_names else name
 
 
 def temperature(request: Request, dialect: Dialect) -> Json:

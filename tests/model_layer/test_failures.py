@@ -138,9 +138,10 @@ def test_an_error_with_no_message_does_not_quote_the_reasoning_beside_it(fields)
 async def test_a_refusal_that_only_mentions_thinking_does_not_turn_thinking_on(lab, registry):
     registry.register("v", replace(BUILT_IN["deepseek"], base_url=lab.url, api_key_env=None))
     refusal = answers(error("invalid input: 'I was thinking of Friday'"), 400)
-    lab.script("m", refusal, refusal, streams(delta(content="Hi"), DONE))
+    lab.script("m", refusal)
     gateway = Gateway(Policy(primary="v:m"), registry)
     with pytest.raises(AllModelsFailedError):
         await gateway.complete(HELLO)
+    lab.script("m", streams(delta(content="Hi"), DONE))
     await gateway.complete(HELLO)
-    assert ["thinking" in seen.body for seen in lab.seen] == [True, False, True]
+    assert lab.seen[-1].body["thinking"] == {"type": "disabled"}

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from ..wire import Json
 from .decoding import Decoder as decoder  # noqa: N813
-from .encoding import encode
+from .encoding import encode, may_think
 
-__all__ = ["decoder", "encode", "headers", "session", "url"]
+__all__ = ["decoder", "encode", "headers", "may_think", "session", "url"]
 
 _VERSION = "2023-06-01"  # the one that compatible servers know too
 

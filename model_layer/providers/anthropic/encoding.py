@@ -8,14 +8,14 @@ from ...dialects import Dialect
 from ...messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from ...request import Request
 from ...tools import parse_arguments
-from ..wire import Json, content_of, temperature
+from ..wire import Json, content_of, offered_tools, temperature
 
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
 
 def encode(name: str, request: Request, dialect: Dialect) -> Json:
     settings = request.settings
-    reasoning = dialect.reasoning(settings.reasoning if _may_think(request) else "off")
+    reasoning = dialect.reasoning(settings.reasoning if may_think(request) else "off")
     thinking_tokens = reasoning.get("thinking", {}).get("budget_tokens", 0)
     spoken = (message for message in request.messages if message.role != "system")
     body: Json = {
@@ -31,17 +31,19 @@ def encode(name: str, request: Request, dialect: Dialect) -> Json:
     }
     if request.messages[0].role == "system":
         body["system"] = request.messages[0].text
-    if request.tools:
+    tools, choice = offered_tools(request, dialect)
+    if tools:
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.tools
+            for tool in tools
         ]
-        kind = _CHOICES.get(choice := settings.tool_choice)
+    if tools and dialect.takes_tool_choice:
+        kind = _CHOICES.get(choice)
         body["tool_choice"] = {"type": kind} if kind else {"type": "tool", "name": choice}
     return body
 
 
-def _may_think(request: Request) -> bool:
+def may_think(request: Request) -> bool:
     """Thinking is refused with a forced call, and after a call that has no thinking block."""
     if request.tools and request.settings.tool_choice not in ("auto", "none"):
         return False

@@ -1,4 +1,4 @@
-"""The OpenAI-compatible chat format."""
+"""OpenAI's Chat Completions format, which most vendors share."""
 
 from collections.abc import Mapping
 

@@ -14,8 +14,7 @@ from ...events import Finish, FinishReason, ModelEvent, Progress, TextDelta
 from ...messages import Reasoning, ToolCall
 from ...tools import parse_arguments
 from ...usage import Usage
-from ..wire import Json, text, tokens, with_whole_characters
-from .encoding import RENAMED
+from ..wire import Json, original_name, text, tokens, with_whole_characters
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(("length", "max_tokens", "model_context_window_exceeded"), "length"),
@@ -94,8 +93,7 @@ class Decoder:
         calls = [call for call in self._calls if not call.is_repeat]
         for call in calls:
             id = call.id if call.id and not call.follows else f"call_{secrets.token_hex(8)}"
-            original = call.name.removesuffix(RENAMED)
-            name = original if original in self._dialect.reserved_tool_names else call.name
+            name = original_name(call.name, self._dialect)
             parts.append(ToolCall(id, name, with_whole_characters(call.arguments), self._spec))
             if call.signature:
                 parts.append(Reasoning(self._spec, call.signature, id))

@@ -6,9 +6,7 @@ from ...dialects import Dialect
 from ...messages import Message, Reasoning, Text, ToolCall, ToolResult
 from ...request import TOOL_CHOICES, Request
 from ...tools import parse_arguments
-from ..wire import Json, content_of, temperature
-
-RENAMED = "_tool"  # ends the name of a tool whose own name the vendor has reserved
+from ..wire import Json, content_of, offered_tools, sent_name, temperature
 
 
 def encode(name: str, request: Request, dialect: Dialect) -> Json:
@@ -37,30 +35,26 @@ def encode(name: str, request: Request, dialect: Dialect) -> Json:
 
 
 def _tools(request: Request, dialect: Dialect) -> Json:
-    choice, offered = request.settings.tool_choice, request.tools
-    forced: str | Json = choice
+    tools, choice = offered_tools(request, dialect)
+    functions = [
+        {
+            "name": sent_name(tool.name, dialect),
+            "description": tool.description,
+            "parameters": tool.parameters,
+        }
+        for tool in tools
+    ]
+    fields: Json = {}
+    if functions:
+        fields["tools"] = [{"type": "function", "function": each} for each in functions]
     if choice not in TOOL_CHOICES:
-        forced = {"type": "function", "function": {"name": _name(choice, dialect)}}
-        if not (dialect.forces_tools and dialect.takes_tool_choice):
-            offered = [tool for tool in offered if tool.name == choice]  # offer only that tool
-    if not offered or (choice == "none" and not dialect.takes_tool_choice):
-        return {}
-    functions = (
-        {"name": _name(t.name, dialect), "description": t.description, "parameters": t.parameters}
-        for t in offered
-    )
-    fields: Json = {"tools": [{"type": "function", "function": each} for each in functions]}
-    if (
-        dialect.takes_tool_choice
-        and choice != "auto"
-        and (dialect.forces_tools or choice == "none")
-    ):
-        fields["tool_choice"] = forced
+        fields["tool_choice"] = {
+            "type": "function",
+            "function": {"name": sent_name(choice, dialect)},
+        }
+    elif choice != "auto":
+        fields["tool_choice"] = choice
     return fields
-
-
-def _name(name: str, dialect: Dialect) -> str:
-    return name + RENAMED if name in dialect.reserved_tool_names else name
 
 
 def _messages(message: Message, request: Request, dialect: Dialect) -> Iterator[Json]:
@@ -71,7 +65,9 @@ def _messages(message: Message, request: Request, dialect: Dialect) -> Iterator[
     encoded: Json = {"role": message.role, "content": _content(message, dialect)}
     calls = message.all(ToolCall)
     if message.role == "assistant" and (calls or request.tools):  # only tool use needs reasoning
-        reasoning = {part.call_id: part.payload for part in message.all(Reasoning)}
+        # A payload with a type came from the same model in the Responses format.
+        own = (part for part in message.all(Reasoning) if "type" not in part.payload)
+        reasoning = {part.call_id: part.payload for part in own}
         may_think = "thinking" not in dialect.reasoning_off or request.settings.reasoning != "off"
         encoded |= reasoning.get(None, dialect.foreign_message if may_think else {})
         # Gemini signs only the first of several calls.
@@ -98,5 +94,5 @@ def _content(message: Message, dialect: Dialect) -> str | list[Json]:
 
 def _call(call: ToolCall, dialect: Dialect) -> Json:
     arguments = call.arguments if parse_arguments(call) else "{}"  # some refuse invalid JSON
-    function = {"name": _name(call.name, dialect), "arguments": arguments}
+    function = {"name": sent_name(call.name, dialect), "arguments": arguments}
     return {"id": call.id, "type": "function", "function": function}
