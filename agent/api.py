@@ -62,7 +62,7 @@ class Call:
         context: Mapping[str, Any] | None = None,
         *,
         in_room: bool = False,
-        on_action: Callable[[Action], None] = lambda _: None,
+        on_action: Callable[[Action], object] = lambda _: None,
     ) -> None:
         self.session = session
         """The conversation's id. Anyone who has it can continue the conversation."""

@@ -15,6 +15,7 @@ x-nevermute: &nevermute
 
 x-environment: &environment
   LIVEKIT_URL: ws://127.0.0.1:7880
+  NEVERMUTE_LIVEKIT_PUBLIC_URL: wss://${DOMAIN} # for browsers and hosted avatars
   REDIS_URL: redis://127.0.0.1:6379/1
   NEVERMUTE_OPERATOR_TOKEN: ${NEVERMUTE_OPERATOR_TOKEN:?set it in .env}
 
@@ -54,7 +55,6 @@ services:
     environment:
       <<: *environment
       NEVERMUTE_ALLOWED_HOSTS: ${DOMAIN}
-      NEVERMUTE_LIVEKIT_PUBLIC_URL: wss://${DOMAIN}
       NEVERMUTE_MEDIA_PORTS: UDP 7882, TCP 7881
       FORWARDED_ALLOW_IPS: 127.0.0.1
     volumes:

@@ -41,7 +41,7 @@ def serve(
     """Serve the pages and the HTTP API. Typed chat needs no LiveKit server."""
     access = Access.for_address(host)
     logs.configure(production=access.is_exposed and not setting(SUPERVISED))
-    scope = Scope(speech=False)
+    scope = Scope(speech=False, webhooks=True)
     config = starting_config(scope)
     livekit = LiveKit.from_environment() if setting("LIVEKIT_URL") else None
     start_exporting()

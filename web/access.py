@@ -59,13 +59,23 @@ class Access:
             return True
         return self._has_bearer_token(request, setting(project.access_key_env))
 
+    def may_issue_sessions(self, request: HTTPConnection, project: Project) -> bool:
+        """A public project has no key, so it needs the operator."""
+        if project.access_key_env is None:
+            return self.is_operator(request)
+        return self.may_visit(request, project)
+
     def _is_local_same_origin(self, request: HTTPConnection) -> bool:
         return self.is_local(request) and foreign_origin(request) is None
 
     def _has_bearer_token(self, request: HTTPConnection, secret: str) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        is_same = hmac.compare_digest(given.strip().encode("latin-1"), secret.encode())
-        return bool(secret) and scheme.lower() == "bearer" and is_same
+        given = bearer_token(request).encode("latin-1")
+        return bool(secret) and hmac.compare_digest(given, secret.encode())
+
+
+def bearer_token(request: HTTPConnection) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def foreign_origin(request: HTTPConnection) -> str | None:

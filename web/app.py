@@ -19,8 +19,9 @@ from .context import Context
 from .metrics import Metrics
 from .middleware import OriginMiddleware
 from .rate_limit import RateLimit
-from .routes import calls, connect, pages, say, signalling, store
+from .routes import calls, connect, handover, pages, say, sessions, signalling, store
 from .takeover import watch_calls
+from .webhooks import Webhooks
 
 
 def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastAPI:
@@ -31,7 +32,7 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     app = FastAPI(lifespan=_lifespan, openapi_url=None, exception_handlers=errors.HANDLERS)
     app.state.context = context
     app.add_middleware(OriginMiddleware, context)
-    for routes in (pages, connect, say, calls, store, signalling):
+    for routes in (pages, sessions, connect, say, calls, handover, store, signalling):
         app.include_router(routes.router)
     app.mount("/static", GZipMiddleware(StaticFiles(directory=pages.STATIC, check_dir=False)))
     return app
@@ -43,8 +44,10 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     async with aclosing(context.store), aclosing(context.reports):
         await context.metrics.start()
         await context.chat.start()
+        await (webhooks := Webhooks(context)).subscribe()
         jobs = TaskSet()
-        jobs.start(maintenance.follow_config(context))
+        jobs.start(webhooks.run())
+        jobs.start(maintenance.follow_config(context, webhooks))
         jobs.start(maintenance.delete_old_data(context))
         if context.livekit:
             jobs.start(watch_calls(context.store, context.livekit))

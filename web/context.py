@@ -1,7 +1,7 @@
 """What the routes are given: the running application's parts, the project, and the body."""
 
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
@@ -12,11 +12,20 @@ from agent.errors import RefusedError
 from agent.rooms import LiveKit
 from agent.storage import LocalStore, Reports
 
-from .access import TOKEN, Access
+from .access import TOKEN, Access, bearer_token
 from .metrics import Metrics
 from .rate_limit import RateLimit
 
+_MAX_BODY_BYTES = 64 * 1024
+_LIMITS = f"text is limited to {MAX_TEXT_CHARACTERS} characters, and {too_large()}"
+
+
+class Visit(BaseModel):
+    session: str | None = None
+
+
 Body = TypeVar("Body", bound=BaseModel)
+VisitBody = TypeVar("VisitBody", bound=Visit)
 
 
 @dataclass
@@ -67,18 +76,6 @@ async def _project(project_id: str, context: Running) -> Project:
 NamedProject = Annotated[Project, Depends(_project)]
 
 
-async def _visited_project(request: Request, project: NamedProject, context: Running) -> Project:
-    limit, access = context.rate_limit, context.access
-    if not (limit.spares_operator and access.is_operator(request)):
-        limit.count(request.client.host if request.client else "")
-    if not access.may_visit(request, project):
-        raise RefusedError("key_required", "this project needs its key, as a bearer token")
-    return project
-
-
-VisitedProject = Annotated[Project, Depends(_visited_project)]
-
-
 async def _operator(request: Request, context: Running) -> None:
     if not context.access.is_operator(request):
         raise RefusedError("unauthorized", f"this route needs {TOKEN}, as a bearer token")
@@ -87,14 +84,56 @@ async def _operator(request: Request, context: Running) -> None:
 OPERATOR_ONLY = [Depends(_operator)]
 
 
-async def read_body(request: Request, shape: type[Body], limit: int = 64 * 1024) -> Body:
+def count_request(request: Request, context: Context) -> None:
+    """Refuses a visitor who is over the rate limit."""
+    if not (context.rate_limit.spares_operator and context.access.is_operator(request)):
+        context.rate_limit.count(request.client.host if request.client else "")
+
+
+async def read_visit(
+    request: Request,
+    project: Project,
+    context: Context,
+    shape: type[VisitBody],
+    limit: int = _MAX_BODY_BYTES,
+) -> VisitBody:
+    """The body of a visitor's request, if they have the project's key or an issued session."""
+    count_request(request, context)
+
+    async def is_issued(session: str | None) -> bool:
+        conversations = context.store.conversations
+        return bool(session) and await conversations.context(project.id, session or "") is not None
+
+    if await is_issued(token := bearer_token(request)):
+        return (await read_body(request, shape, limit)).model_copy(update={"session": token})
+    if context.access.may_visit(request, project):
+        return await read_body(request, shape, limit)
+    try:
+        session = _parsed(body := await _read(request, limit, _LIMITS), Visit).session
+    except RefusedError:
+        session = None
+    if not await is_issued(session):
+        raise RefusedError("key_required", "this project needs its key, as a bearer token")
+    return _parsed(body, shape)
+
+
+async def read_body(
+    request: Request, shape: type[Body], limit: int = _MAX_BODY_BYTES, limits: str = _LIMITS
+) -> Body:
     """Read and validate a JSON body of at most `limit` bytes. An empty body counts as `{}`."""
+    return _parsed(await _read(request, limit, limits), shape)
+
+
+async def _read(request: Request, limit: int, limits: str) -> bytearray:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            text = f"text is limited to {MAX_TEXT_CHARACTERS} characters"
-            raise RefusedError("too_large", f"the request is too large: {text}, and {too_large()}")
+            raise RefusedError("too_large", f"the request is too large: {limits}")
+    return body
+
+
+def _parsed(body: bytearray, shape: type[Body]) -> Body:
     try:
         return shape.model_validate_json(body.decode("utf-8-sig").strip() or "{}")
     except UnicodeDecodeError:
@@ -103,3 +142,8 @@ async def read_body(request: Request, shape: type[Body], limit: int = 64 * 1024)
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the body"
         raise RefusedError("bad_request", f"{where}: {first['msg']}") from None
+
+
+def takes(shape: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its own body, so as to limit its size."""
+    return {"requestBody": {"content": {"application/json": {"schema": shape.model_json_schema()}}}}

@@ -10,6 +10,7 @@ from agent.conversation import TypedChat
 from agent.launcher import Scope, config_changes
 
 from .context import Context
+from .webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -17,13 +18,14 @@ _CLEAN_UP_SECONDS = 60
 _CLOSING_DELAY_SECONDS = 300  # turns that began under the old config finish under it
 
 
-async def follow_config(context: Context) -> None:
+async def follow_config(context: Context, webhooks: Webhooks) -> None:
     async with asyncio.TaskGroup() as closing:
-        async for config in config_changes(context.config, Scope(speech=False)):
+        async for config in config_changes(context.config, Scope(speech=False, webhooks=True)):
             with _logged("apply the edited config"):
                 await (chat := TypedChat(config, context.store)).start()
                 closing.create_task(_close_later(context.chat))
                 context.chat = chat
+                await webhooks.subscribe()
 
 
 async def delete_old_data(context: Context) -> None:

@@ -43,8 +43,11 @@ async def _take_over(store: LocalStore, livekit: LiveKit, call: LiveCall) -> Non
     logs.label_this_task(call=call.room)
     try:
         if ending := await _replace_if_dead(livekit, call, store.records.clock() - call.began):
-            await store.note(CallUpdate(call=call.room, ticket=call.ticket, ending=ending))
-            await livekit.close_room(call.room)
+            await store.note(
+                CallUpdate(call=call.room, ticket=call.ticket, ending=ending, is_complete=True)
+            )
+            if not call.ticket.room:  # a room that we did not open may hold other people
+                await livekit.close_room(call.room)
     except RefusedError as error:
         log.debug("cannot look into %s: %s", call.room, error)
     except Exception:
@@ -54,29 +57,28 @@ async def _take_over(store: LocalStore, livekit: LiveKit, call: LiveCall) -> Non
 
 async def _replace_if_dead(livekit: LiveKit, call: LiveCall, age: float) -> str | None:
     """Replace the call's agent if it is dead. If the call cannot continue, return the reason."""
-    present = {each.identity for each in await livekit.participants(call.room)}
-    agents = list(present - {call.ticket.visitor})
+    room, ticket = call.ticket.room or call.room, call.ticket
+    agents = await livekit.agents(room, ticket)
     if agents and not call.has_beaten and age < _STARTING_SECONDS:
         return None
-    if agents and await _is_alive(livekit, call.room, agents):
+    if agents and await _is_alive(livekit, room, agents):
         return None
-    if not await _has_visitor(livekit, call):
-        may_yet_come = age < JOIN_SECONDS and not call.has_turns
+    if not await _is_present(livekit, room, ticket.visitor):
+        may_yet_come = age < JOIN_SECONDS and not (call.has_turns or ticket.room)
         return None if may_yet_come else _BOTH_GONE
-    log.warning("the agent in %s is gone; sending another", call.room)
+    log.warning("the agent in %s is gone; sending another", room)
+    progress = {"seconds_used": age, "is_waiting_for_person": call.handover == "waiting"}
     for _ in range(_DISPATCHES):
-        ticket = call.ticket.model_copy(update={"seconds_used": age})
-        if await livekit.replace_agent(call.room, ticket):
+        if await livekit.replace_agent(room, ticket.model_copy(update=progress)):
             return None
-        if not await _has_visitor(livekit, call):  # or an agent would join an empty room
+        if not await _is_present(livekit, room, ticket.visitor):  # or an agent would be alone
             return _BOTH_GONE
-    log.error("ending the call in %s, since no worker takes it over", call.room)
+    log.error("ending the call in %s, since no worker takes it over", room)
     return "no worker took over"
 
 
-async def _has_visitor(livekit: LiveKit, call: LiveCall) -> bool:
-    present = await livekit.participants(call.room)
-    return any(each.identity == call.ticket.visitor for each in present)
+async def _is_present(livekit: LiveKit, room: str, identity: str) -> bool:
+    return any(each.identity == identity for each in await livekit.participants(room))
 
 
 async def _is_alive(livekit: LiveKit, room: str, agents: list[str]) -> bool:

@@ -8,6 +8,7 @@ from livekit.agents import JobContext, JobProcess, telemetry
 
 from bridge import GatewayLLM
 from model_layer import Registry
+from model_layer.tasks import TaskSet
 
 from .. import logs
 from ..cluster import Cluster
@@ -16,14 +17,17 @@ from ..conversation.assistant import Assistant
 from ..conversation.conversation import Conversation
 from ..errors import SetupError
 from ..listening.listener import Listener
-from ..rooms import bypass_proxy_if_exempt
+from ..rooms import JOIN_SECONDS, bypass_proxy_if_exempt
 from ..speaking.phrase_cache import PhraseCache
 from ..speaking.speaker import Speaker
 from ..speech_services.interfaces import INPUT_SAMPLE_RATE
 from ..speech_services.vendors import SpeechServices
 from ..storage import tracing
 from ..storage.remote import RemoteStore
+from ..storage.schema import TurnRecord
 from ..storage.store import CallLog, LocalStore, NoStore, Store
+from .control import CallControl
+from .dispatch import ticket_for
 from .inspector import Inspector
 from .lifecycle import CallLifecycle
 from .livekit_compat import load_silero
@@ -43,8 +47,9 @@ def prepare(process: JobProcess) -> None:
 
 async def run(job: JobContext) -> None:
     """Returns once the call has started. LiveKit cannot shut a job down while this waits."""
-    config, ticket = current_config(), Ticket.model_validate_json(job.job.metadata)
-    logs.label(call=job.job.room.name)
+    config = current_config()
+    ticket = ticket_for(job.job.metadata, job.job.room.name, config)
+    logs.label(call=ticket.call or job.job.room.name)
     if (project := config.projects.get(ticket.project)) is None:
         log.error("this worker's config has no project %s", ticket.project)
         await job.delete_room()
@@ -56,7 +61,11 @@ async def run(job: JobContext) -> None:
     if provider := tracing.start_exporting():
         telemetry.set_tracer_provider(provider, allow_pii=config.keeps_transcripts)
         resources.push_async_callback(asyncio.to_thread, provider.shutdown)
-    await _start_call(job, config, project, ticket, resources)
+    if ticket.visitor:
+        await _start_call(job, config, project, ticket, resources)
+    else:
+        waiting = await resources.enter_async_context(aclosing(TaskSet()))
+        waiting.start(_start_for_first_visitor(job, config, project, ticket, resources))
 
 
 def current_config() -> Config:
@@ -67,6 +76,21 @@ def current_config() -> Config:
     return last_good.load() or load_config()
 
 
+async def _start_for_first_visitor(
+    job: JobContext, config: Config, project: Project, ticket: Ticket, resources: AsyncExitStack
+) -> None:
+    try:
+        ticket.visitor = (await asyncio.wait_for(job.wait_for_participant(), JOIN_SECONDS)).identity
+    except (TimeoutError, RuntimeError):  # a RuntimeError if the room closes first
+        job.shutdown("the visitor never came")
+        return
+    try:
+        await _start_call(job, config, project, ticket, resources)
+    except Exception:
+        job.shutdown("the call could not start")
+        raise
+
+
 async def _start_call(
     job: JobContext, config: Config, project: Project, ticket: Ticket, resources: AsyncExitStack
 ) -> None:
@@ -74,11 +98,15 @@ async def _start_call(
 
     # Storage and page updates.
     store = await own(aclosing(await asyncio.to_thread(_open_store)))
-    call_log = CallLog(store, job.room.name, ticket, config.keeps_transcripts)
-    page = PageUpdates(job.room, ticket)
-    recorder = own_sync(
-        closing(TurnRecorder(project.policy.primary, call_log.keep, page.note_turn))
-    )
+    call_log = CallLog(store, ticket.call or job.room.name, ticket, config.keeps_transcripts)
+    resources.callback(call_log.close)
+    page, finished_turns = PageUpdates(job.room, ticket), asyncio.Queue[TurnRecord]()
+
+    def keep(turn: TurnRecord) -> None:
+        call_log.keep(turn)
+        finished_turns.put_nowait(turn)
+
+    recorder = own_sync(closing(TurnRecorder(project.policy.primary, keep, page.note_turn)))
 
     # Models, recognisers and voices.
     cluster = await own(aclosing(await Cluster.join(config)))
@@ -91,17 +119,26 @@ async def _start_call(
     # Listen, answer, speak.
     listener = own_sync(closing(Listener(project, speech.recognisers, job.proc.userdata["vad"])))
     history = await store.history(project.id, ticket.session) or []
-    conversation = Conversation(assistant, store, ticket.session, history, ticket.language)
+    conversation = Conversation(
+        assistant,
+        store,
+        ticket.session,
+        history,
+        ticket.language,
+        context=ticket.context,
+        in_room=True,
+    )
     speaker = Speaker(speech.voices, PhraseCache(project, speech.voices), conversation.language)
     session = make_session(listener, GatewayLLM(assistant.gateway), speaker)
     agent = VoiceAgent(session, listener, conversation, speaker, recorder, page)
 
-    call = await own(aclosing(CallLifecycle(job, session, agent, page, call_log)))
+    control = CallControl(agent, page, call_log, finished_turns)
+    call = await own(aclosing(CallLifecycle(job, session, agent, control, page, call_log)))
     if ticket.operator:
         inspector = Inspector(config, conversation, speech, cluster, page)
         call.tasks.start(inspector.run(job.room))
     await call.start()
-    call.tasks.start(assistant.warm(history, is_local=config.hosts_local_models))
+    call.tasks.start(assistant.warm(history, ticket.context, is_local=config.hosts_local_models))
 
 
 def _open_store() -> Store:

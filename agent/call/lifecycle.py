@@ -12,8 +12,8 @@ from model_layer.tasks import TaskSet
 from ..config import setting
 from ..rooms import JOIN_SECONDS, AgentCommand, topics
 from ..storage.store import CallLog
-from ..text import phrases
 from .avatar import start_avatar
+from .control import CallControl
 from .inspector import refuse_drill
 from .page_updates import PageUpdates
 from .session import AUDIO_INPUT, follow_playback
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _GOODBYE_SECONDS = 0.7  # for a goodbye to reach the visitor before the room closes
 _ROOM_IS_GONE = (rtc.DisconnectReason.ROOM_DELETED, rtc.DisconnectReason.ROOM_CLOSED)
+_PEOPLE = (rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD, rtc.ParticipantKind.PARTICIPANT_KIND_SIP)
 
 
 class CallLifecycle:
@@ -34,13 +35,14 @@ class CallLifecycle:
         job: JobContext,
         session: AgentSession[None],
         agent: VoiceAgent,
+        control: CallControl,
         page: PageUpdates,
         call_log: CallLog,
     ) -> None:
         self.tasks = TaskSet()
         """Background work that stops when the call does."""
         self._job, self._session, self._agent = job, session, agent
-        self._page, self._log = page, call_log
+        self._control, self._page, self._log = control, page, call_log
         self._project, self._ticket = agent.conversation.assistant.project, call_log.ticket
         self._has_ended = False
 
@@ -67,7 +69,7 @@ class CallLifecycle:
             session_host=False,  # otherwise any visitor could read the prompt and control the agent
         )
         self.tasks.start(agent.take_turns())
-        self.tasks.start(follow_playback(room, visitor, agent.listener.note_playback))
+        self.tasks.start(follow_playback(room, agent.listener.note_playback))
         self.tasks.start(agent.listener.fill_gaps())
         self.tasks.start(self._serve_visitor())
 
@@ -92,8 +94,10 @@ class CallLifecycle:
             self._end("the visitor never came")
             return
         log.info("call %s in %s", "resumed" if ticket.seconds_used else "began", job.room.name)
+        self._log.start()
+        self._watch_for_operators()
         self.tasks.start(self._page.run())
-        self.tasks.start(self._enforce_length_limit())
+        self.tasks.start(self._end_when_told())
         with suppress(RuntimeError):  # the session is closing already
             if self._project.turn_taking == "manual":
                 await self._set_attribute(topics.PUSH_TO_TALK_ATTRIBUTE, "true")
@@ -101,26 +105,40 @@ class CallLifecycle:
             await self._set_attribute(topics.READY_ATTRIBUTE, "true")
             language = agent.conversation.language()
             self.tasks.start(agent.speaker.phrase_cache.prepare(language, agent.is_idle))
-            if self._project.check_in_after:
-                await agent.silence.until_abandoned(self._project.check_in_after)
-                await asyncio.sleep(_GOODBYE_SECONDS)
-                self._end("the visitor went silent")
 
-    async def _enforce_length_limit(self) -> None:
-        if limit := self._project.max_call_length:
-            await asyncio.sleep(limit - self._ticket.seconds_used)
-            with suppress(RuntimeError):
-                await self._session.interrupt(force=True)
-                await self._agent.say_phrase(phrases.TIME_UP)
-            await asyncio.sleep(_GOODBYE_SECONDS)
-            self._end("it reached max-call-length")
+    def _watch_for_operators(self) -> None:
+        room, handover = self._job.room, self._control.handover
+
+        def look(*_: object) -> None:
+            is_in_call = self._ticket.visitor in room.remote_participants and not self._has_ended
+            if is_in_call:
+                handover.note_presence(has_person=any(map(_is_operator, self._other_people())))
+
+        room.on("participant_connected", look)
+        room.on("participant_disconnected", look)
+        look()
+        if self._ticket.is_waiting_for_person:
+            handover.ask_for_person()
+
+    def _other_people(self) -> list[rtc.RemoteParticipant]:
+        return [
+            each
+            for each in self._job.room.remote_participants.values()
+            if each.identity != self._ticket.visitor and each.kind in _PEOPLE
+        ]
+
+    async def _end_when_told(self) -> None:
+        ending = await self._control.run()
+        await asyncio.sleep(_GOODBYE_SECONDS)
+        self._end(ending)
 
     def _end(self, ending: str) -> None:
         if not self._has_ended:
             self._has_ended = True
             log.info("call ended in %s: %s", self._job.room.name, ending)
             self._log.end(ending)
-            if self._job.room.isconnected():
+            is_shared = not all(map(_is_operator, self._other_people()))
+            if self._job.room.isconnected() and not is_shared:
                 self._job.delete_room()
             self._job.shutdown(ending)
 
@@ -145,3 +163,7 @@ class CallLifecycle:
     def _on_disconnected(self, reason: rtc.DisconnectReason.ValueType) -> None:
         if reason in _ROOM_IS_GONE:
             self._end("the room closed")
+
+
+def _is_operator(participant: rtc.RemoteParticipant) -> bool:
+    return topics.OPERATOR_ATTRIBUTE in participant.attributes

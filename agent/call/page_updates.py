@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from livekit import rtc
 from pydantic_core import to_json
@@ -16,12 +18,15 @@ log = logging.getLogger(__name__)
 class PageUpdates:
     def __init__(self, room: rtc.Room, ticket: Ticket) -> None:
         self._room, self._ticket = room, ticket
-        self._outbox = asyncio.Queue[tuple[str, str]]()
+        self._outbox = asyncio.Queue[Callable[[], Awaitable[object]]]()
         self._turns_with_tools: set[Timeline] = set()
         self._changed_turns: dict[Timeline, None] = {}
 
     def send(self, topic: str, **fields: object) -> None:
-        self._outbox.put_nowait((topic, to_json(fields).decode()))
+        self._outbox.put_nowait(partial(self._send_text, topic, to_json(fields).decode()))
+
+    def set_attribute(self, name: str, value: str) -> None:
+        self._outbox.put_nowait(lambda: self._room.local_participant.set_attributes({name: value}))
 
     async def name_model(self, model: str | None, *, is_fallback: bool) -> None:
         """Sends the model's name. It skips the queue, to arrive before that model's captions."""
@@ -45,10 +50,13 @@ class PageUpdates:
     async def run(self) -> None:
         """Sends the queued events. Start it once the visitor has joined."""
         while True:
-            topic, text = await self._outbox.get()
+            send = await self._outbox.get()
             try:
-                await self._room.local_participant.send_text(
-                    text, topic=topic, destination_identities=[self._ticket.visitor]
-                )
+                await send()
             except Exception as error:  # LiveKit raises several types when a room is closing
                 log.debug("could not tell the page: %r", error)
+
+    async def _send_text(self, topic: str, text: str) -> None:
+        await self._room.local_participant.send_text(
+            text, topic=topic, destination_identities=[self._ticket.visitor]
+        )

@@ -16,6 +16,7 @@ from livekit.agents import (
     stt,
     utils,
 )
+from livekit.agents.types import ATTRIBUTE_PUBLISH_ON_BEHALF
 from livekit.agents.voice import io
 
 from bridge import GatewayLLM
@@ -143,9 +144,9 @@ class PausableOutput(io.AudioOutput):
             super().resume()
 
 
-async def follow_playback(room: rtc.Room, visitor: str, on_audio: Callable[[bytes], None]) -> None:
+async def follow_playback(room: rtc.Room, on_audio: Callable[[bytes], None]) -> None:
     """Calls `on_audio` with the audio sent to the visitor, by the agent or by its avatar."""
-    while not (track := _speaking_track(room, visitor)):  # noqa: ASYNC110 (it has several sources)
+    while not (track := _speaking_track(room)):  # noqa: ASYNC110 (it has several sources)
         await asyncio.sleep(FRAME_MS / 1000)
     stream = rtc.AudioStream(track, sample_rate=INPUT_SAMPLE_RATE, frame_size_ms=_PLAYBACK_FRAME_MS)
     try:
@@ -155,8 +156,9 @@ async def follow_playback(room: rtc.Room, visitor: str, on_audio: Callable[[byte
         await stream.aclose()
 
 
-def _speaking_track(room: rtc.Room, visitor: str) -> rtc.Track | None:
-    avatars = [each for each in room.remote_participants.values() if each.identity != visitor]
+def _speaking_track(room: rtc.Room) -> rtc.Track | None:
+    agent, others = room.local_participant.identity, room.remote_participants.values()
+    avatars = [each for each in others if each.attributes.get(ATTRIBUTE_PUBLISH_ON_BEHALF) == agent]
     for participant in (room.local_participant, *avatars):
         for publication in participant.track_publications.values():
             if publication.kind == rtc.TrackKind.KIND_AUDIO and publication.track:

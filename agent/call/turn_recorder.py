@@ -67,6 +67,13 @@ class TurnRecorder:
         turn.facts.heard, turn.facts.confirmed = text, now() - turn.origin
         turn.add()
 
+    def note_unanswered(self, text: str) -> None:
+        """Records a turn to which the agent gives no reply."""
+        earlier, self._answering = self._answering, None  # it may still be playing
+        self.note_question(text)
+        self._end(interrupted=False)
+        self._answering = earlier
+
     def note_continuation(self) -> None:
         """Reopens the visitor's turn, because they had not finished after all."""
         if turn := self._answering:

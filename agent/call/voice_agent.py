@@ -45,6 +45,7 @@ from .turn_recorder import TurnRecorder
 log = logging.getLogger(__name__)
 
 _ITEMS_KEPT = 20  # in LiveKit's own history; the conversation holds all of it
+_POLL_SECONDS = 0.1
 
 
 class VoiceAgent(Agent):
@@ -59,7 +60,10 @@ class VoiceAgent(Agent):
     ) -> None:
         super().__init__(instructions="")  # the assistant adds them to each request
         self.listener, self.conversation, self.speaker = listener, conversation, speaker
-        self.silence = SilenceWatch(lambda: not self.is_idle(), self.say_phrase)
+        self.is_on_hold = False
+        """True while a person has the call, or has been asked to take it."""
+        self.is_leaving = False
+        self.silence = SilenceWatch(lambda: self.is_quiet or not self.is_idle(), self.say_phrase)
         self._own_session, self._recorder, self._page = session, recorder, page
         self._is_taking_back = False
         # By question id. LiveKit may ask for a reply before the visitor is known to have finished.
@@ -68,6 +72,11 @@ class VoiceAgent(Agent):
         self._passages: list[Passage] = []
         session.on("conversation_item_added", self._on_item)
         session.on("agent_state_changed", self._on_state)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the visitor's turns are only written down, and not answered."""
+        return self.is_on_hold or self.is_leaving
 
     def is_idle(self) -> bool:
         return self.listener.is_idle and not is_replying(self._own_session)
@@ -96,7 +105,7 @@ class VoiceAgent(Agent):
             await self.session.say(greeting)
         elif history and is_taking_over:
             self.conversation.close_open_calls()
-            if self.conversation.history[-1].role != "assistant":
+            if self.conversation.history[-1].role != "assistant" and not self.is_quiet:
                 await self.session.generate_reply()
 
     def greet_again(self) -> None:
@@ -108,12 +117,23 @@ class VoiceAgent(Agent):
 
     def answer_typed(self, text: str) -> None:
         self._recorder.note_typing()
+        if self.is_quiet:
+            self._keep_unanswered(text)
+            return
         self.listener.protect_reply()
         self.session.generate_reply(user_input=text)
 
     def say_phrase(self, phrase: phrases.Phrase) -> SpeechHandle:
         """Says a stock phrase, but keeps it out of the history, or the model would copy it."""
         return self.session.say(phrase[self.conversation.language()], add_to_chat_ctx=False)
+
+    def stop_speaking(self) -> None:
+        with suppress(RuntimeError):  # the session has closed
+            self._own_session.interrupt(force=True)
+
+    async def until_silent(self) -> None:
+        while is_replying(self._own_session):  # noqa: ASYNC110 (replies may be queued)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def llm_node(
         self, chat_ctx: llm.ChatContext, tools: list[llm.Tool], model_settings: ModelSettings
@@ -181,6 +201,14 @@ class VoiceAgent(Agent):
             case events.Caption(text):
                 caption = UserInputTranscribedEvent(transcript=text, is_final=False)
                 session.emit("user_input_transcribed", caption)
+            case events.LikelyTurn() | events.NotUnderstood() if self.is_quiet:
+                pass
+            case events.FinishedTurn(text, ended_at) if self.is_quiet:
+                caption = UserInputTranscribedEvent(transcript=text, is_final=True)
+                session.emit("user_input_transcribed", caption)
+                self._recorder.note_utterance(ended_at)
+                self._keep_unanswered(text)
+                self.listener.skip_reply()
             case events.LikelyTurn(text, ended_at):
                 self._recorder.note_utterance(ended_at)
                 transcripts.send(stt.SpeechEventType.PREFLIGHT_TRANSCRIPT, text, ended_at)
@@ -194,6 +222,10 @@ class VoiceAgent(Agent):
                 self._recorder.note_utterance(None)
             case events.NotUnderstood():
                 self.say_phrase(phrases.NOT_HEARD)
+
+    def _keep_unanswered(self, text: str) -> None:
+        self._recorder.note_unanswered(text)
+        self.conversation.add(Message.user(text))
 
     async def _take_back_turn(self) -> None:
         """Stops the reply, and removes both it and its question, which was unfinished."""

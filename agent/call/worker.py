@@ -16,6 +16,7 @@ from model_layer.tasks import TaskSet
 from ..config import Config
 from ..config.environment import count_setting
 from ..errors import SetupError
+from ..rooms import topics
 from ..rooms.server_api import AGENT_NAME, LiveKit
 from . import PRELOAD
 
@@ -42,7 +43,7 @@ async def serve(
             return
         joining.add(request.id)
         try:
-            await request.accept()
+            await request.accept(attributes={topics.AGENT_ATTRIBUTE: "true"})
         finally:
             joining.remove(request.id)
 

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
+from typing import Any
 
 from model_layer import (
     AllModelsFailedError,
@@ -31,6 +31,7 @@ from ..text.acknowledgements import is_acknowledgement
 from ..tools import Toolbox
 from ..tools.definitions import load_tool
 from .pictures import NOTE
+from .templates import filled
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,9 @@ class Assistant:
         if self.project.knowledge and not self._knowledge:
             self._knowledge = self.tasks.start(asyncio.to_thread(_index, self.project.knowledge))
 
-    async def request(self, history: Sequence[Message]) -> tuple[Request, list[Passage]]:
+    async def request(
+        self, history: Sequence[Message], context: Mapping[str, Any] | None = None
+    ) -> tuple[Request, list[Passage]]:
         """The request and its passages. The list grows if the model searches for more."""
         self.start()
         tools, passages = await self._toolbox.offer(history), []
@@ -79,14 +82,20 @@ class Assistant:
             room = min(_MOST_PASSAGE_TOKENS, self.gateway.least_room(self.project.settings) // 4)
             passages = knowledge.passages(history, room)
             tools += filter(None, [knowledge.search_tool(passages, room)])
-        return build_request(self.project, history, tools, passages), passages
+        return build_request(self.project, history, tools, passages, context), passages
 
-    async def warm(self, history: Sequence[Message], *, is_local: bool) -> None:
+    async def warm(
+        self,
+        history: Sequence[Message],
+        context: Mapping[str, Any] | None = None,
+        *,
+        is_local: bool,
+    ) -> None:
         """Open connections. A local model also reads the prompt into its cache."""
         await self.gateway.warm()
         if not (is_local and self.project.policy.primary.startswith("local:")):
             return
-        request, _ = await self.request([*history, Message.user("Hi")])
+        request, _ = await self.request([*history, Message.user("Hi")], context)
         request = replace(request, settings=Settings(max_output_tokens=1))
         with suppress(ModelError):
             async for _event in self._registry.resolve(self.project.policy.primary).stream(request):
@@ -120,11 +129,16 @@ def build_request(
     history: Sequence[Message],
     tools: Sequence[Tool] = (),
     passages: Sequence[Passage] = (),
+    context: Mapping[str, Any] | None = None,
 ) -> Request:
     language = reply_language(project, history)
-    persona = project.instructions or _PERSONA.format(name=project.name)
-    if project.tools or project.mcp or project.knowledge:  # "next Saturday", "open today?"
-        persona += f"\n\nToday is {date.today():%A %Y-%m-%d}."
+    persona = filled(project.instructions or "", context or {}) or _PERSONA.format(
+        name=project.name
+    )
+    if project.timezone:
+        persona += f"\n\nIt is now {project.local_time():%A %Y-%m-%d %H:%M} in {project.timezone}."
+    elif project.tools or project.mcp or project.knowledge:  # "next Saturday", "open today?"
+        persona += f"\n\nToday is {project.local_time():%A %Y-%m-%d}."
     hint = "traditional" if (language, project.script) == ("zh", "traditional") else language
     system = Message.system(f"{persona}\n\n{_MANNER} {_LANGUAGE_HINT.get(hint or '', '')}".strip())
     messages = [system, *history]

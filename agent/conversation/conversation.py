@@ -1,18 +1,22 @@
 """One conversation's history. Tools finish and are stored even if their turn is interrupted."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from model_layer import Image, Message, Request, Text, ToolCall, ToolResult
 from model_layer.language import Language, main_language
 from model_layer.tasks import TaskSet
 
+from ..api import Action, Call, End, HandOver
 from ..knowledge import Passage
 from ..storage.store import Store
 from ..text import phrases
+from ..tools.injection import current_call
 from .assistant import Assistant, reply_language
 from .pictures import note_for, with_notes
+from .templates import filled
 
 _CUT_SHORT = "The tool was cut short, and may or may not have taken effect. Tell the visitor so."
 
@@ -28,18 +32,24 @@ class Conversation:
         session: str,
         history: Sequence[Message],
         browser_language: Language | None = None,
+        *,
+        context: Mapping[str, Any] | None = None,
+        in_room: bool = False,
     ) -> None:
         self.session = session
         self.history = list(history)
         self.assistant = assistant
-        self._store = store
+        self.actions = asyncio.Queue[Action]()
+        """What tools have asked for through their `Call`."""
+        self._store, self._context, self._in_room = store, context or {}, in_room
+        self._tool_reply = ""
         self._notes: dict[Image, str] = {}
         self._running_tools = TaskSet(logs_failures=False)
         self._stored: asyncio.Future[None] | None = None
         project = assistant.project
         self._language: Language = (
             reply_language(project, history)
-            or main_language(project.greeting or "")
+            or main_language(filled(project.greeting or "", {}))
             or browser_language
             or "en"
         )
@@ -50,8 +60,9 @@ class Conversation:
 
     @property
     def greeting(self) -> str:
-        greeting = self.assistant.project.greeting
-        return phrases.GREETING[self._language] if greeting is None else greeting
+        if (greeting := self.assistant.project.greeting) is None:
+            return phrases.GREETING[self._language]
+        return filled(greeting, self._context)
 
     @property
     def is_running_tools(self) -> bool:
@@ -100,18 +111,45 @@ class Conversation:
         self._describe_pictures(unconfirmed)
         history = [*self.history, *unconfirmed]
         self._language = reply_language(self.assistant.project, history) or self._language
-        request, passages = await self.assistant.request(history)
+        request, passages = await self.assistant.request(history, self._context)
 
         async def around_tools(calls: Message, run: Callable[[], Awaitable[Message]]) -> Message:
             self.add(await before_tools(calls))
             task = self.assistant.tasks.start(self._run_and_store(run))
             return await asyncio.shield(self._running_tools.add(task))
 
-        return replace(request, around_tools=around_tools, session=self.session), passages
+        request = replace(
+            request,
+            around_tools=around_tools,
+            reply_after_tools=self.take_tool_reply,
+            session=self.session,
+        )
+        return request, passages
+
+    def take_tool_reply(self) -> str:
+        """The words that a tool gave as the turn's reply, if any. They are returned once."""
+        words, self._tool_reply = self._tool_reply, ""
+        return words
 
     async def _run_and_store(self, run: Callable[[], Awaitable[Message]]) -> Message:
+        loop = asyncio.get_running_loop()
+
+        def on_action(action: Action) -> None:  # a blocking tool runs in a thread
+            loop.call_soon_threadsafe(self._note_action, action)
+
+        current_call.set(
+            Call(self.session, self._context, in_room=self._in_room, on_action=on_action)
+        )
         self.add(results := await run())
         return results
+
+    def _note_action(self, action: Action) -> None:
+        match action:
+            case HandOver(say="") if self._in_room:
+                self._tool_reply = phrases.HANDING_OVER[self._language]
+            case End(say=words) | HandOver(say=words):
+                self._tool_reply = words
+        self.actions.put_nowait(action)
 
     def _describe_pictures(self, messages: Sequence[Message]) -> None:
         for image in (image for message in messages for image in message.all(Image)):

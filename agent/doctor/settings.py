@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from ..config import Config, Project
 from ..config.file import config_path
 from ..config.local_models import NO_LOCAL_EXTRA
+from ..config.webhooks import signing_key
+from ..errors import SetupError
+from ..launcher.validation import unpriced_models
 from ..text.formatting import counted
 from .findings import Finding
 
@@ -33,6 +36,14 @@ def _weak_points(config: Config, project: Project) -> Iterator[Finding]:
     if usable and project.language != "en" and english_only.issuperset(usable):
         fix = "add a model that does, or set `language: en`"
         yield Finding(subject, "warn", "none of its models knows Chinese", fix)
+    for spec in unpriced_models(config, project):
+        problem = f"its budget counts {spec} as free, since its price is not known"
+        yield Finding(subject, "warn", problem, "set the model's price under providers")
+    for webhook in project.webhooks:
+        try:
+            signing_key(webhook)
+        except SetupError as error:
+            yield Finding(subject, "FAIL", str(error), f"set {webhook.secret_env} in .env")
     for key, chain in (("stt", project.stt), ("tts", project.tts)):
         if not chain:
             yield Finding(subject, "warn", f"it has no {key}, so calls do without", f"set `{key}`")

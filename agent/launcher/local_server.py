@@ -22,6 +22,8 @@ class Scope:
     speech: bool
     project_id: str | None = None
     """None for every project."""
+    webhooks: bool = False
+    """Whether it sends them, and so needs their secrets."""
 
     def projects(self, config: Config) -> list[Project]:
         if self.project_id is None:

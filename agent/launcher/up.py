@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def up(port: int, *, on_lan: bool = False) -> None:
     listen(port, EVERY_ADDRESS if on_lan else LOOPBACK).close()  # fail now, not after the downloads
-    config = checked_config(Scope(speech=True))
+    config = checked_config(Scope(speech=True, webhooks=True))
     lan = Lan.prepare() if on_lan else None
     with _Stack() as stack:
         livekit = stack.start_livekit()

@@ -4,13 +4,14 @@ import functools
 import logging
 from collections.abc import Iterable, Sequence
 
-from model_layer import SpecError
+from model_layer import Registry, SpecError, Usage
 from model_layer.request import TOOL_CHOICES
 
 from ..config import load_config
 from ..config.file import checking_project_key
 from ..config.local_models import NO_LOCAL_EXTRA
 from ..config.settings import Config, Project
+from ..config.webhooks import check_secrets
 from ..errors import SetupError
 from ..imports import import_object
 from ..knowledge import Knowledge
@@ -24,6 +25,10 @@ def checked_config(scope: Scope) -> Config:
     config = load_config()
     check_imports(config)
     check(config, scope.projects(config), speech=scope.speech)
+    if scope.speech and scope.project_id is None:  # a worker, and not a drill of one project
+        _check_avatars(config)
+    if scope.webhooks:
+        check_secrets(config)
     return config
 
 
@@ -95,12 +100,36 @@ def describe(config: Config, *, speech: bool) -> None:
             )
         if (project.tools or project.mcp) and english_only.issuperset(usable):
             log.warning("project %s has tools, but no model large enough to call them", project.id)
+        for spec in unpriced_models(config, project):
+            log.warning(
+                "project %s has a budget, but the price of %s is not known, so it counts as free; "
+                "set its price under providers",
+                *(project.id, spec),
+            )
         if len(usable) == 1:
             log.warning(
                 "project %s has only one usable model, so nothing takes over if it fails; "
                 "add a fallback",
                 project.id,
             )
+
+
+def unpriced_models(config: Config, project: Project) -> list[str]:
+    """The usable models whose cost the project's budget cannot count."""
+    if not project.budget.is_set:
+        return []
+    registry = Registry(config.endpoints)  # it opens no connection until a request is sent
+    usable = [spec for spec in project.policy.chain if not config.key_problem(spec)]
+    return [spec for spec in usable if registry.resolve(spec).cost(Usage(1, 1)) is None]
+
+
+def _check_avatars(config: Config) -> None:
+    for project in config.projects.values():
+        if project.face.plugin:
+            from ..call.avatar import check_avatar  # LiveKit is slow to import
+
+            with checking_project_key(project.id, project.own_keys, "face"):
+                check_avatar(project.face)
 
 
 def _chains(project: Project, speech: bool) -> dict[str, Sequence[str]]:

@@ -135,6 +135,11 @@ class Listener:
         if self._reply:
             self._reply.question = None
 
+    def skip_reply(self) -> None:
+        """Says that the last turn will get no reply."""
+        if self._reply and not self._reply.has_started:
+            self._reply = None
+
     async def until_tools_may_run(self) -> None:
         """Waits until the visitor has been silent long enough that no correction is coming."""
         if self._reply and self._reply.answers_part:  # let the rest of the turn interrupt

@@ -68,17 +68,23 @@ class LiveKit:
             await server.room.create_room(
                 api.CreateRoomRequest(name=room, empty_timeout=JOIN_SECONDS)
             )
-            if not await _dispatch(server, room, ticket):
+            if not await _dispatch(server, room, ticket, self.api_secret):
                 await server.room.delete_room(api.DeleteRoomRequest(room=room))
                 raise RefusedError("busy", "no worker is running or free; try again shortly")
-        grants = api.VideoGrants(room_join=True, room=room, can_publish_sources=["microphone"])
-        token = api.AccessToken(self.api_key, self.api_secret).with_identity(ticket.visitor)
-        return room, token.with_grants(grants).with_ttl(_TOKEN_LIFETIME).to_jwt()
+        return room, self._token(room, ticket.visitor).to_jwt()
+
+    def operator_token(self, room: str) -> str:
+        token = self._token(room, f"operator-{secrets.token_hex(4)}")
+        return token.with_attributes({topics.OPERATOR_ATTRIBUTE: "true"}).to_jwt()
 
     async def participants(self, room: str) -> list[api.ParticipantInfo]:
         """The room's participants, or an empty list if it has closed."""
         async with self._api() as server:
             return await _participants(server, room)
+
+    async def agents(self, room: str, ticket: Ticket) -> list[str]:
+        """The identities of the call's agent and its avatar."""
+        return _agents_among(await self.participants(room), ticket)
 
     async def tell(self, room: str, agents: Sequence[str], command: AgentCommand) -> None:
         packet = api.SendDataRequest(
@@ -91,19 +97,26 @@ class LiveKit:
             await server.room.send_data(packet)
 
     async def replace_agent(self, room: str, ticket: Ticket) -> bool:
-        """Removes all but the visitor, and dispatches an agent. False if no worker takes it."""
+        """Removes the agent, and dispatches another. Returns False if no worker takes it."""
         async with self._api() as server:
-            for other in await _participants(server, room):
-                if other.identity != ticket.visitor:
-                    with suppress(api.TwirpError):  # it has just left
-                        who = api.RoomParticipantIdentity(room=room, identity=other.identity)
-                        await server.room.remove_participant(who)
-            return await _dispatch(server, room, ticket)
+            await _remove(server, room, _agents_among(await _participants(server, room), ticket))
+            return await _dispatch(server, room, ticket, self.api_secret)
+
+    async def remove_operators(self, room: str) -> None:
+        async with self._api() as server:
+            present = await _participants(server, room)
+            operators = [p.identity for p in present if topics.OPERATOR_ATTRIBUTE in p.attributes]
+            await _remove(server, room, operators)
 
     async def close_room(self, room: str) -> None:
         async with self._api() as server:
             with suppress(api.TwirpError):  # it has closed already
                 await server.room.delete_room(api.DeleteRoomRequest(room=room))
+
+    def _token(self, room: str, identity: str) -> api.AccessToken:
+        grants = api.VideoGrants(room_join=True, room=room, can_publish_sources=["microphone"])
+        token = api.AccessToken(self.api_key, self.api_secret).with_identity(identity)
+        return token.with_grants(grants).with_ttl(_TOKEN_LIFETIME)
 
     @asynccontextmanager
     async def _api(self) -> AsyncIterator[api.LiveKitAPI]:
@@ -149,17 +162,31 @@ async def _participants(server: api.LiveKitAPI, room: str) -> list[api.Participa
     return list(found.participants)
 
 
-async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket) -> bool:
+def _agents_among(present: Sequence[api.ParticipantInfo], ticket: Ticket) -> list[str]:
+    others = [each for each in present if each.identity != ticket.visitor]
+    if ticket.room:  # we did not open this room, so anyone may be in it
+        return [each.identity for each in others if topics.AGENT_ATTRIBUTE in each.attributes]
+    return [each.identity for each in others if topics.OPERATOR_ATTRIBUTE not in each.attributes]
+
+
+async def _remove(server: api.LiveKitAPI, room: str, identities: Sequence[str]) -> None:
+    for identity in identities:
+        with suppress(api.TwirpError):  # it has just left
+            who = api.RoomParticipantIdentity(room=room, identity=identity)
+            await server.room.remove_participant(who)
+
+
+async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket, secret: str) -> bool:
     """Returns whether an agent joined in time. The server gives no error if it has no worker."""
     dispatches = server.agent_dispatch
     request = api.CreateAgentDispatchRequest(
-        room=room, agent_name=AGENT_NAME, metadata=ticket.model_dump_json()
+        room=room, agent_name=AGENT_NAME, metadata=ticket.signed(secret, room)
     )
     clock = asyncio.get_running_loop().time
     deadline = clock() + _WORKER_WAIT_SECONDS
     dispatch, offered = await dispatches.create_dispatch(request), clock()
     while clock() < deadline:
-        if any(each.identity != ticket.visitor for each in await _participants(server, room)):
+        if _agents_among(await _participants(server, room), ticket):
             return True
         if offered + _OFFER_SECONDS < clock() < deadline - _OFFER_SECONDS:
             state = await dispatches.get_dispatch(dispatch.id, room)

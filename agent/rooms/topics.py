@@ -10,6 +10,7 @@ DRILL_METHOD = "nevermute.drill"
 GREET_METHOD = "nevermute.greet"  # for a browser that had blocked the sound
 TALK_METHOD = "nevermute.talk"  # the push-to-talk button: {"down": true}, then false
 
+AGENT_ATTRIBUTE = "nevermute.agent"  # tells our agent from others in the same room
 READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
 PUSH_TO_TALK_ATTRIBUTE = "nevermute.push_to_talk"  # set on an agent that needs TALK_METHOD
 HANDOVER_ATTRIBUTE = "nevermute.handover"  # set on the agent: "waiting", "joined" or ""

@@ -11,3 +11,4 @@ from .schema import TurnRecord as TurnRecord
 from .store import HEARTBEAT_SECONDS as HEARTBEAT_SECONDS
 from .store import LocalStore as LocalStore
 from .tracing import start_exporting as start_exporting
+from .webhook_queue import Delivery as Delivery

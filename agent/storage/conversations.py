@@ -1,10 +1,12 @@
 """Confirmed turns, kept outside any one process so that a conversation can be resumed."""
 
 import asyncio
+import json
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
@@ -28,6 +30,7 @@ _MIGRATIONS = [
     """,
     "ALTER TABLE conversations ADD last_write TEXT",
     "CREATE TABLE erased (session TEXT PRIMARY KEY)",  # so that a late write is ignored
+    "ALTER TABLE conversations ADD context TEXT",  # NULL unless the session came from `issue`
 ]
 _MESSAGE = TypeAdapter(Message)
 
@@ -45,6 +48,22 @@ class Conversations:
     async def history(self, project: str, session: str) -> list[Message] | None:
         """The messages, or None if the project has no such conversation or it has expired."""
         return await self._database.run(self._read, project, session)
+
+    async def issue(self, project: str, context: Mapping[str, Any]) -> str:
+        """Creates an empty conversation with a context, and returns its session."""
+        query = "INSERT INTO conversations (session, project, touched, context) VALUES (?, ?, ?, ?)"
+        row = (session := new_session(), project, self._clock(), json.dumps(context))
+        await self._database.run(lambda sql: sql.execute(query, row).rowcount)
+        return session
+
+    async def context(self, project: str, session: str) -> dict[str, Any] | None:
+        """The context, or None unless `issue` made this session and it has not expired."""
+        query = (
+            "SELECT context FROM conversations WHERE session = ? AND project = ? AND touched > ?"
+        )
+        key = (session, project, self._expiry)
+        found = await self._database.run(lambda sql: sql.execute(query, key).fetchone())
+        return json.loads(found[0]) if found and found[0] else None
 
     def append(
         self,
@@ -105,7 +124,8 @@ class Conversations:
         if sql.execute("SELECT 1 FROM erased WHERE session = ?", [session]).fetchall():
             return
         sql.execute(
-            "INSERT INTO conversations VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
+            "INSERT INTO conversations (session, project, touched, last_write)"
+            " VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
             " SET touched = excluded.touched, last_write = excluded.last_write",
             (session, project, self._clock(), write_id),
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from sqlite3 import Connection
 from typing import Any
 
 from ..config.ticket import Ticket
-from . import spending
+from . import spending, webhook_queue
 from .database import Database, select
-from .schema import CallUpdate, HandoverState, Spent, TurnRecord
+from .schema import WHOLE_TOOL_TEXTS, CallUpdate, HandoverState, Spent, TurnRecord
 
 _MIGRATIONS = [
     """
@@ -54,6 +55,20 @@ _MIGRATIONS = [
         FROM calls JOIN turns ON call = calls.id JOIN steps ON turn = number
         WHERE stage = 'model' AND outcome != 'skipped' GROUP BY 1, 2
     """,
+    """
+    ALTER TABLE steps ADD arguments TEXT;
+    ALTER TABLE steps ADD result TEXT;
+    CREATE TABLE subscriptions (
+        project TEXT NOT NULL, event TEXT NOT NULL, receiver TEXT NOT NULL,
+        PRIMARY KEY (project, event, receiver));
+    CREATE TABLE deliveries (
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL, receiver TEXT NOT NULL,
+        call TEXT NOT NULL REFERENCES calls ON DELETE CASCADE, type TEXT NOT NULL,
+        at REAL NOT NULL, due REAL NOT NULL, tries INTEGER NOT NULL DEFAULT 0, body TEXT,
+        UNIQUE (id, receiver));
+    CREATE INDEX deliveries_by_call ON deliveries (call);
+    CREATE INDEX deliveries_by_due ON deliveries (due)
+    """,
 ]
 LIVE = "kind = 'room' AND ending IS NULL"
 
@@ -78,6 +93,7 @@ class Records:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
         self.database = Database("records.sqlite", _MIGRATIONS)
+        self.webhooks = webhook_queue.WebhookQueue(self.database, clock)
 
     def note(self, entry: CallUpdate) -> asyncio.Future[None]:
         """Stores an update with this machine's time, since a worker's clock may differ."""
@@ -99,7 +115,10 @@ class Records:
 
     async def typed_call_id(self, base: str) -> str:
         """The record for a typed conversation's next turn: `base`, then `base.2` and so on."""
-        return await self.database.run(_typed_call_id, base, self.clock())
+        try:
+            return await self.database.run(_typed_call_id, base, self.clock())
+        except sqlite3.Error:  # a full disk must not fail the turn, and `note` will log it
+            return base
 
     async def end_idle_typed_calls(self) -> None:
         await self.database.run(_end_idle_typed_calls, self.clock())
@@ -137,27 +156,42 @@ def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
         " ON CONFLICT (id) DO UPDATE SET seen = excluded.seen RETURNING *",
         *(entry.call, ticket.project, entry.kind, ticket.model_dump_json(), now, now),
     )
+    was_over = _is_over(call)
     # A released worker never sends `has_started`, but it takes no turn before the visitor joins.
-    if call["started"] is None and (entry.has_started or turn):
+    if call["started"] is None and (entry.has_started or turn or entry.handover):
         _update(sql, call, started=now)
         if entry.has_started:  # another client's dispatch names its visitor only now
             _update(sql, call, ticket=ticket.model_dump_json())
+        webhook_queue.add(sql, call, "call.started", now)
     if turn and not select(sql, "SELECT 1 FROM turns WHERE id = ?", turn.id):
         _add_turn(sql, call, turn, now)
     if entry.handover and entry.handover != call["handover"]:
         is_new = entry.handover == "waiting" or call["handover"] == "returned"
         reason = entry.handover_reason or ("" if is_new else call["handover_reason"])
         _update(sql, call, handover=entry.handover, handover_reason=reason)
+        if not was_over:
+            webhook_queue.add(sql, call, "call.handover", now)
     if entry.ending and not call["ending"]:
         _update(sql, call, ending=entry.ending)
+    if _is_over(call) and not was_over:
+        webhook_queue.add(sql, call, "call.ended", now)
+    if entry.is_complete:
+        webhook_queue.note_complete(sql, entry.call, now)
+
+
+def _is_over(call: dict[str, Any]) -> bool:
+    """Whether the call took place and has ended. It is False if the visitor never came."""
+    return call["started"] is not None and call["ending"] is not None
 
 
 def _add_turn(sql: Connection, call: dict[str, Any], turn: TurnRecord, now: float) -> None:
     row = turn.model_dump(exclude={"steps"})
     row |= {"call": call["id"], "passages": json.dumps(turn.passages, ensure_ascii=False)}
     number = _insert(sql, "turns", row)
+    is_sent = webhook_queue.receivers(sql, call["project"], "call.ended")
     for step in turn.steps:
-        _insert(sql, "steps", {"turn": number} | step.model_dump())
+        fields = step.model_dump(exclude=None if is_sent else WHOLE_TOOL_TEXTS)
+        _insert(sql, "steps", {"turn": number} | fields)
     spending.add(sql, call["project"], call["id"], turn.steps, now)
 
 
@@ -181,6 +215,9 @@ def _end_idle_typed_calls(sql: Connection, now: float) -> None:
     idle = f"SELECT * FROM calls WHERE {_OPEN_TYPED} AND seen < ?"
     for call in select(sql, idle, now - _IDLE_SECONDS):
         _update(sql, call, ending=_IDLE_ENDING)
+        if _is_over(call):
+            webhook_queue.add(sql, call, "call.ended", now)
+            webhook_queue.note_complete(sql, call["id"], now)
 
 
 def _update(sql: Connection, call: dict[str, Any], **changes: object) -> None:

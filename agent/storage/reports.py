@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator, Sequence
 from sqlite3 import Connection
 from typing import Any
 
+from ..config import Project
+from . import spending
 from .database import select
 from .records import LIVE, Records
-from .schema import TurnRecord
+from .schema import WHOLE_TOOL_TEXTS, TurnRecord
 
 Row = dict[str, Any]
 
@@ -17,10 +19,12 @@ _PAGE = 50
 _BATCH = 500
 _CALLS = f"""
     SELECT id, project, kind, began, seen, ending, {LIVE} AS live,
+        cost, handover, handover_reason,
         (SELECT count(*) FROM turns WHERE call = calls.id AND source != 'agent') AS turn_count,
         (SELECT count(*) FROM turns WHERE call = calls.id AND fallback) AS fallbacks
     FROM calls"""
-_SPEND = "(SELECT total(cost) FROM steps WHERE turn = number AND wasted = {})"
+_NOT_SHOWN = {"steps": {"__all__": WHOLE_TOOL_TEXTS}}
+_SPEND = "(SELECT total(steps.cost) FROM steps WHERE turn = number AND wasted = {})"
 
 
 class Reports:
@@ -46,16 +50,35 @@ class Reports:
         if not (rows := await self._run(select, f"{_CALLS} WHERE id = ?", call)):
             return None
         turns = await self._run(_turns, "call = ? ORDER BY number", call)
-        return rows[0] | {"turns": [_turn_in(row).model_dump() for row in turns]}
+        ticket = await self._records.ticket_of(call)
+        return rows[0] | {
+            "context": ticket.context if ticket else {},
+            "turns": [_turn_in(row).model_dump(exclude=_NOT_SHOWN) for row in turns],
+        }
 
-    async def every_call(self) -> AsyncIterator[Row]:
-        """Yields every call with its turns, oldest first."""
-        query, last = f"SELECT rowid, id FROM calls WHERE rowid > ? ORDER BY 1 LIMIT {_BATCH}", 0
-        while rows := await self._run(select, query, last):
+    async def every_call(
+        self, since: float = -math.inf, project: str | None = None
+    ) -> AsyncIterator[Row]:
+        """Yields every call that was active at or after `since`, with its turns, oldest first."""
+        query = (
+            "SELECT rowid, id FROM calls WHERE rowid > ? AND seen >= ?"
+            f" AND project = coalesce(?, project) ORDER BY 1 LIMIT {_BATCH}"
+        )
+        last = 0
+        while rows := await self._run(select, query, last, since, project):
             for row in rows:
                 if call := await self.call(row["id"]):
                     yield call
             last = rows[-1]["rowid"]
+
+    async def costs(self, project: Project) -> Row:
+        """US dollars spent today, and in the 30 days that end today, by the project's clock."""
+        now = self._records.clock()
+        day_began = spending.midnight(now, project.timezone)
+        month_began = spending.midnight(now, project.timezone, spending.MONTH_DAYS - 1)
+        today, _ = await self._run(spending.since, project.id, day_began)
+        month, has_unpriced = await self._run(spending.since, project.id, month_began)
+        return {"today": today, "month": month, "has_unpriced": has_unpriced}
 
     async def last_turn_number(self) -> int:
         return await self._number("SELECT coalesce(max(number), 0) AS n FROM turns")

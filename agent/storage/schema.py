@@ -10,6 +10,8 @@ from ..config.ticket import Ticket
 Stage = Literal["stt", "model", "tool", "tts"]
 HandoverState = Literal["waiting", "joined", "returned", "unanswered"]
 
+WHOLE_TOOL_TEXTS = {"arguments", "result"}
+
 _STATUS = re.compile(r"\bHTTP \d{3}\b")
 
 
@@ -32,13 +34,17 @@ class Step(BaseModel):
     cost: float | None = None
     """US dollars. It is our own estimate if the provider gave no token count."""
     detail: str | None = None
-    """A tool's arguments and result."""
+    """The start of a tool's arguments and result."""
+    arguments: str | None = None
+    result: str | None = None
+    """These two are whole. They are stored only for a project that sends `call.ended`."""
 
     def without_words(self) -> Self:
         """A copy with no conversation text. Errors and skip reasons may quote the request."""
         status = _STATUS.search(self.error or "")
         why = "" if self.outcome == "skipped" else self.why
-        return self.model_copy(update={"detail": None, "error": status and status[0], "why": why})
+        blank = dict.fromkeys(("detail", "arguments", "result"))
+        return self.model_copy(update=blank | {"error": status and status[0], "why": why})
 
 
 class TurnRecord(BaseModel):

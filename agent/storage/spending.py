@@ -21,16 +21,21 @@ def midnight(now: float, timezone: str | None, days_ago: int = 0) -> float:
     return datetime.combine(day, time(), zone).timestamp()
 
 
-def add(sql: Connection, project: str, call: str, steps: Iterable[Step], now: float) -> None:
+def total(steps: Iterable[Step]) -> tuple[float, int]:
+    """The cost of the requests to chat models, and how many of them have no known price."""
     costs = [step.cost for step in steps if step.stage == "model" and step.outcome != "skipped"]
-    if not costs:
+    return sum(max(0, each or 0) for each in costs), costs.count(None)
+
+
+def add(sql: Connection, project: str, call: str, steps: Iterable[Step], now: float) -> None:
+    cost, unpriced = total(steps)
+    if not (cost or unpriced):
         return
-    cost = sum(max(0, each or 0) for each in costs)
     sql.execute(
         "INSERT INTO spending VALUES (?, ?, ?, ?) ON CONFLICT (project, period) DO UPDATE"
         " SET cost = spending.cost + excluded.cost,"
         " unpriced = spending.unpriced + excluded.unpriced",
-        (project, now - now % _PERIOD_SECONDS, cost, costs.count(None)),
+        (project, now - now % _PERIOD_SECONDS, cost, unpriced),
     )
     sql.execute("UPDATE calls SET cost = cost + ? WHERE id = ?", (cost, call))
     sql.execute(

@@ -120,13 +120,14 @@ class NoStore(Store):
         pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class CallLog:
     store: Store
     call: str
     ticket: Ticket
     keeps_transcripts: bool
     kind: Literal["room", "typed"] = "room"
+    _ending: str | None = None
 
     def keep(self, turn: TurnRecord) -> asyncio.Future[None]:
         return self._note(turn=turn if self.keeps_transcripts else turn.without_transcript())
@@ -139,7 +140,13 @@ class CallLog:
         return self._note(handover=state, handover_reason=reason if self.keeps_transcripts else "")
 
     def end(self, ending: str, *, is_complete: bool = False) -> asyncio.Future[None]:
+        self._ending = ending
         return self._note(ending=ending, is_complete=is_complete)
+
+    def close(self) -> None:
+        """Call it after the last turn. A call that has not ended stays open for another agent."""
+        if self._ending:
+            self.end(self._ending, is_complete=True)
 
     async def send_heartbeats(self) -> None:
         while True:

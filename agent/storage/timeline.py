@@ -1,10 +1,14 @@
 """Collects the steps of one turn, and builds its `TurnRecord`. Times are the event loop's."""
 
+import json
 import math
+import re
 import secrets
 import time
 from collections.abc import Callable
 from typing import Literal
+
+from pydantic_core import from_json
 
 from model_layer import Attempt, ToolCall, ToolResult
 from model_layer.events import TraceEvent
@@ -16,6 +20,7 @@ from . import tracing
 from .schema import Stage, Step, TurnRecord
 
 _LONGEST_DETAIL = 500
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
 class Timeline:
@@ -120,6 +125,19 @@ def _step_of_tool(call: ToolCall, started: float, result: ToolResult | None) -> 
         started=started,
         duration=now() - started,
         detail=" → ".join(redact(text)[:_LONGEST_DETAIL] for text in texts),
+        arguments=_redacted_data(call.arguments),
+        result=_redacted_data(result.text) if result else None,
+    )
+
+
+def _redacted_data(text: str) -> str:
+    """The text with no keys. In JSON each string is redacted alone, so that it stays valid."""
+    try:
+        from_json(text)
+    except ValueError:
+        return redact(text)
+    return _JSON_STRING.sub(
+        lambda string: json.dumps(redact(json.loads(string[0])), ensure_ascii=False), text
     )
 
 

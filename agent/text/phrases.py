@@ -26,6 +26,22 @@ TIME_UP: Phrase = {
     "en": "This call has reached its time limit. Goodbye!",
     "zh": "本次通话已到时间上限，再见！",
 }
+OVER_BUDGET: Phrase = {
+    "en": "I'm sorry, I have to end this call now. Please try again later. Goodbye!",
+    "zh": "抱歉，本次通话需要结束了，请稍后再试。再见！",
+}
+HANDING_OVER: Phrase = {
+    "en": "I'll ask a member of staff to join. Please hold on.",
+    "zh": "我为你转接人工，请稍候。",
+}
+NOBODY_CAME: Phrase = {
+    "en": "Sorry, nobody is free right now. I'll go on helping you.",
+    "zh": "抱歉，现在没有工作人员有空，我来继续为你服务。",
+}
+BACK_AGAIN: Phrase = {
+    "en": "I'm back. Is there anything else I can help with?",
+    "zh": "我回来了，还有什么可以帮你的吗？",
+}
 BAD_PICTURE: Phrase = {
     "en": "Sorry, I couldn't open that picture. Please send a JPEG or PNG under five megabytes.",
     "zh": "抱歉，我打不开这张图片，请发送五兆以内的图片。",

@@ -15,6 +15,7 @@ from model_layer import SpecError, Tool
 
 from ..config.settings import PythonTool
 from ..imports import cause_of, import_object
+from .injection import with_call_injected
 
 _LONGEST_NAME, _LONGEST_DESCRIPTION = 64, 1024
 _UNPORTABLE = re.compile(r"[^A-Za-z0-9_-]+")
@@ -27,10 +28,17 @@ class ToolError(Exception):
     """A tool's failure, with a message that is safe for the model and the log."""
 
 
+class SessionLostError(ToolError):
+    """An MCP server answered 404 for our session, as it does after a restart. Nothing ran."""
+
+    def __init__(self) -> None:
+        super().__init__("the server no longer knows the session")
+
+
 def load_tool(wanted: PythonTool) -> Tool:
     found = import_object(wanted.path)
     try:
-        tool = found if isinstance(found, Tool) else Tool.of(found)
+        tool = found if isinstance(found, Tool) else Tool.of(with_call_injected(found))
     except Exception as error:
         raise SpecError(f"cannot use {wanted.path!r} as a tool: {cause_of(error)}") from None
     if _UNPORTABLE.search(tool.name) or not 0 < len(tool.name) <= _LONGEST_NAME:

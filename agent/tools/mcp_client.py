@@ -1,16 +1,17 @@
 """Everything that touches the MCP SDK, which is slow to import."""
 
+import asyncio
 import json
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters, types
+from mcp import Client, MCPError, SessionNotFoundError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
 from model_layer import Tool
@@ -18,9 +19,10 @@ from model_layer.network import proxy_for, tls_context
 
 from .. import logs
 from ..config.settings import McpServer
-from .definitions import ToolError
+from .definitions import SessionLostError, ToolError
 
 _MOST_PAGES = 100
+_REFUSAL_SECONDS = 2
 _LARGEST_EVENT = 16 * 2**20  # bytes; at the SDK's 1 MB, one picture would fail its whole result
 
 if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
@@ -30,22 +32,30 @@ if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
 class Session:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._is_lost = False
+        self._requests: set[asyncio.Future[None]] = set()
 
     async def tools(self) -> list[Tool]:
         """The tools that the server declares, with no `run` function."""
         listed: dict[str, types.Tool] = {}
         cursor = None
         for _ in range(_MOST_PAGES):
-            page = await self._client.list_tools(cursor=cursor)
+            with self._request():
+                page = await self._client.list_tools(cursor=cursor)
             listed |= {tool.name: tool for tool in page.tools}
             if not page.next_cursor or page.next_cursor == cursor:
                 break
             cursor = page.next_cursor
+        if self._is_lost:  # a call found that out meanwhile
+            raise SessionLostError
         return [Tool(t.name, t.description or "", t.input_schema) for t in listed.values()]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:
         try:
-            result = await self._client.call_tool(name, arguments)
+            with self._request():
+                result = await self._client.call_tool(name, arguments)
+        except SessionLostError:
+            raise
         except Exception as error:
             raise ToolError(f"{cause_of(error)}; it may or may not have taken effect") from None
         parts = list(map(_text_of, result.content))
@@ -55,6 +65,23 @@ class Session:
         if result.is_error:
             raise ToolError(logs.redact("\n".join(parts)) or "the tool failed")
         return "\n".join(parts) or "Done."
+
+    async def wait_for_refusals(self) -> None:
+        """Lets each call on a lost session get its own 404, which shows that it did not run."""
+        if self._is_lost and self._requests:
+            await asyncio.wait(self._requests, timeout=_REFUSAL_SECONDS)
+
+    @contextmanager
+    def _request(self) -> Iterator[None]:
+        self._requests.add(ended := asyncio.Future[None]())
+        try:
+            yield
+        except SessionNotFoundError:
+            self._is_lost = True
+            raise SessionLostError from None
+        finally:
+            self._requests.remove(ended)
+            ended.set_result(None)
 
 
 @asynccontextmanager

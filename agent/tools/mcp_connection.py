@@ -12,7 +12,7 @@ import anyio
 from model_layer import Tool
 
 from ..config.settings import McpServer
-from .definitions import ToolError
+from .definitions import SessionLostError, ToolError
 
 if TYPE_CHECKING:
     from .mcp_client import Session
@@ -52,19 +52,27 @@ class McpConnection:
             self._wanted.set()
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:
-        """Calls a tool. It is never retried, because a failed call may have taken effect."""
-        await self._settled.wait()
-        if self._session is None:
-            raise ToolError("the tool's server is unavailable")
+        """Calls a tool. A failed call may have taken effect, so only a refused one is retried."""
         try:
-            return await self._session.call(name, arguments)
-        except BaseException:  # a timeout arrives as a cancellation
-            self._wanted.set()
-            raise
+            return await self._call_once(name, arguments)
+        except SessionLostError:
+            return await self._call_once(name, arguments)
 
     async def aclose(self) -> None:
         self._lifetime.cancel()
         await asyncio.wait([self._owner])
+
+    async def _call_once(self, name: str, arguments: dict[str, Any]) -> str:
+        await self._settled.wait()
+        if (session := self._session) is None:
+            raise ToolError("the tool's server is unavailable")
+        try:
+            return await session.call(name, arguments)
+        except BaseException as error:  # a timeout arrives as a cancellation
+            if isinstance(error, SessionLostError) and session is self._session:
+                self._settled.clear()  # calls now wait for the new session
+            self._wanted.set()
+            raise
 
     async def _stay_connected(self) -> None:
         try:
@@ -102,6 +110,7 @@ class McpConnection:
                     finally:
                         self._session = None
                         self._settled.clear()
+                        await session.wait_for_refusals()
         except Exception as error:
             cause = cause_of(error)
         if not self._lifetime.cancel_called:

@@ -9,6 +9,7 @@ import uvicorn
 from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.responses import Response
 
 NAMES = ["echo", "fail", "picture", "data", "huge", "environment", "pid", "die", "freeze"]
@@ -37,6 +38,7 @@ async def call_tool(context, params):
         case "echo":
             await asyncio.sleep(params.arguments.get("seconds", 0))
             text = params.arguments["text"]
+            print("echoed", text, file=sys.stderr, flush=True)
         case "picture":
             image = types.ImageContent(data="QUJD" * 400_000, mime_type="image/png")
             return types.CallToolResult(content=[image])
@@ -68,8 +70,13 @@ def serve_http(port):
     expected = f"Bearer {os.environ['SERVER_KEY']}".encode()
 
     async def guarded(scope, receive, send):
-        refused = scope["type"] == "http" and (b"authorization", expected) not in scope["headers"]
-        await (Response(status_code=401) if refused else app)(scope, receive, send)
+        headers, handler = dict(scope.get("headers", ())), app
+        version = headers.get(b"mcp-protocol-version", b"").decode()
+        if scope["type"] == "http" and headers.get(b"authorization") != expected:
+            handler = Response(status_code=401)
+        elif os.environ.get("SESSIONS") and version in MODERN_PROTOCOL_VERSIONS:
+            handler = Response(status_code=400)  # only the earlier versions have sessions
+        await handler(scope, receive, send)
 
     uvicorn.run(guarded, host="127.0.0.1", port=port, access_log=False)
 

@@ -12,10 +12,11 @@ from unittest import mock
 from livekit import rtc
 from livekit.agents.voice import io
 
+from agent.call.control import CallControl
 from agent.call.session import FRAME_MS, make_session
 from agent.call.turn_recorder import TurnRecorder
 from agent.call.voice_agent import VoiceAgent
-from agent.config import load_config
+from agent.config import Ticket, load_config
 from agent.conversation.assistant import Assistant
 from agent.conversation.conversation import Conversation
 from agent.listening.listener import Listener
@@ -23,7 +24,8 @@ from agent.speaking.phrase_cache import PhraseCache
 from agent.speaking.speaker import Speaker
 from agent.speech_services.chain import SAMPLE_RATE, Chain, Link
 from agent.speech_services.interfaces import INPUT_SAMPLE_RATE, Synthesizer
-from agent.storage.store import NoStore
+from agent.storage.schema import Spent
+from agent.storage.store import CallLog, NoStore
 from bridge import GatewayLLM
 from model_layer import Registry
 from model_layer.tasks import TaskSet
@@ -106,13 +108,31 @@ class Humming(Synthesizer):
 
 class Page:
     def __init__(self):
-        self.events, self.models = [], []
+        self.events, self.models, self.cards, self.attributes = [], [], [], {}
 
     def send(self, topic, **fields):
         self.events.append(fields["type"])
+        self.cards += filter(None, [fields.get("card")])
+
+    def set_attribute(self, name, value):
+        self.attributes[name] = value
 
     async def name_model(self, model, *, is_fallback):
         self.models.append((model, is_fallback))
+
+
+class Notes(NoStore):
+    """Keeps each update to the call's record. A test sets what has been spent `today`."""
+
+    def __init__(self):
+        self.updates, self.today = [], 0
+
+    def note(self, entry):
+        self.updates.append(entry)
+        return super().note(entry)
+
+    async def spent(self, project, timezone, call):
+        return Spent(today=self.today)
 
 
 class Call(SimpleNamespace):
@@ -133,23 +153,31 @@ class Call(SimpleNamespace):
 
 
 @asynccontextmanager
-async def roomless_call(*models):
+async def roomless_call(*models, context=None):
     """Project 1 of the config file. The models answer as a:m, b:m and so on."""
     project, registry = load_config().project(), Registry()
     for prefix, model in zip("abcdef", models, strict=False):
         model.spec = f"{prefix}:m"
         registry.register(prefix, FakeProvider(model))
-    call = Call(recogniser=Scripted(), voice=Humming(), page=Page(), records=[])
+    call = Call(recogniser=Scripted(), voice=Humming(), page=Page(), records=[], store=Notes())
     call.microphone, call.loudspeaker = Microphone(), Loudspeaker()
     voices = Chain([Link("lab:voice", call.voice)], probe=None)
     listener = Listener(project, Chain([Link("lab:stt", call.recogniser)], probe=None), lambda _: 1)
-    recorder = TurnRecorder(project.policy.primary, call.records.append)
+    finished_turns = asyncio.Queue()
+
+    def keep(turn):
+        call.records.append(turn)
+        finished_turns.put_nowait(turn)
+
+    recorder = TurnRecorder(project.policy.primary, keep)
     with mock.patch("time.time", asyncio.get_running_loop().time), closing(listener):
         async with (
             aclosing(Assistant(project, registry)) as assistant,
             aclosing(TaskSet()) as tasks,
         ):
-            conversation = Conversation(assistant, NoStore(), "session", [])
+            conversation = Conversation(
+                assistant, call.store, "session", [], context=context, in_room=True
+            )
             speaker = Speaker(voices, PhraseCache(project, voices), conversation.language)
             session = make_session(listener, GatewayLLM(assistant.gateway), speaker)
             session.input.audio, session.output.audio = call.microphone, call.loudspeaker
@@ -157,5 +185,8 @@ async def roomless_call(*models):
             await session.start(call.agent, record=False)
             tasks.start(call.loudspeaker.play())
             tasks.start(call.agent.take_turns())
+            log = CallLog(call.store, "call", Ticket(project="1", session="s", visitor="v"), True)
+            call.control = CallControl(call.agent, call.page, log, finished_turns)
+            call.ending = tasks.start(call.control.run())
             async with aclosing(session):
                 yield call

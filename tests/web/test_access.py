@@ -10,8 +10,9 @@ from tests.support.stand_in import says
 from web.rate_limit import RateLimit, RateLimitedError
 
 SAY, CONNECT, HELLO = "/api/run/1/say", "/api/run/1/connect", {"text": "Hello"}
+SESSIONS = "/api/run/1/sessions"
 EVERYWHERE = "0.0.0.0"
-PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT}
+PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS, "/openapi.json"}
 
 
 def bearer(secret):

@@ -24,6 +24,9 @@ class Room:
     async def participants(self, _):
         return [SimpleNamespace(identity=identity) for identity in self.present]
 
+    async def agents(self, *_):
+        return []
+
     async def replace_agent(self, *_):
         self.fate.set_result("replaced")
         return True

@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
 from collections.abc import AsyncIterator
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -20,6 +22,8 @@ from ..context import OPERATOR_ONLY, Running, read_body
 router = APIRouter(dependencies=OPERATOR_ONLY)
 
 _BUCKETS = 48
+# JSON allows these in a string, but many readers take them for the end of a line.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 class Speak(BaseModel):
@@ -32,13 +36,32 @@ async def calls(context: Running, before: float = math.inf) -> dict[str, Any]:
 
 
 @router.get("/api/calls.jsonl")
-async def export(context: Running) -> StreamingResponse:
+async def export(
+    context: Running,
+    since: Annotated[str, Query(description="Unix time, or ISO 8601 (UTC by default).")] = "",
+    project: str = "",
+) -> StreamingResponse:
+    """Every call that was active at or after `since`, as one JSON object on each line."""
+    found = context.reports.every_call(_unix_time(since.strip() or "-1"), project.strip() or None)
+
     async def lines() -> AsyncIterator[str]:
-        async for call in context.reports.every_call():
-            yield json.dumps(call) + "\n"
+        async for call in found:
+            yield json.dumps(call, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
 
     saved = {"Content-Disposition": 'attachment; filename="calls.jsonl"'}
     return StreamingResponse(lines(), media_type="application/x-ndjson", headers=saved)
+
+
+def _unix_time(text: str) -> float:
+    if re.fullmatch(r"-?\d+(\.\d*)?", text):
+        return float(text)
+    try:
+        # The "+" of an offset arrives as a space, unless the client has encoded it.
+        moment = datetime.fromisoformat(re.sub(r"(:[\d.]+) (?=\d)", r"\1+", text.upper()))
+    except ValueError:
+        expected = "Unix time or ISO 8601, such as 2026-12-01T08:00:00Z"
+        raise RefusedError("bad_request", f"since: expected {expected}") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 @router.get("/api/calls/{call}")
@@ -62,12 +85,24 @@ async def delete(call: str, context: Running) -> None:
 async def speak(room: str, request: Request, context: Running) -> dict[str, str]:
     text = checked_text((await read_body(request, Speak)).text, MAX_SPOKEN_CHARACTERS)
     ticket = await context.store.records.ticket_of(room)
-    present = await context.rooms().participants(room) if ticket else []
-    agents = [each.identity for each in present if ticket and each.identity != ticket.visitor]
+    room = (ticket and ticket.room) or room
+    agents = await context.rooms().agents(room, ticket) if ticket else []
     if not agents:
         raise RefusedError("unknown_call", "no agent is in such a room")
     await context.rooms().tell(room, agents, AgentCommand(kind="speak", text=text))
     return {"status": "sent"}
+
+
+@router.get("/api/costs")
+async def costs(context: Running) -> dict[str, Any]:
+    """Each project's spending on chat models, and its budget, in US dollars."""
+    rows = [
+        {"project": each.id, "name": each.name}
+        | await context.reports.costs(each)
+        | asdict(each.budget)
+        for each in context.config.projects.values()
+    ]
+    return {"projects": rows}
 
 
 @router.get("/api/trend")

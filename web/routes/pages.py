@@ -12,7 +12,7 @@ from agent.config import Project, origin_of, setting
 from agent.conversation import MAX_TEXT_CHARACTERS
 from agent.launcher import MEDIA_PORTS
 
-from ..context import NamedProject, Running
+from ..context import Context, NamedProject, Running
 
 STATIC = Path(__file__).parents[1] / "static"
 
@@ -48,7 +48,7 @@ async def home(request: Request, context: Running) -> HTMLResponse:
 @router.get("/console")
 async def console(request: Request, context: Running) -> HTMLResponse:
     """The page holds no data. After a 401, it asks for the token and fetches the data with it."""
-    page = _page("console", {})
+    page = _page("console", {"connect-src": _peers(request, context)})
     if not context.access.is_operator(request):
         page.status_code = 401
         page.headers["WWW-Authenticate"] = "Bearer"
@@ -66,12 +66,14 @@ async def run(request: Request, project: NamedProject, context: Running) -> HTML
             "glb": f"/run/{project.id}/face.glb" if isinstance(glb, Path) else glb,
         },
         "inspects": context.access.may_inspect(request),
+        "kiosk": project.kiosk,
+        "hasKey": project.access_key_env is not None,
         "pushToTalk": project.turn_taking == "manual",
         "mediaPorts": setting(MEDIA_PORTS) or "UDP 7882, 50000–60000; TCP 7881",
         "limits": {"text": MAX_TEXT_CHARACTERS},
     }
-    signalling = context.signalling_url(request) if context.livekit else None
-    return _page("run", _extra_policy(project, signalling), name=project.name, settings=settings)
+    policy = _extra_policy(project, _peers(request, context))
+    return _page("run", policy, name=project.name, settings=settings)
 
 
 @router.get("/run/{project_id}/face.glb")
@@ -81,15 +83,23 @@ async def face(project: NamedProject) -> FileResponse:
     return FileResponse(glb, media_type="model/gltf-binary")
 
 
-def _extra_policy(project: Project, signalling: str | None) -> dict[str, list[str]]:
+def _peers(request: Request, context: Context) -> list[str]:
+    """The origins that a page in a call connects to."""
+    if not context.livekit:
+        return ["'self'"]
+    url = urlsplit(context.signalling_url(request))
+    # LiveKit Cloud moves a client to a regional host.
+    host = "*.livekit.cloud" if url.netloc.endswith(".livekit.cloud") else url.netloc
+    return ["'self'", f"{url.scheme}://{host}", f"{url.scheme.replace('ws', 'http')}://{host}"]
+
+
+def _extra_policy(project: Project, peers: list[str]) -> dict[str, list[str]]:
     """The Content-Security-Policy entries that a project's page needs beyond `_POLICY`."""
-    peers = ["'self'"]
-    extra = {"connect-src": peers, "frame-ancestors": ["'self'", *project.allowed_origins]}
-    if signalling:
-        url = urlsplit(signalling)
-        # LiveKit Cloud moves a client to a regional host.
-        host = "*.livekit.cloud" if url.netloc.endswith(".livekit.cloud") else url.netloc
-        peers += [f"{url.scheme}://{host}", f"{url.scheme.replace('ws', 'http')}://{host}"]
+    extra = {
+        "connect-src": peers,
+        "img-src": [*_POLICY["img-src"], "https:", "http:"],  # a card's picture may be anywhere
+        "frame-ancestors": ["'self'", *project.allowed_origins],
+    }
     if glb := project.face.glb:
         peers += ["blob:", "data:", *([origin_of(glb)] if isinstance(glb, str) else [])]
         extra["script-src"] = ["'self'", "'wasm-unsafe-eval'"]  # for compressed meshes

@@ -10,13 +10,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
-from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from agent.conversation import MAX_PICTURE_BYTES, TypedTurn, from_base64
 from model_layer import AllModelsFailedError, Reply, TextDelta
 
-from ..context import Running, VisitedProject, read_body
+from ..context import NamedProject, Running, Visit, read_visit
 from ..errors import describe
 
 log = logging.getLogger(__name__)
@@ -27,16 +26,15 @@ _MAX_BODY_BYTES = MAX_PICTURE_BYTES * 3 // 2  # room for base64, with line break
 _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
-class Say(BaseModel):
+class Say(Visit):
     text: str
     image: str | None = None
-    session: str | None = None
     stream: bool = False
 
 
 @router.post("/api/run/{project_id}/say")
-async def say(request: Request, project: VisitedProject, context: Running) -> Response:
-    body = await read_body(request, Say, _MAX_BODY_BYTES)
+async def say(request: Request, project: NamedProject, context: Running) -> Response:
+    body = await read_visit(request, project, context, Say, _MAX_BODY_BYTES)
     images = [await asyncio.to_thread(from_base64, body.image)] if body.image else []
     turn = await context.chat.say(project, body.text, body.session, images)
     if body.stream:
@@ -92,4 +90,7 @@ def _answer(reply: Reply, turn: TypedTurn) -> dict[str, Any]:
         "passages": [passage.source for passage in turn.passages],
         "cost": asdict(reply.cost),
         "timings": asdict(reply.timings),
+        "cards": [card.model_dump() for card in turn.cards],
+        "ended": turn.ends_call,
+        "handover": turn.asks_for_person,
     }

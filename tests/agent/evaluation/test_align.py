@@ -54,7 +54,7 @@ def test_twins_are_aligned_after_as_many_requests_as_it_said(lab):
 @pytest.mark.parametrize(
     ("backup", "measure"),
     [
-        (says("Well, " * 30), "length"),
+        (says(" ".join(f"Room {number}," for number in range(20))), "length"),
         (says("你好，我是导游。"), "language"),
         (calls("invented"), "tool choice"),
     ],

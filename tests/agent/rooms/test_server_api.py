@@ -16,4 +16,5 @@ async def test_a_call_is_offered_again_if_its_worker_dies_before_joining(monkeyp
     server.room.list_participants.side_effect = lambda _: api.ListParticipantsResponse(
         participants=[{"identity": "agent"}] if offer.await_count > 1 else []
     )
-    assert await server_api._dispatch(server, "room", Ticket(project="1", session="s", visitor="v"))
+    ticket = Ticket(project="1", session="s", visitor="v")
+    assert await server_api._dispatch(server, "room", ticket, "secret")

@@ -224,6 +224,18 @@ async def test_an_http_server_may_come_and_go(http, open_box, caplog):
     assert not re.search(f"{KEY}|in-the-query", " ".join(warnings(caplog)))
 
 
+@pytest.mark.parametrize("sessions", ["yes", ""])
+async def test_calls_after_a_restart_each_run_once(sessions, http, open_box, monkeypatch):
+    monkeypatch.setenv("SESSIONS", sessions)
+    with serving(http):
+        tools = await open_box(http).offer([])
+    texts = [f"call {number}" for number in range(8)]
+    with serving(http):
+        results = await asyncio.gather(*(call(tools, "echo", text=text) for text in texts))
+    assert [result.text for result in results] == texts
+    assert sorted(re.findall(r"call \d", Path("mcp.log").read_text())) == texts
+
+
 @pytest.mark.parametrize(
     ("key", "cause"), [("wrong", "HTTP 401; check SERVER_KEY"), ("", "SERVER_KEY is not set")]
 )

@@ -1,8 +1,10 @@
-/** The project's HTTP API. Calls and typed turns share one session, which survives a reload. */
+/** The project's HTTP API. */
 
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { PageError, request } from "../shared/http";
-import { readStored, writeStored } from "../shared/session-storage";
+import type { Card } from "./cards";
+import { conversation } from "./conversation";
+import { showNotice } from "./notices";
 import { settings } from "./settings";
 
 export interface ModelLabel {
@@ -27,31 +29,33 @@ export interface Answer extends ModelLabel {
   reply: string;
   attempts: Attempt[];
   passages: string[];
+  cards?: Card[];
+  ended: boolean;
+  handover: boolean;
 }
 
-const SESSION_KEY = `${settings.project}.session`;
-let session = readStored<string>(SESSION_KEY);
 let typedTurn: Promise<unknown> = Promise.resolve();
 
-function setSession(next: string | undefined): void {
-  writeStored(SESSION_KEY, (session = next));
-}
-
-async function post(route: string, body: object): Promise<Response> {
+async function post(route: string, body: object, signal: AbortSignal): Promise<Response> {
+  const { session, isIssued, isOnlyOne } = conversation;
   try {
     const path = `/api/run/${encodeURIComponent(settings.project)}/${route}`;
-    return await request("POST", path, { ...body, session });
+    return await request("POST", path, { ...body, session }, signal);
   } catch (error) {
-    if ((error as PageError).code !== "unknown_session") throw error;
-    setSession(undefined); // the session has expired, so start a new one
-    return post(route, body);
+    const { code } = error as PageError;
+    if (code !== "unknown_session" && !(code === "key_required" && isOnlyOne)) throw error;
+    conversation.dropSession();
+    if (isIssued || isOnlyOne) throw new PageError("needs_link");
+    showNotice("session", new PageError("expired"));
+    return post(route, body, signal);
   }
 }
 
-export async function connect(): Promise<{ url: string; token: string }> {
+export async function connect(signal: AbortSignal): Promise<{ url: string; token: string }> {
   await typedTurn.catch(() => {}); // wait for its session, or the call would start another one
-  const details = await (await post("connect", {})).json();
-  setSession(details.session);
+  const details = await (await post("connect", {}, signal)).json();
+  signal.throwIfAborted();
+  conversation.session = details.session;
   return details;
 }
 
@@ -62,20 +66,22 @@ export function say(...turn: Parameters<typeof streamAnswer>): Promise<Answer> {
 async function streamAnswer(
   text: string,
   image: string | undefined,
-  onText: (text: string) => void,
+  onText: (text: string, retracts?: string) => void,
 ): Promise<Answer> {
-  const response = await post("say", { text, image, stream: true });
+  const { signal } = conversation;
+  const response = await post("say", { text, image, stream: true }, signal);
   const events = response
     .body!.pipeThrough(new TextDecoderStream())
     .pipeThrough(new EventSourceParserStream())
     .getReader();
   const read = async () => (await events.read().catch(() => undefined))?.value;
   for (let next = await read(); next; next = await read()) {
+    signal.throwIfAborted();
     const data = JSON.parse(next.data);
-    if (next.event === "text") onText(data.text);
+    if (next.event === "text") onText(data.text, data.retracts);
     if (next.event === "error") throw new PageError(data.error.code, data.error.message);
     if (next.event === "done") {
-      setSession(data.session);
+      conversation.session = data.session;
       return data;
     }
   }

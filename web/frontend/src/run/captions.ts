@@ -1,19 +1,23 @@
-/** The list of captions. It is saved in session storage and restored after a reload. */
+/** The list of captions and cards. */
 
 import { byId, make } from "../shared/dom";
-import { readStored, writeStored } from "../shared/session-storage";
+import { onLanguageChange } from "../shared/language";
 import type { ModelLabel } from "./api";
-import { settings } from "./settings";
+import { drawCard, type Card } from "./cards";
+import { conversation } from "./conversation";
 import { strings } from "./strings";
 
-interface CaptionData {
-  speaker: "visitor" | "agent";
+export interface CaptionData {
+  speaker: "visitor" | "agent" | "tool";
   text: string;
+  card?: Card;
+  /** The picture itself is too large to keep over a reload. */
+  hasPicture?: boolean;
   label?: ModelLabel;
   interrupted?: boolean;
+  note?: "askAboutIt" | "notSent";
 }
 
-const CAPTIONS_KEY = `${settings.project}.captions`;
 const MAX_CAPTIONS = 300;
 
 const list = byId("captions");
@@ -31,36 +35,51 @@ export class Caption {
   ) {
     const name = data.speaker === "visitor" ? strings.you : document.title;
     this.item.append(make("b", { className: "unseen" }, name), this.body, this.footnote);
-    if (picture)
-      this.body.before(make("img", { src: picture, alt: strings.picture, onload: scroll }));
+    if (picture) this.body.before(make("img", { src: picture, alt: strings.picture }));
+    else if (data.hasPicture) this.body.before(make("i", {}, strings.picture));
+    if (data.card) this.body.replaceWith(drawCard(data.card));
     list.append(this.item);
     if (captions.push(this) > MAX_CAPTIONS) captions[0]!.remove();
     autoScroll ||= data.speaker === "visitor";
     this.update({});
   }
 
+  static forCard(card: Card): Caption {
+    return new Caption({ speaker: "tool", text: "", card });
+  }
+
+  static all(): CaptionData[] {
+    return captions.map(({ data }) => data);
+  }
+
   static latest(speaker: CaptionData["speaker"]): Caption | undefined {
     return captions.findLast(({ data }) => data.speaker === speaker && data.text.trim());
   }
 
-  append(text: string): void {
-    this.update({ text: this.data.text + text });
+  /** `retracts` is the end of the text so far, which must go. */
+  append(text: string, retracts = ""): void {
+    const shown = this.data.text;
+    const kept = shown.endsWith(retracts) ? shown.slice(0, shown.length - retracts.length) : shown;
+    this.update({ text: kept + text });
   }
 
   update(changes: Partial<CaptionData>): void {
-    const { speaker, text, label, interrupted } = Object.assign(this.data, changes);
+    Object.assign(this.data, changes);
+    const { speaker, text, card, hasPicture, label, interrupted, note } = this.data;
     this.item.className = speaker;
     this.item.classList.toggle("interrupted", Boolean(interrupted));
-    this.item.hidden = !text.trim() && !this.item.querySelector("img");
-    this.body.textContent = text;
+    this.item.hidden = !text.trim() && !hasPicture && !card;
+    this.body.textContent = text.trimStart();
     this.footnote.textContent = [
       label && (label.model ?? strings.noModel),
       label?.fallback && strings.fallback,
       interrupted && strings.interrupted,
+      note && strings[note],
     ]
       .filter(Boolean)
       .join(" · ");
-    this.footnote.classList.toggle("degraded", Boolean(label && (label.fallback || !label.model)));
+    const isDegraded = note === "notSent" || (label && (label.fallback || !label.model));
+    this.footnote.classList.toggle("degraded", Boolean(isDegraded));
     scroll();
   }
 
@@ -89,9 +108,7 @@ list.addEventListener("scroll", () => {
 });
 // A notice, or a phone's keyboard, must not push the newest caption out of view.
 new ResizeObserver(scroll).observe(list);
+list.addEventListener("load", scroll, { capture: true }); // a picture has taken its height
 
-for (const data of readStored<CaptionData[]>(CAPTIONS_KEY) ?? []) new Caption(data);
-addEventListener("pagehide", () => {
-  const saved = captions.map(({ data }) => data);
-  writeStored(CAPTIONS_KEY, saved);
-});
+onLanguageChange(() => captions.forEach((caption) => caption.update({})));
+conversation.onForget(() => [...captions].forEach((caption) => caption.remove()));

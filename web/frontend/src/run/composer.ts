@@ -2,9 +2,12 @@
 
 import { byId } from "../shared/dom";
 import { PageError } from "../shared/http";
+import { onLanguageChange } from "../shared/language";
 import { say, type Answer } from "./api";
+import type { Call } from "./call";
+import { isCalling, type CallState } from "./call-state";
 import { Caption } from "./captions";
-import type { Connection } from "./connection";
+import { conversation } from "./conversation";
 import { dismiss, showNotice } from "./notices";
 import { settings } from "./settings";
 import { strings } from "./strings";
@@ -15,6 +18,8 @@ interface Picture {
 }
 
 const MAX_SIDE_PIXELS = 1568; // models shrink larger images, and a phone photo is over 5 MB
+const MAX_PICTURES = 4; // for one question, as in the agent
+const RECONNECT_WAIT_MS = 8000; // after this, a message goes to `/say`
 
 const form = byId<HTMLFormElement>("composer");
 const input = byId<HTMLInputElement>("text");
@@ -24,91 +29,159 @@ const preview = byId("attached");
 
 export class Composer {
   private picture?: Picture;
+  private attaching: Promise<void> = Promise.resolve();
+  private sending = 0;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly call: Call,
     private readonly onAnswer: (question: string, answer: Answer) => void,
   ) {
-    sendButton.disabled = false;
     input.placeholder = strings.placeholder;
+    onLanguageChange(() => (input.placeholder = strings.placeholder));
     byId("attach").onclick = () => fileInput.click();
-    fileInput.onchange = () => void this.attach(fileInput.files?.[0]);
-    input.onpaste = (event) => void this.attach(event.clipboardData?.files[0]);
-    preview.querySelector("button")!.onclick = () => this.setPicture(undefined);
+    fileInput.onchange = () => this.attach(fileInput.files?.[0]);
+    input.onpaste = (event) => this.attach(event.clipboardData?.files[0]);
+    preview.querySelector("button")!.onclick = () => {
+      this.setPicture(undefined);
+      input.focus();
+    };
     form.onsubmit = (event) => {
       event.preventDefault();
-      if (input.value.trim() || this.picture) void this.send(input.value.trim(), this.picture);
+      void this.attaching.then(() => this.submit());
     };
+    call.watch(() => this.updateButton());
+    conversation.onForget(() => {
+      input.value = "";
+      this.setPicture(undefined);
+    });
   }
 
-  private async attach(file: File | undefined): Promise<void> {
+  get draft(): string {
+    return input.value;
+  }
+
+  set draft(text: string) {
+    input.value = text;
+  }
+
+  private updateButton(): void {
+    const mustChoose = this.call.state.phase === "ended" && conversation.isOnlyOne;
+    sendButton.disabled = this.sending > 0 || mustChoose;
+  }
+
+  private attach(file: File | undefined): void {
     if (!file) return;
+    const { signal } = conversation;
     dismiss("message");
-    try {
-      this.setPicture(await downscale(file));
-    } catch {
-      showNotice("message", new PageError("bad_image"));
-    }
+    this.attaching = downscale(file).then(
+      (picture) => void (signal.aborted || this.setPicture(picture)),
+      () => showNotice("message", new PageError("bad_image")),
+    );
     fileInput.value = "";
-  }
-
-  private setPicture(picture: Picture | undefined): void {
-    this.picture = picture;
-    preview.hidden = !picture;
-    if (picture) preview.querySelector("img")!.src = picture.url;
     input.focus();
   }
 
-  private async send(text: string, picture: Picture | undefined): Promise<void> {
+  private setPicture(picture: Picture | undefined): void {
+    const image = preview.querySelector("img")!;
+    this.picture = picture;
+    preview.hidden = !picture;
+    if (picture) image.src = picture.url;
+    else image.removeAttribute("src");
+  }
+
+  private submit(): void {
+    const [text, picture] = [input.value.trim(), this.picture];
+    if (!text && !picture) return;
     if ([...text].length > settings.limits.text) {
       return showNotice("message", new PageError("text_too_long"));
     }
-    dismiss("message");
+    if (picture && this.call.room && unansweredPictures() >= MAX_PICTURES) {
+      return showNotice("message", new PageError("too_many_pictures"));
+    }
+    if (this.call.state.phase === "ended") this.call.startOver();
     input.value = "";
+    input.focus();
     this.setPicture(undefined);
-    await this.deliver(new Caption({ speaker: "visitor", text }, picture?.url), picture);
+    const data = { speaker: "visitor", text, hasPicture: Boolean(picture) } as const;
+    void this.deliver(new Caption(data, picture?.url), picture);
   }
 
   private async deliver(question: Caption, picture: Picture | undefined): Promise<void> {
-    const { text } = question.data;
-    sendButton.disabled = true;
+    const [{ text }, { signal }] = [question.data, conversation];
+    dismiss("message");
+    question.update({ note: undefined });
+    this.sending++;
+    this.updateButton();
     try {
-      await this.waitWhileConnecting();
-      if (!this.connection.call) return await this.sendWithoutCall(text, picture);
-      const resend = () => void this.deliver(question, picture);
-      await this.connection.call.send(text, picture?.file, resend);
-      if (!text) question.update({ text: strings.askAboutIt });
+      const { phase } = await this.waitWhileConnecting();
+      signal.throwIfAborted();
+      if (phase === "ended") return question.update({ note: "notSent" });
+      if (phase !== "live") return await this.sendWithoutCall(text, picture);
+      await this.call.room!.send(text, picture?.file, () => void this.deliver(question, picture));
+      if (!text) question.update({ note: "askAboutIt" });
     } catch (error) {
-      question.remove(); // the message returns to the text box, so it is not lost
-      input.value ||= text;
-      this.setPicture(this.picture ?? picture);
-      showNotice("message", error, () => form.requestSubmit());
+      if (!signal.aborted) this.showFailure(question, picture, error);
     } finally {
-      sendButton.disabled = false;
+      this.sending--;
+      this.updateButton();
     }
   }
 
-  /** Waits until a call that is connecting has an agent or has failed. */
-  private async waitWhileConnecting(): Promise<void> {
-    while (document.body.dataset.state?.endsWith("connecting")) {
-      await new Promise((resolve) => setTimeout(resolve, 100));
+  /** The message returns to the text box. If the box is in use, it stays among the captions. */
+  private showFailure(question: Caption, picture: Picture | undefined, error: unknown): void {
+    if (input.value || this.picture) {
+      question.update({ note: "notSent" });
+      return showNotice("message", error, () => void this.deliver(question, picture));
     }
+    question.remove();
+    input.value = question.data.text;
+    this.setPicture(picture);
+    showNotice("message", error, () => form.requestSubmit());
+  }
+
+  /** Waits until the call is live or over, or has been reconnecting for too long. */
+  private async waitWhileConnecting(): Promise<CallState> {
+    const deadline = performance.now() + RECONNECT_WAIT_MS;
+    const mustWait = ({ phase }: CallState) =>
+      phase === "dialling" || (isCalling(phase) && phase !== "live" && performance.now() < deadline);
+    while (mustWait(this.call.state)) await new Promise((resolve) => setTimeout(resolve, 100));
+    return this.call.state;
   }
 
   private async sendWithoutCall(text: string, picture: Picture | undefined): Promise<void> {
+    const { signal } = conversation;
     const reply = new Caption({ speaker: "agent", text: "" });
-    this.connection.showState("thinking");
+    this.call.noteTypedTurn("thinking");
     try {
-      const answer = await say(text, picture?.url, (piece) => reply.append(piece));
-      reply.update({ label: { model: answer.model, fallback: answer.fallback } });
+      const answer = await say(text, picture?.url, (...piece) => reply.append(...piece));
+      const { model, fallback } = answer;
+      // A tool may reply in place of a model.
+      reply.update({ text: answer.reply, label: model ? { model, fallback } : undefined });
+      this.call.noteTypedTurn("answered");
       this.onAnswer(text, answer);
+      this.actOn(answer);
     } catch (error) {
       reply.remove();
+      if (!signal.aborted) this.call.noteTypedTurn(undefined);
       throw error;
-    } finally {
-      if (!this.connection.call) this.connection.showState("idle");
     }
   }
+
+  private actOn({ cards = [], ended, handover }: Answer): void {
+    const { phase } = this.call.state;
+    cards.forEach(Caption.forCard);
+    if (phase === "recovering" || phase === "redialling") {
+      showNotice("call", new PageError("stalled"));
+    }
+    if (handover) showNotice("message", new PageError("typed_handover"));
+    if (ended) this.call.send("end");
+  }
+}
+
+function unansweredPictures(): number {
+  const captions = Caption.all();
+  const lastAnswer = captions.findLastIndex(({ speaker }) => speaker === "agent");
+  return captions.slice(lastAnswer + 1).filter(({ hasPicture }) => hasPicture).length;
 }
 
 /** Scales a picture down to a JPEG. This also removes its metadata, such as the GPS position. */

@@ -3,11 +3,13 @@
 import { button, byId, make, secretForm, showFormError } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
 import { get, hasCredential, tryOperatorToken, type PageError } from "../shared/http";
-import { translated } from "../shared/language";
+import { onLanguageChange, translated } from "../shared/language";
 import { readStored, writeStored } from "../shared/session-storage";
 import { stageNames, timeline, type Step, type Turn } from "../shared/timeline";
 import type { Answer } from "./api";
-import type { Connection } from "./connection";
+import type { Call } from "./call";
+import { conversation } from "./conversation";
+import type { InspectorUpdate } from "./room";
 import { settings } from "./settings";
 
 const strings = translated({
@@ -42,27 +44,25 @@ export class Inspector {
   private readonly health = make("div");
   private readonly turns = make("div", { className: "turns" });
   private readonly turnElements = new Map<string, HTMLElement>();
+  private lastHealth: Health[] = [];
 
-  constructor(private readonly connection: () => Connection) {
+  constructor(private readonly call: () => Call) {
     if (!settings.inspects && location.hash !== "#inspect") return;
     toggle.hidden = false;
     toggle.onclick = () => this.open(panel.hidden === true);
     this.open(location.hash === "#inspect" || (readStored<boolean>("inspecting") ?? false));
-    for (const [chain, faults] of Object.entries(DRILLS)) {
-      const name = make("span", { className: "kind" }, stageNames[chain as keyof typeof DRILLS]);
-      const buttons = [...faults, "heal" as const].map((fault) => this.drillButton(chain, fault));
-      this.drills.append(make("div", { id: `drill-${chain}` }, name, ...buttons));
-    }
-    const heading = (text: string) => make("h2", {}, text);
-    panel.append(heading(strings.drills), this.drills, this.statusText, this.health);
-    panel.append(heading(strings.turns), this.turns);
-    if (!settings.inspects) this.askForToken();
-    this.show({ health: [] });
+    this.draw();
+    onLanguageChange(() => this.draw());
+    conversation.onForget(() => {
+      this.turns.replaceChildren();
+      this.turnElements.clear();
+    });
   }
 
-  show({ turn, health }: { turn?: Turn; health?: Health[] }): void {
+  show({ turn, health }: InspectorUpdate): void {
     if (turn) this.showTurn(turn);
     if (!health) return;
+    this.lastHealth = health;
     this.drills.disabled = !health.length;
     this.statusText.textContent = health.length ? "" : strings.needsCall;
     this.health.replaceChildren(
@@ -82,6 +82,20 @@ export class Inspector {
     }));
     const id = String(performance.now());
     this.showTurn({ id, heard, reply, passages, steps, interrupted: false, first_audio: null });
+  }
+
+  private draw(): void {
+    const rows = Object.entries(DRILLS).map(([chain, faults]) => {
+      const name = make("span", { className: "kind" }, stageNames[chain as keyof typeof DRILLS]);
+      const buttons = [...faults, "heal" as const].map((fault) => this.drillButton(chain, fault));
+      return make("div", { id: `drill-${chain}` }, name, ...buttons);
+    });
+    this.drills.replaceChildren(...rows);
+    const heading = (text: string) => make("h2", {}, text);
+    panel.replaceChildren(heading(strings.drills), this.drills, this.statusText, this.health);
+    panel.append(heading(strings.turns), this.turns);
+    if (!settings.inspects) this.askForToken();
+    this.show({ health: this.lastHealth });
   }
 
   private showTurn(turn: Turn): void {
@@ -104,8 +118,8 @@ export class Inspector {
 
   private drillButton(chain: string, fault: keyof typeof strings): HTMLElement {
     const drill = () =>
-      this.connection()
-        .call?.rpc("drill", { chain, fault: fault === "heal" ? null : fault })
+      this.call()
+        .room?.rpc("drill", { chain, fault: fault === "heal" ? null : fault })
         .catch((error) => (this.statusText.textContent = error.message));
     return Object.assign(button(strings[fault], drill), { value: `${chain} ${fault}` });
   }
@@ -118,10 +132,11 @@ export class Inspector {
         const isWrong = (error as PageError).code === "unauthorized";
         return showFormError(form, isWrong ? strings.wrongToken : strings.unreachable);
       }
+      if (!form.isConnected) return; // it was submitted twice
       form.remove();
       toggle.focus();
       this.show({ health: [] });
-      this.connection().reconnect();
+      this.call().send("drop"); // only a new room can be an operator's
     });
     panel.prepend(form);
     if (!hasCredential()) return;

@@ -5,17 +5,17 @@ import {
   createLocalAudioTrack,
   TrackEvent,
   type LocalAudioTrack,
-  type Room,
 } from "livekit-client";
 import { byId, make, moveFocus } from "../shared/dom";
 import { PageError } from "../shared/http";
 import { readStored, writeStored } from "../shared/session-storage";
+import type { MicrophoneState } from "./call-state";
 import { dismiss, showNotice } from "./notices";
+import type { CallRoom } from "./room";
 import { settings } from "./settings";
 import { strings } from "./strings";
 import { TalkButton } from "./talk-button";
 
-const MUTED_KEY = `${settings.project}.muted`;
 const METER_MS = 80;
 const METER_GAIN = 6;
 
@@ -29,24 +29,35 @@ function isBlockedByParentPage(): boolean {
   return featurePolicy?.allowsFeature("microphone") === false;
 }
 
+interface MicrophoneListener {
+  onState(state: MicrophoneState): void;
+  /** In a push-to-talk project, the button was pressed or released. */
+  onTalk(isDown: boolean): void;
+}
+
 /** Stays open across rooms, so that a reconnection does not ask for permission again. */
 export class Microphone {
+  /** The visitor's choice, which also holds for a track that is opened later. */
+  isMuted = false;
+
   private track?: LocalAudioTrack;
-  private room?: Room;
+  private room?: CallRoom;
   private attempt?: symbol;
   private stopMeter?: () => void;
   private readonly talkButton?: TalkButton;
 
-  /** In a push-to-talk project, `onTalk` is called when the button is pressed or released. */
-  constructor(onTalk: (isDown: boolean) => void) {
+  constructor(private readonly listener: MicrophoneListener) {
     if (settings.pushToTalk) {
       muteButton.hidden = true;
       this.talkButton = new TalkButton((isDown) => {
         this.applyTalkButton();
-        onTalk(isDown);
+        listener.onTalk(isDown);
       });
     }
-    muteButton.onclick = () => void this.setMuted(!this.track?.isMuted);
+    muteButton.onclick = () => {
+      this.isMuted = !this.isMuted;
+      this.applyMute().catch((error) => this.showError(error));
+    };
     deviceList.onchange = () => {
       writeStored("microphone", deviceList.value);
       this.track?.setDeviceId({ exact: deviceList.value }).catch((error) => this.showError(error));
@@ -63,43 +74,55 @@ export class Microphone {
       const track = await createLocalAudioTrack({ deviceId: readStored<string>("microphone") });
       if (this.attempt !== attempt) return track.stop(); // hung up during the permission prompt
       this.track?.stop();
-      this.track = track.on(TrackEvent.Restarted, () => {
-        this.applyTalkButton();
-        this.startMeter();
-      });
-      await this.setMuted(!this.talkButton && (readStored<boolean>(MUTED_KEY) ?? false));
-      this.applyTalkButton();
-      this.startMeter();
-      panel.hidden = false;
-      await Promise.all([this.listDevices(), this.publishTo(this.room)]);
+      this.track = track;
+      // LiveKit tries the default device when this one is lost, and restarts the track if it can.
+      track.on(TrackEvent.Ended, () => this.track === track && this.showFailure("microphone_lost"));
+      track.on(TrackEvent.Restarted, () => this.track === track && void this.showWorking());
+      await this.showWorking();
+      await this.publishTo(this.room);
     } catch (error) {
       if (this.attempt === attempt) this.showError(error);
     }
   }
 
-  async publishTo(room: Room | undefined): Promise<void> {
+  async publishTo(room: CallRoom | undefined): Promise<void> {
     this.room = room;
-    if (this.track) await room?.localParticipant.publishTrack(this.track);
+    try {
+      if (this.track) await room?.publish(this.track);
+    } catch (error) {
+      if (this.room === room) this.showFailure("not_published", String(error));
+    }
   }
 
   close(): void {
+    this.track?.stop();
+    this.track = this.attempt = undefined;
+    dismiss("microphone");
+    this.showOff();
+  }
+
+  private async showWorking(): Promise<void> {
+    dismiss("microphone");
+    panel.hidden = false;
+    this.startMeter();
+    await this.applyMute();
+    await this.listDevices();
+  }
+
+  private showOff(): void {
     this.talkButton?.set(false);
     this.stopMeter?.();
-    this.track?.stop();
-    this.track = this.room = this.attempt = this.stopMeter = undefined;
+    this.stopMeter = undefined;
     moveFocus(panel, byId("call"));
     panel.hidden = true;
+    this.listener.onState("off");
   }
 
-  /** Separate from `close`, because a reload also closes the microphone and must keep the mute. */
-  clearStoredMute(): void {
-    writeStored(MUTED_KEY, false);
-  }
-
-  private async setMuted(muted: boolean): Promise<void> {
-    await (muted ? this.track?.mute() : this.track?.unmute());
-    muteButton.ariaPressed = String(muted);
-    writeStored(MUTED_KEY, muted); // a reload must not unmute the microphone
+  private async applyMute(): Promise<void> {
+    muteButton.ariaPressed = String(this.isMuted);
+    this.listener.onState(this.isMuted ? "muted" : "on");
+    await (this.isMuted ? this.track?.mute() : this.track?.unmute());
+    this.applyTalkButton();
   }
 
   /** Sends silence while the button is up. It does not mute, because unmuting is too slow. */
@@ -138,7 +161,12 @@ export class Microphone {
   private showError(error: unknown): void {
     const { name, message } = error as Error;
     const code = ["NotAllowedError", "NotFoundError"].includes(name) ? name : "no_microphone";
-    showNotice("microphone", new PageError(code, message), () => void this.open());
+    this.showFailure(code, message);
+  }
+
+  private showFailure(code: string, detail = ""): void {
+    this.showOff();
+    showNotice("microphone", new PageError(code, detail), () => void this.open());
     byId("text").focus();
   }
 }

@@ -2,11 +2,12 @@
 
 import { button, byId, make, moveFocus, secretForm, showFormError } from "../shared/dom";
 import { hasCredential, PageError, setCredential } from "../shared/http";
-import { translated } from "../shared/language";
+import { onLanguageChange, translated } from "../shared/language";
+import { conversation } from "./conversation";
 import { settings } from "./settings";
 
 /** Each category shows at most one notice at a time. */
-export type Category = "call" | "microphone" | "face" | "message";
+export type Category = "call" | "microphone" | "face" | "message" | "session";
 
 const { mediaPorts, limits } = settings;
 const strings = translated({
@@ -38,7 +39,26 @@ const explanations: Record<string, string | undefined> = translated({
     "The server cannot be reached. Check your network.",
     "无法连接服务器，请检查网络。",
   ],
-  ended: ["The call has ended.", "通话已结束。"],
+  stalled: [
+    "The voice connection is down, so answers are typed for now.",
+    "语音连接已中断，暂时改用文字回答。",
+  ],
+  budget_exceeded: [
+    "This service has reached its usage limit. Please come back later.",
+    "此服务的用量已达上限，请稍后再来。",
+  ],
+  needs_link: [
+    "This link has expired, or its conversation is over. Get a new one from the site that sent you here.",
+    "此链接已过期，或其对话已结束。请回到原网站获取新链接。",
+  ],
+  expired: [
+    "The earlier conversation has expired, so this is a new one.",
+    "之前的对话已过期，现在是一段新对话。",
+  ],
+  typed_handover: [
+    "A member of staff has been asked for. They can join only a voice call.",
+    "已请求人工协助。工作人员只能加入语音通话。",
+  ],
   key_required: ["This page needs an access key.", "此页面需要访问密钥。"],
   rate_limited: ["Too many requests. Please wait a minute.", "请求过于频繁，请稍等一分钟。"],
   too_many_sessions: ["The server is full. Please come back later.", "服务器已满，请稍后再来。"],
@@ -50,6 +70,10 @@ const explanations: Record<string, string | undefined> = translated({
     `每条消息不能超过 ${limits.text} 个字符。`,
   ],
   bad_image: ["That file is not a picture that can be opened.", "无法将这个文件作为图片打开。"],
+  too_many_pictures: [
+    "A question is limited to four pictures. Ask about these first.",
+    "每个问题最多附带四张图片，请先就已发送的图片提问。",
+  ],
   insecure: [
     "Browsers give the microphone only to HTTPS pages and localhost. You can type instead.",
     "浏览器只允许 HTTPS 页面和 localhost 使用麦克风。你可以改用文字输入。",
@@ -70,6 +94,14 @@ const explanations: Record<string, string | undefined> = translated({
     "The microphone cannot be opened; another program may be using it. You can type instead.",
     "无法打开麦克风，可能正被其他程序占用。你可以改用文字输入。",
   ],
+  microphone_lost: [
+    "The microphone was unplugged, or is no longer allowed. You can type instead.",
+    "麦克风已断开，或权限已被收回。你可以改用文字输入。",
+  ],
+  not_published: [
+    "The microphone's sound is not getting through. You can type instead.",
+    "麦克风的声音未能送达。你可以改用文字输入。",
+  ],
   badFile: [
     "Showing the portrait, since the 3D avatar's file cannot be used.",
     "3D 形象文件无法使用，已改用插画形象。",
@@ -88,11 +120,19 @@ const explanations: Record<string, string | undefined> = translated({
   ],
 });
 
-const shown = new Map<Category, HTMLElement>();
+/** Trying again would not help, or not soon. */
+const FINAL = ["needs_link", "budget_exceeded"];
+
+const shown = new Map<Category, { notice: HTMLElement; redraw: () => void }>();
+
+onLanguageChange(() => [...shown.values()].forEach(({ redraw }) => redraw()));
+conversation.onForget(() => (["call", "message", "session"] as const).forEach(dismiss));
 
 export function dismiss(category: Category): void {
-  moveFocus(shown.get(category), byId("captions"));
-  shown.get(category)?.remove();
+  const notice = shown.get(category)?.notice;
+  moveFocus(notice, byId("captions"));
+  notice?.remove();
+  shown.delete(category);
 }
 
 export function showNotice(category: Category, error: unknown, retry?: () => void): void {
@@ -108,14 +148,14 @@ export function showNotice(category: Category, error: unknown, retry?: () => voi
     "div",
     { className: `notice ${category}`, role: "alert" },
     make("p", {}, explanation ?? strings.unknown, isDetailed && make("small", {}, message)),
-    form || (retry && button(strings.retry, retry)),
+    form || (retry && !FINAL.includes(code) && button(strings.retry, retry)),
     Object.assign(
       button("×", () => dismiss(category), "round quiet"),
       { ariaLabel: strings.dismiss },
     ),
   );
   dismiss(category);
-  shown.set(category, notice);
+  shown.set(category, { notice, redraw: () => showNotice(category, error, retry) });
   byId("notices").append(notice);
   if (!form) return;
   form.querySelector("input")!.focus();

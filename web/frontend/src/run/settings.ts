@@ -7,6 +7,8 @@ interface Settings {
   project: string;
   face: FaceSettings;
   inspects: boolean;
+  kiosk: boolean;
+  hasKey: boolean;
   pushToTalk: boolean;
   mediaPorts: string;
   limits: { text: number };

@@ -34,10 +34,16 @@ export async function tryOperatorToken(token: string): Promise<void> {
   });
 }
 
-export async function request(method: string, path: string, body?: object): Promise<Response> {
+export async function request(
+  method: string,
+  path: string,
+  body?: object,
+  signal?: AbortSignal,
+): Promise<Response> {
   const headers = new Headers({ "Accept-Language": language, "Content-Type": "application/json" });
   if (credential) headers.set("Authorization", `Bearer ${credential}`);
-  const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
+  const options = { method, headers, signal, body: JSON.stringify(body) };
+  const response = await fetch(path, options).catch(() => {
     throw new PageError("unreachable");
   });
   if (response.ok) return response;

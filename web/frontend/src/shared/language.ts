@@ -5,13 +5,26 @@ export type Language = "en" | "zh";
 const settings = JSON.parse(document.getElementById("settings")?.textContent ?? "{}");
 const requested = new URLSearchParams(location.search).get("lang") ?? settings.language;
 
-export const language: Language = /^zh/i.test(requested ?? navigator.language) ? "zh" : "en";
+export let language: Language = /^zh/i.test(requested ?? navigator.language) ? "zh" : "en";
 
-/** Picks the string in the page's language from each [English, Chinese] pair. */
+/** Changes the language without a reload, which would interrupt a call. */
+export function setLanguage(chosen: Language): void {
+  language = chosen;
+  history.replaceState(null, "", `?lang=${chosen}${location.hash}`);
+  dispatchEvent(new Event("languagechange"));
+}
+
+export function onLanguageChange(redraw: () => void): void {
+  addEventListener("languagechange", redraw);
+}
+
+/** Gives the string in the page's current language from each [English, Chinese] pair. */
 export function translated<Key extends string>(pairs: Record<Key, [string, string]>) {
-  const entries = Object.entries<[string, string]>(pairs);
-  const chosen = entries.map(([key, [en, zh]]) => [key, language === "zh" ? zh : en]);
-  return Object.fromEntries(chosen) as Record<Key, string>;
+  const strings = {} as Record<Key, string>;
+  for (const [key, [en, zh]] of Object.entries<[string, string]>(pairs)) {
+    Object.defineProperty(strings, key, { get: () => (language === "zh" ? zh : en) });
+  }
+  return strings;
 }
 
 /** Sets the text of each `data-words` element, and the ARIA label of each `data-label` one. */

@@ -1,0 +1,106 @@
+"""Decides when a call ends or goes to a person: what its tools ask for, and its limits."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+from model_layer.tasks import TaskSet
+
+from ..api import Card, End, HandOver
+from ..rooms import topics
+from ..storage import budget
+from ..storage.schema import TurnRecord
+from ..storage.store import CallLog
+from ..text import phrases
+from .handover import Handover
+from .page_updates import PageUpdates
+from .voice_agent import VoiceAgent
+
+_BUDGET_SECONDS = 10  # other calls spend from the same daily budget
+_FAILURES_IN_AN_OUTAGE = 2
+
+
+class CallControl:
+    def __init__(
+        self,
+        agent: VoiceAgent,
+        page: PageUpdates,
+        call_log: CallLog,
+        finished_turns: asyncio.Queue[TurnRecord],
+    ) -> None:
+        self.handover = Handover(agent, page, call_log)
+        self._agent, self._page, self._log = agent, page, call_log
+        self._conversation, self._turns = agent.conversation, finished_turns
+        self._project = agent.conversation.assistant.project
+        self._endings = asyncio.Queue[str]()
+        self._tasks = TaskSet()
+
+    async def run(self) -> str:
+        """Returns why the call must end, once the goodbye has been said."""
+        async with aclosing(self._tasks):
+            self._tasks.start(self._follow_tools())
+            self._tasks.start(self._follow_turns())
+            if self._project.max_call_length:
+                self._tasks.start(self._enforce_length_limit())
+            if self._project.check_in_after:
+                self._tasks.start(self._end_if_abandoned())
+            try:
+                return await self._endings.get()
+            finally:
+                self.handover.close()
+
+    async def _follow_tools(self) -> None:
+        while True:
+            match await self._conversation.actions.get():
+                case Card() as card:
+                    self._page.send(topics.EVENT, type="card", card=card)
+                case HandOver(reason):
+                    self.handover.ask_for_person(reason)
+                    self._tasks.start(self._finish_reply())
+                case End():
+                    self._tasks.start(self._end("a tool ended it"))
+
+    async def _follow_turns(self) -> None:
+        failures = 0
+        while not (limit := await budget.exceeded(self._log.store, self._project, self._log.call)):
+            try:
+                async with asyncio.timeout(_BUDGET_SECONDS):
+                    turn = await self._turns.get()
+            except TimeoutError:
+                continue
+            failures = failures + 1 if turn.failed else 0 if turn.model else failures
+            if failures >= _FAILURES_IN_AN_OUTAGE and self._project.handover.on_outage:
+                failures = 0
+                self._agent.say_phrase(phrases.HANDING_OVER)
+                self.handover.ask_for_person("no model answers")
+        await self._end(f"it reached its {limit} budget", phrases.OVER_BUDGET)
+
+    async def _enforce_length_limit(self) -> None:
+        await asyncio.sleep(self._project.max_call_length - self._log.ticket.seconds_used)
+        await self._end("it reached max-call-length", phrases.TIME_UP, at_once=True)
+
+    async def _end_if_abandoned(self) -> None:
+        with suppress(RuntimeError):  # the session is closing already
+            await self._agent.silence.until_abandoned(self._project.check_in_after)
+            self._endings.put_nowait("the visitor went silent")
+
+    async def _end(
+        self, ending: str, goodbye: phrases.Phrase | None = None, *, at_once: bool = False
+    ) -> None:
+        """No limit ends a call that a person has, or that waits for one."""
+        await self.handover.until_over()
+        self._agent.is_leaving = True
+        if at_once:
+            self._agent.stop_speaking()
+        await self._finish_reply()
+        if goodbye:
+            with suppress(RuntimeError):
+                await self._agent.say_phrase(goodbye)
+        self._endings.put_nowait(ending)
+
+    async def _finish_reply(self) -> None:
+        """Waits for the reply. Says a tool's own words, if its turn was interrupted before them."""
+        await self._conversation.tools_finished()
+        await self._agent.until_silent()
+        if words := self._conversation.take_tool_reply():
+            with suppress(RuntimeError):
+                await self._agent.session.say(words)

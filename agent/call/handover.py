@@ -1,0 +1,68 @@
+"""Hands a call over to a person, and takes it back."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from ..rooms import topics
+from ..storage.schema import HandoverState
+from ..storage.store import CallLog
+from ..text import phrases
+from .page_updates import PageUpdates
+from .voice_agent import VoiceAgent
+
+log = logging.getLogger(__name__)
+
+
+class Handover:
+    """The agent is quiet while it waits for a person, and while one is in the room."""
+
+    def __init__(self, agent: VoiceAgent, page: PageUpdates, call_log: CallLog) -> None:
+        self._agent, self._page, self._log = agent, page, call_log
+        self._timeout = agent.conversation.assistant.project.handover.timeout
+        self._state: HandoverState | None = None
+        self._giving_up: asyncio.TimerHandle | None = None
+        self._is_over = asyncio.Event()
+        self._is_over.set()
+
+    @property
+    def is_active(self) -> bool:
+        return self._state in ("waiting", "joined")
+
+    def ask_for_person(self, reason: str = "") -> None:
+        if not self.is_active:
+            self._enter("waiting", reason)
+            self._giving_up = asyncio.get_running_loop().call_later(self._timeout, self._give_up)
+
+    def note_presence(self, *, has_person: bool) -> None:
+        """Call it whenever someone joins or leaves. A person may come unasked."""
+        if has_person and self._state != "joined":
+            self._enter("joined")
+            self._agent.stop_speaking()
+        elif not has_person and self._state == "joined":
+            self._carry_on("returned", phrases.BACK_AGAIN)
+
+    async def until_over(self) -> None:
+        await self._is_over.wait()
+
+    def close(self) -> None:
+        if self._giving_up:
+            self._giving_up.cancel()
+
+    def _give_up(self) -> None:
+        self._carry_on("unanswered", phrases.NOBODY_CAME)
+
+    def _carry_on(self, state: HandoverState, phrase: phrases.Phrase) -> None:
+        self._enter(state)
+        with suppress(RuntimeError):  # the call has ended
+            # This goes in the history, so that the model knows that it has the call again.
+            self._agent.session.say(phrase[self._agent.conversation.language()])
+
+    def _enter(self, state: HandoverState, reason: str = "") -> None:
+        self.close()
+        self._state = state
+        log.info("handover to a person: %s", state)
+        self._log.note_handover(state, reason)
+        self._agent.is_on_hold = self.is_active
+        self._page.set_attribute(topics.HANDOVER_ATTRIBUTE, state if self.is_active else "")
+        (self._is_over.clear if self.is_active else self._is_over.set)()

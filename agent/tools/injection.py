@@ -1,0 +1,42 @@
+"""Gives a tool its `Call`, and hides that parameter from the model."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from ..api import Call
+
+current_call = ContextVar[Call]("current_call")
+"""Set for the task that runs a round of tools."""
+
+
+def with_call_injected(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function without its parameters that are annotated `Call`."""
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return function
+    hints = typing.get_type_hints(function, include_extras=True)
+    signature = inspect.signature(function)
+    hidden = [name for name in signature.parameters if _is_call(hints.get(name))]
+    if not hidden:
+        return function
+
+    def blocking(**arguments: Any) -> Any:
+        return function(**arguments, **dict.fromkeys(hidden, current_call.get()))
+
+    async def awaited(**arguments: Any) -> Any:
+        return await blocking(**arguments)
+
+    wrapper = awaited if inspect.iscoroutinefunction(function) else blocking
+    functools.update_wrapper(wrapper, function)
+    shown = [each for name, each in signature.parameters.items() if name not in hidden]
+    wrapper.__signature__ = signature.replace(parameters=shown)  # type: ignore[union-attr]
+    wrapper.__annotations__ = {name: hint for name, hint in hints.items() if name not in hidden}
+    return wrapper
+
+
+def _is_call(hint: object) -> bool:
+    """True for `Call`, `Call | None` and `Annotated[Call, …]`."""
+    return hint is Call or Call in typing.get_args(hint)

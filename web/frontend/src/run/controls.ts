@@ -1,0 +1,60 @@
+/** The status line and the call's buttons. They show the call's state, and hold none. */
+
+import type { Face, Mood } from "../face/index";
+import { byId, moveFocus } from "../shared/dom";
+import { PageError } from "../shared/http";
+import { onLanguageChange } from "../shared/language";
+import type { Call } from "./call";
+import { isCalling, statusOf, type CallState } from "./call-state";
+import { conversation } from "./conversation";
+import { showNotice } from "./notices";
+import { settings } from "./settings";
+import { strings } from "./strings";
+
+const MOODS: Partial<Record<ReturnType<typeof statusOf>, Mood>> = {
+  listening: "listening",
+  thinking: "thinking",
+  lookingUp: "thinking",
+  speaking: "speaking",
+};
+
+const callButton = byId<HTMLButtonElement>("call");
+const soundButton = byId("sound");
+const continueButton = byId("continue");
+const newButton = byId("new");
+
+export function showControls(call: Call, face: Face): void {
+  // Ignore a double click's second click and a key repeat: they would undo the first press.
+  callButton.onclick = ({ detail }) =>
+    detail > 1 || (isCalling(call.state.phase) ? call.send("end") : call.start());
+  callButton.onkeydown = ({ key, repeat }) => !(repeat && key === "Enter");
+  soundButton.onclick = () => void call.room?.turnSoundOn();
+  continueButton.onclick = () => {
+    call.send("reopen");
+    callButton.focus();
+  };
+  newButton.onclick = () => {
+    call.startOver();
+    callButton.focus();
+    if (!conversation.canGoOn) showNotice("call", new PageError("needs_link"));
+  };
+  call.watch((state) => draw(state, face));
+  onLanguageChange(() => draw(call.state, face));
+}
+
+function draw(state: CallState, face: Face): void {
+  const { phase, isSoundBlocked } = state;
+  const status = statusOf(state);
+  Object.assign(document.body.dataset, { phase, state: status });
+  document.body.classList.toggle("calling", isCalling(phase));
+  // A screen reader would announce the same text again.
+  if (byId("status").textContent !== strings[status]) byId("status").textContent = strings[status];
+  callButton.lastChild!.textContent = isCalling(phase) ? strings.hangUp : strings.start;
+  callButton.disabled = phase === "ended" && conversation.isOnlyOne;
+  continueButton.hidden = phase !== "ended" || settings.kiosk;
+  newButton.textContent = conversation.isOnlyOne ? strings.clear : strings.newConversation;
+  if (!isSoundBlocked) moveFocus(soundButton, byId("captions"));
+  soundButton.hidden = !isSoundBlocked;
+  face.mute(isSoundBlocked);
+  face.mood = MOODS[status] ?? "idle";
+}

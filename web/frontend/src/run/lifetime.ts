@@ -1,0 +1,85 @@
+/** How long the page keeps a conversation: over a reload in mid-call, and in an idle kiosk. */
+
+import { readStored, writeStored } from "../shared/session-storage";
+import type { Call } from "./call";
+import { isCalling } from "./call-state";
+import { Caption, type CaptionData } from "./captions";
+import type { Composer } from "./composer";
+import { conversation } from "./conversation";
+import { settings } from "./settings";
+
+interface Saved {
+  at: number;
+  session?: string;
+  isIssued: boolean;
+  wasCalling: boolean;
+  isMuted: boolean;
+  captions: CaptionData[];
+  draft: string;
+}
+
+const SAVED_KEY = `${settings.project}.saved`;
+const RESUME_WITHIN_MS = 30_000;
+const KIOSK_IDLE_MS = 120_000;
+const KIOSK_GOODBYE_MS = 10_000; // to read the last answer of a typed conversation
+
+/** Storage holds a conversation only between two pages, so a duplicated tab finds none. */
+export function keepOverReload(call: Call, composer: Composer, issued: string | undefined): void {
+  const saved = takeSaved();
+  if (issued) conversation.useIssued(issued);
+  if (saved && (!issued || issued === saved.session)) restore(saved, call, composer);
+  addEventListener("pagehide", () => {
+    save(call, composer);
+    call.startOver(); // the back button may show this very page again
+  });
+  addEventListener("pageshow", takeSaved);
+}
+
+function save(call: Call, composer: Composer): void {
+  const { phase } = call.state;
+  const { session, isIssued } = conversation;
+  const wasCalling = isCalling(phase);
+  // The address no longer has an issued session, so it is kept until its conversation ends.
+  if (!wasCalling && !(isIssued && phase === "idle")) return;
+  writeStored(SAVED_KEY, {
+    at: Date.now(),
+    session,
+    isIssued,
+    wasCalling,
+    isMuted: call.microphone.isMuted,
+    captions: Caption.all(),
+    draft: composer.draft,
+  } satisfies Saved);
+}
+
+function takeSaved(): Saved | undefined {
+  const saved = readStored<Saved>(SAVED_KEY);
+  writeStored(SAVED_KEY, undefined);
+  const [navigation] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
+  const isRecent = saved && Date.now() - saved.at < RESUME_WITHIN_MS;
+  return isRecent && navigation?.type === "reload" ? saved : undefined;
+}
+
+function restore(saved: Saved, call: Call, composer: Composer): void {
+  conversation.session = saved.session;
+  conversation.isIssued = saved.isIssued;
+  for (const data of saved.captions) new Caption(data);
+  composer.draft = saved.draft;
+  call.microphone.isMuted = saved.isMuted;
+  if (saved.wasCalling) call.send("resume");
+}
+
+/** For a kiosk. A typed conversation has no hang-up, so it is forgotten when nobody is there. */
+export function forgetWhenIdle(call: Call): void {
+  let timer: number | undefined;
+  const restartTimer = () => {
+    const { phase, typedTurn } = call.state;
+    clearTimeout(timer);
+    if (isCalling(phase) || typedTurn === "thinking") return;
+    timer = setTimeout(() => call.startOver(), phase === "ended" ? KIOSK_GOODBYE_MS : KIOSK_IDLE_MS);
+  };
+  call.watch(restartTimer);
+  for (const type of ["pointerdown", "keydown", "input", "wheel"]) {
+    addEventListener(type, restartTimer);
+  }
+}

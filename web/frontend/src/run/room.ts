@@ -1,0 +1,269 @@
+/** One visit to a LiveKit room, from joining to leaving. */
+
+import {
+  DisconnectReason,
+  RemoteVideoTrack,
+  Room,
+  RoomEvent,
+  type LocalAudioTrack,
+  type RemoteParticipant,
+  type RemoteTrack,
+  type TextStreamReader,
+} from "livekit-client";
+import type { Face } from "../face/index";
+import type { Health } from "../shared/health";
+import { PageError } from "../shared/http";
+import type { Turn } from "../shared/timeline";
+import { connect, type ModelLabel } from "./api";
+import type { Activity } from "./call-state";
+import { Caption } from "./captions";
+import type { Card } from "./cards";
+import { showNotice } from "./notices";
+
+export interface InspectorUpdate {
+  turn?: Turn;
+  health?: Health[];
+}
+
+/** Nothing is reported after `leave`. */
+interface RoomListener {
+  /** Undefined while the connection is down, or nobody is there to answer. */
+  onActivity(activity: Activity | undefined): void;
+  onSoundBlocked(blocked: boolean): void;
+  onInspectorUpdate(update: InspectorUpdate): void;
+  /** The other side has hung up. */
+  onClosed(): void;
+  onLost(): void;
+}
+
+type AgentEvent =
+  | { type: "interrupted" | "continued" | "withdrawn" | "no_avatar" }
+  | { type: "tool"; running: boolean }
+  | { type: "card"; card: Card };
+
+const AGENT_STATE = "lk.agent.state";
+const HANDOVER = "nevermute.handover";
+const OPERATOR = "nevermute.operator";
+const MEDIA_TIMEOUT_MS = 8000;
+const AFTER_RECONNECT_MS = 10_000;
+const EXPECTED_REASONS = [
+  DisconnectReason.CLIENT_INITIATED,
+  DisconnectReason.ROOM_DELETED,
+  DisconnectReason.PARTICIPANT_REMOVED,
+];
+
+const isOperator = ({ attributes }: RemoteParticipant) => Boolean(attributes[OPERATOR]);
+
+export class CallRoom {
+  // By default LiveKit disconnects when a navigation starts, but that may be slow or be cancelled.
+  private readonly room = new Room({
+    stopLocalTrackOnUnpublish: false,
+    disconnectOnPageLeave: false,
+  });
+  /** The captions of the visitor's unfinished turn, and of their last finished turn. */
+  private interimCaption?: Caption;
+  private lastFinalCaption?: Caption;
+  private agentCaption?: Caption;
+  private nextLabel?: ModelLabel;
+  /** A resend callback for each message sent since the agent's state last changed. */
+  private resends: (() => void)[] = [];
+  private microphone?: LocalAudioTrack;
+  private readonly leaving = new AbortController();
+  private isLookingUp = false;
+  private lastReconnectAt = -Infinity;
+
+  constructor(
+    private readonly face: Face,
+    private readonly listener: RoomListener,
+  ) {
+    const report = () => this.reportActivity();
+    this.room
+      .on(RoomEvent.TrackSubscribed, (track, _, sender) => this.play(track, sender))
+      .on(RoomEvent.ParticipantAttributesChanged, (changed) => {
+        if (changed[AGENT_STATE] || changed[HANDOVER]) this.resends = [];
+        report();
+      })
+      .on(RoomEvent.ParticipantConnected, report)
+      .on(RoomEvent.ParticipantDisconnected, report)
+      .on(RoomEvent.ConnectionStateChanged, report)
+      .on(RoomEvent.AudioPlaybackStatusChanged, (isPlaying) => {
+        if (!this.hasLeft) listener.onSoundBlocked(!isPlaying);
+      })
+      .on(RoomEvent.Reconnecting, () => (this.lastReconnectAt = performance.now()))
+      .on(RoomEvent.Reconnected, () => (this.lastReconnectAt = performance.now()));
+    this.room.registerTextStreamHandler("lk.transcription", (reader, { identity }) => {
+      if (this.hasLeft) return;
+      const isVisitor = identity === this.room.localParticipant.identity;
+      // A hang-up may cut a stream short. Its text is already shown, so ignore the error.
+      (isVisitor ? this.showVisitorCaption(reader) : this.showAgentCaption(reader)).catch(() => {});
+    });
+    this.subscribe("nevermute.event", (event: AgentEvent) => this.handleEvent(event));
+    this.subscribe("nevermute.inspector", listener.onInspectorUpdate);
+    this.subscribe("nevermute.model", (label: ModelLabel) => {
+      if (this.agentCaption) this.agentCaption.update({ label });
+      else this.nextLabel = label;
+    });
+  }
+
+  async join(): Promise<void> {
+    const { url, token } = await connect(this.leaving.signal);
+    let code = "no_signalling";
+    this.room.once(RoomEvent.SignalConnected, () => (code = "no_media"));
+    const options = { peerConnectionTimeout: MEDIA_TIMEOUT_MS, maxRetries: 0 };
+    await this.room.connect(url, token, options).catch((error) => {
+      throw new PageError(code, `${url}: ${error.message}`);
+    });
+    this.room.once(RoomEvent.Disconnected, (reason) => this.reportEnd(reason));
+    this.reportActivity();
+  }
+
+  leave(): void {
+    this.leaving.abort();
+    this.agentCaption?.update({ interrupted: true });
+    const stopTracks = false; // the next room uses the same microphone
+    void this.room.disconnect(stopTracks);
+  }
+
+  async publish(microphone: LocalAudioTrack): Promise<void> {
+    const [visitor, previous] = [this.room.localParticipant, this.microphone];
+    if (microphone === previous) return;
+    this.microphone = microphone;
+    if (previous) await visitor.unpublishTrack(previous);
+    await visitor.publishTrack(microphone);
+  }
+
+  async turnSoundOn(): Promise<void> {
+    try {
+      await this.room.startAudio();
+      if (!this.handover) await this.rpc("greet");
+    } catch {
+      // Either sound is still blocked and the button stays, or the agent has not greeted yet.
+    }
+  }
+
+  /** A dead agent stays in the room for some seconds. If the message went to one, `resend` runs. */
+  async send(text: string, picture: File | undefined, resend: () => void): Promise<void> {
+    const visitor = this.room.localParticipant;
+    if (picture) await visitor.sendFile(picture, { topic: "images" });
+    if (!text) return;
+    await visitor.sendText(text, { topic: "lk.chat" });
+    if (!this.handover) this.resends.push(resend); // the agent does not answer during one
+  }
+
+  /** Tells the agent whether the talk button is down. The error when it is absent is ignored. */
+  sendTalkState(isDown: boolean): void {
+    this.rpc("talk", { down: isDown }).catch(() => {});
+  }
+
+  async rpc(method: string, payload: object = {}): Promise<string> {
+    return this.room.localParticipant.performRpc({
+      destinationIdentity: this.agent?.identity ?? "",
+      method: `nevermute.${method}`,
+      payload: JSON.stringify(payload),
+    });
+  }
+
+  private get hasLeft(): boolean {
+    return this.leaving.signal.aborted;
+  }
+
+  private get agent(): RemoteParticipant | undefined {
+    const everyone = [...this.room.remoteParticipants.values()];
+    return everyone.find((each) => each.attributes[AGENT_STATE] && !isOperator(each));
+  }
+
+  /** A person in the room keeps the call alive, even with no agent. */
+  private get handover(): "waiting" | "joined" | undefined {
+    if ([...this.room.remoteParticipants.values()].some(isOperator)) return "joined";
+    return this.agent?.attributes[HANDOVER] === "waiting" ? "waiting" : undefined;
+  }
+
+  private get agentActivity(): Activity | undefined {
+    const state = this.agent?.attributes[AGENT_STATE];
+    if (state === "thinking" || state === "speaking") return this.isLookingUp ? "lookingUp" : state;
+    return state === "listening" ? state : undefined;
+  }
+
+  private reportActivity(): void {
+    if (this.hasLeft) return;
+    const isConnected = this.room.state === "connected";
+    this.listener.onActivity(isConnected ? (this.handover ?? this.agentActivity) : undefined);
+    if (this.agent || !isConnected) return;
+    this.isLookingUp = false;
+    for (const resend of this.resends.splice(0)) resend();
+  }
+
+  /** To reconnect, LiveKit may leave and rejoin the room. The agent treats that as a hang-up. */
+  private reportEnd(reason: DisconnectReason | undefined): void {
+    if (this.hasLeft) return;
+    const justReconnected = performance.now() - this.lastReconnectAt < AFTER_RECONNECT_MS;
+    if (EXPECTED_REASONS.includes(reason!) && !justReconnected) this.listener.onClosed();
+    else this.listener.onLost();
+  }
+
+  private handleEvent(event: AgentEvent): void {
+    if (event.type === "interrupted") Caption.latest("agent")?.update({ interrupted: true });
+    if (event.type === "continued") this.lastFinalCaption?.removeWithReply();
+    if (event.type === "withdrawn") this.takeInterimCaption()?.remove();
+    if (event.type === "no_avatar") showNotice("face", new PageError("no_avatar"));
+    if (event.type === "tool") this.isLookingUp = event.running;
+    if (event.type === "card") Caption.forCard(event.card);
+    this.reportActivity();
+  }
+
+  private play(track: RemoteTrack, sender: RemoteParticipant): void {
+    const player = track.attach();
+    const isVideo = track instanceof RemoteVideoTrack;
+    const movesLips = !isVideo && !isOperator(sender);
+    if (isVideo) this.face.showVideo(player as HTMLVideoElement);
+    else document.body.append(player);
+    if (movesLips) {
+      player.className = "agent";
+      this.face.follow(track.mediaStreamTrack);
+    }
+    const stop = (stopped: RemoteTrack) => {
+      if (stopped !== track) return;
+      this.room.off(RoomEvent.TrackUnsubscribed, stop);
+      if (isVideo) this.face.showVideo(undefined);
+      else player.remove();
+      if (!document.querySelector("audio.agent")) this.face.follow(undefined);
+    };
+    this.room.on(RoomEvent.TrackUnsubscribed, stop);
+  }
+
+  private subscribe<Message>(topic: string, onMessage: (message: Message) => void): void {
+    this.room.registerTextStreamHandler(topic, (reader) => {
+      reader.readAll().then(
+        (text) => this.hasLeft || onMessage(JSON.parse(text)),
+        () => {},
+      );
+    });
+  }
+
+  /** Each stream holds the whole text of the turn so far. */
+  private async showVisitorCaption(reader: TextStreamReader): Promise<void> {
+    const caption = (this.interimCaption ??= new Caption({ speaker: "visitor", text: "" }));
+    if (reader.info.attributes?.["lk.transcription_final"] === "true") {
+      this.lastFinalCaption = this.takeInterimCaption();
+    }
+    caption.update({ text: await reader.readAll() });
+  }
+
+  private takeInterimCaption(): Caption | undefined {
+    const caption = this.interimCaption;
+    this.interimCaption = undefined;
+    return caption;
+  }
+
+  /** Each stream holds one utterance, and delivers it a word at a time. */
+  private async showAgentCaption(reader: TextStreamReader): Promise<void> {
+    const caption = new Caption({ speaker: "agent", text: "", label: this.nextLabel });
+    [this.agentCaption, this.nextLabel] = [caption, undefined];
+    try {
+      for await (const text of reader) caption.append(text);
+    } catch {
+      caption.update({ interrupted: true });
+    }
+    if (this.agentCaption === caption) this.agentCaption = undefined;
+  }
+}

@@ -1,0 +1,37 @@
+"""`/sessions`: a business's backend says who is calling, and gets a link for that one visitor."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict
+
+from agent.errors import RefusedError
+
+from ..access import TOKEN
+from ..context import NamedProject, Running, count_request, read_body
+
+router = APIRouter()
+
+_MAX_BODY_BYTES = 8 * 1024  # the context travels with each heartbeat
+
+
+class NewSession(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    context: dict[str, Any] | None = None
+
+
+@router.post("/api/run/{project_id}/sessions")
+async def create_session(
+    request: Request, project: NamedProject, context: Running
+) -> dict[str, str]:
+    if not context.access.may_issue_sessions(request, project):
+        count_request(request, context)
+        code = "key_required" if project.access_key_env else "unauthorized"
+        raise RefusedError(code, f"send the project's key or {TOKEN}, as a bearer token")
+    limit = f"a context is limited to {_MAX_BODY_BYTES} bytes"
+    body = await read_body(request, NewSession, _MAX_BODY_BYTES, limit)
+    session = await context.chat.issue_session(project, body.context or {})
+    # A browser does not send the fragment, so no server logs the session.
+    url = request.url_for("run", project_id=project.id).replace(fragment=f"session={session}")
+    return {"session": session, "url": str(url)}
