@@ -4,7 +4,7 @@ import typer
 
 from ..client.process_exit import exit_before_teardown
 from ..launcher.startup import command
-from . import align, converse, doctor, drill, loadtest, serve
+from . import align, converse, doctor, drill, loadtest, scenarios, serve
 
 app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
@@ -25,6 +25,7 @@ for function in (
     serve.download,
 ):
     app.command()(function)
+app.command("test")(scenarios.run_scenarios)
 app.command("local")(serve.host_local_models)
 
 

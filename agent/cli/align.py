@@ -57,5 +57,5 @@ def align(
             show(json.dumps(asdict(comparison), ensure_ascii=False, indent=2) + "\n")
         else:
             print_report(comparison)
-    if not comparison.aligned:
+    if not comparison.aligned or comparison.never_passed:
         raise typer.Exit(1)

@@ -1,1 +1,1 @@
-"""`nevermute align`: measures how much the replies change when a backup model answers."""
+"""Checks the models' replies: `nevermute align` and `nevermute test`."""

@@ -1,16 +1,20 @@
 """The checks that a user may write for a reply, and how each one is applied."""
 
 import inspect
+import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from model_layer import ToolCall
 from model_layer.language import Language, main_language, words_of
+from model_layer.tools import parse_arguments
 
 from ..config.schema import Section
 from ..config.values import is_off, without_region
@@ -19,12 +23,21 @@ from ..imports import import_object
 
 NO_TOOL = "none"
 
+_IN_SLASHES = re.compile(r"/(.+)/")
+
 
 @dataclass(frozen=True, slots=True)
 class ModelOutput:
     text: str = ""
     tools: tuple[str, ...] = ()
     """The names of the tools that the model called, sorted."""
+    calls: tuple[tuple[str, Mapping[str, Any] | None], ...] = ()
+    """Each call's tool and arguments."""
+
+    @classmethod
+    def of(cls, text: str, calls: Sequence[ToolCall]) -> Self:
+        made = tuple((call.name, parse_arguments(call)) for call in calls)
+        return cls(text.strip(), tuple(sorted({call.name for call in calls})), made)
 
     @property
     def words(self) -> int:
@@ -51,6 +64,15 @@ def _pattern(text: str) -> str:
         raise ValueError(f"not a regular expression: {error}") from None
 
 
+def _with_valid_patterns(wanted: Any) -> Any:
+    if isinstance(wanted, str) and (written := _IN_SLASHES.fullmatch(wanted)):
+        _pattern(written[1])
+    elif isinstance(wanted, dict | list):
+        for each in wanted.values() if isinstance(wanted, dict) else wanted:
+            _with_valid_patterns(each)
+    return wanted
+
+
 def _function_of_a_reply(path: str) -> str:
     function = import_object(path)
     try:
@@ -75,6 +97,7 @@ class Checks(Section):
     max_words: int | None = Field(None, ge=1)
     language: Annotated[Language, BeforeValidator(without_region)] | None = None
     tool: Annotated[str, AfterValidator(lambda v: NO_TOOL if is_off(v) else v)] | None = None
+    arguments: Annotated[dict[str, Any], AfterValidator(_with_valid_patterns)] | None = None
     function: Annotated[tuple[_Function, ...], BeforeValidator(_listed)] = ()
 
     @model_validator(mode="before")
@@ -91,6 +114,29 @@ class Checks(Section):
             written = getattr(self, key.replace("-", "_"))
             for value in written if isinstance(written, tuple) else filter(None, [written]):
                 yield f"{key} {value}", partial(judge, value)
+        if self.arguments:
+            name = f"arguments {json.dumps(self.arguments, ensure_ascii=False)}"
+            yield name, self._has_arguments
+
+    def _has_arguments(self, answer: ModelOutput) -> bool:
+        calls = (given for name, given in answer.calls if self.tool in (None, name))
+        return any(_matches(self.arguments, given) for given in calls)
+
+
+def _matches(wanted: Any, given: Any) -> bool:
+    """Whether `given` has all that is wanted. The file's values are text, so 2 equals "2"."""
+    if isinstance(wanted, dict):
+        return isinstance(given, dict) and all(_matches(v, given.get(k)) for k, v in wanted.items())
+    if isinstance(wanted, list):
+        is_as_long = isinstance(given, list) and len(given) == len(wanted)
+        return is_as_long and all(map(_matches, wanted, given))
+    wanted, text = (x if isinstance(x, str) else json.dumps(x) for x in (wanted, given))
+    if pattern := _IN_SLASHES.fullmatch(wanted):
+        return given is not None and bool(re.search(pattern[1], text))
+    if type(given) in (int, float):
+        with suppress(ValueError):
+            return bool(float(wanted) == given)
+    return _folded(wanted) == _folded(text)
 
 
 def _contains(phrase: str, answer: ModelOutput) -> bool:

@@ -79,6 +79,8 @@ class Comparison:
     threshold: float
     models: Sequence[Result]
     """The primary comes first."""
+    never_passed: Sequence[str] = ()
+    """The user's checks that the primary fails every time."""
 
 
 def compare(all_sampled: Sequence[ModelSamples], threshold: float) -> Comparison:
@@ -88,7 +90,10 @@ def compare(all_sampled: Sequence[ModelSamples], threshold: float) -> Comparison
     primary = _result(all_sampled[0], likeness, None, threshold)
     backups = [_result(sampled, likeness, primary, threshold) for sampled in all_sampled[1:]]
     aligned = all(backup.verdict == "aligned" for backup in backups)
-    return Comparison(aligned, threshold, [primary, *backups])
+    never_passed = [
+        name for name, score in primary.scores.items() if not (score.passed or name in MEASURES)
+    ]
+    return Comparison(aligned, threshold, [primary, *backups], never_passed)
 
 
 def _result(

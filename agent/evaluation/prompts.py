@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import Field, ValidationError
@@ -17,6 +17,8 @@ from ..errors import SetupError
 from .checks import Checks, Judge
 
 _YAML_SUFFIXES = {".yaml", ".yml", ".json"}
+
+Shape = TypeVar("Shape", bound=Section)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +65,7 @@ class _FileSection(Section):
 
 
 def read_prompts(path: Path) -> list[Prompt]:
-    try:
-        file = _FileSection.model_validate(_parsed(path))
-    except ValidationError as error:
-        raise SetupError(f"{path}: {'; '.join(map(_explain, error.errors()[:3]))}") from None
+    file = read_section(path, _FileSection, may_be_lines=True)
     if not file.prompts:
         raise SetupError(f"{path} holds no prompts")
     shared = dict(file.checks.judges())
@@ -80,9 +79,17 @@ def read_prompts(path: Path) -> list[Prompt]:
     ]
 
 
-def _parsed(path: Path) -> Any:
+def read_section(path: Path, shape: type[Shape], *, may_be_lines: bool = False) -> Shape:
+    """Reads a YAML file. With `may_be_lines`, a file with another suffix is a list of its lines."""
+    try:
+        return shape.model_validate(_parsed(path, may_be_lines))
+    except ValidationError as error:
+        raise SetupError(f"{path}: {'; '.join(map(_explain, error.errors()[:3]))}") from None
+
+
+def _parsed(path: Path, may_be_lines: bool) -> Any:
     text = _text_of(path)
-    if _YAML_SUFFIXES.isdisjoint(suffix.lower() for suffix in path.suffixes):
+    if may_be_lines and _YAML_SUFFIXES.isdisjoint(suffix.lower() for suffix in path.suffixes):
         lines = (line.strip() for line in text.splitlines())
         return [line for line in lines if line and line.split()[0] != "#"]
     try:
@@ -105,6 +112,6 @@ def _text_of(path: Path) -> str:
 
 
 def _explain(error: ErrorDetails) -> str:
-    """Explain the error, with prompts numbered from 1 as in the report."""
+    """Explain the error, with list items numbered from 1 as in the report."""
     steps = tuple(step + 1 if isinstance(step, int) else step for step in error["loc"])
     return explain({**error, "loc": steps})

@@ -1,6 +1,7 @@
-"""Prints a comparison: a table of pass rates, then each model's verdict with its evidence."""
+"""Prints what `align` and `test` found: a table of pass rates, and then the evidence."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -10,6 +11,7 @@ from rich.text import Text
 from ..text.formatting import counted, one_line
 from .checks import ModelOutput
 from .comparison import Comparison, Result, Score, Verdict
+from .scenario_runs import Outcome
 
 _STYLES: dict[Verdict, str] = {"aligned": "green", "drifted": "bold red", "failed": "bold red"}
 _LONGEST_QUOTE, _MOST_ERRORS = 160, 4
@@ -23,6 +25,41 @@ def print_report(comparison: Comparison) -> None:
         console.print(Text(heading, _STYLES.get(result.verdict, "bold")))
         for line in _evidence(result, comparison):
             console.print(Text(f"  {line}"), soft_wrap=True)
+
+
+def print_outcomes(rows: Sequence[Sequence[Outcome]], *, has_passed: bool) -> None:
+    console = Console()
+    columns = (Column(Text(one_line(x.model)), justify="right", overflow="fold") for x in rows[0])
+    table = Table(Column(overflow="fold"), *columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(Text(one_line(row[0].scenario, _LONGEST_QUOTE)), *map(_outcome_cell, row))
+    console.print(table)
+    for outcome in (
+        each for row in rows for each in row if each.rate is not None and each.rate < 1
+    ):
+        heading = f"{one_line(outcome.scenario, _LONGEST_QUOTE)}, with {one_line(outcome.model)}"
+        console.print(Text(heading, "bold"))
+        for line in _first_failure(outcome):
+            console.print(Text(f"  {line}"), soft_wrap=True)
+    console.print(Text("passed", "green") if has_passed else Text("failed", "bold red"))
+
+
+def _outcome_cell(outcome: Outcome) -> Text:
+    if outcome.rate is None:
+        return Text("English only")
+    count = f"{sum(run.has_passed for run in outcome.runs)} of {len(outcome.runs)}"
+    return Text(count) if outcome.passed else Text(f"! {count}", "bold red")
+
+
+def _first_failure(outcome: Outcome) -> Iterator[str]:
+    run = next(run for run in outcome.runs if not run.has_passed)
+    for number, turn in enumerate(run.turns, 1):
+        if turn.failed_checks:
+            yield f"turn {number} fails {one_line('; '.join(turn.failed_checks))}"
+            yield f"  said:  {one_line(turn.said, _LONGEST_QUOTE)}"
+            yield f"  reply: {_quoted(turn.answer)}"
+    if run.error:
+        yield one_line(run.error)
 
 
 def _table(comparison: Comparison) -> Table:
@@ -56,8 +93,8 @@ def _evidence(result: Result, comparison: Comparison) -> Iterator[str]:
         yield "the primary gave too little to compare it with"
         return
     for name, score in result.scores.items():
-        if result.verdict == "primary" and not score.passed:
-            yield f"it never passes {one_line(name)}, so no backup can fall short there"
+        if result.verdict == "primary" and name in comparison.never_passed:
+            yield f"it never passes {one_line(name)}, so this run fails"
         if score.past_threshold:
             allowed = f"{comparison.threshold:.0%} is allowed"
             yield f"{one_line(name)}: {score.drift:.0%} below the primary, where {allowed}"
@@ -68,5 +105,8 @@ def _evidence(result: Result, comparison: Comparison) -> Iterator[str]:
 
 
 def _quoted(answer: ModelOutput) -> str:
-    calls = "".join(f"(calls {name}) " for name in answer.tools)
-    return one_line(calls + answer.text, _LONGEST_QUOTE)
+    calls = (
+        f"(calls {name} {one_line(json.dumps(given, ensure_ascii=False), _LONGEST_QUOTE)})"
+        for name, given in answer.calls
+    )
+    return one_line(" ".join([*calls, one_line(answer.text, _LONGEST_QUOTE)]))

@@ -21,8 +21,7 @@ from .checks import NO_TOOL, ModelOutput
 from .prompts import Prompt
 
 MOST_REQUESTS = 1000
-
-_MOST_FAILURES_IN_A_ROW = 3
+MOST_FAILURES_IN_A_ROW = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,15 +141,14 @@ async def _ask_all(
             sampled.errors.append(str(error))
             in_a_row += 1
         on_request()
-        if in_a_row == _MOST_FAILURES_IN_A_ROW:
+        if in_a_row == MOST_FAILURES_IN_A_ROW:
             sampled.errors.append(f"not asked again after {in_a_row} failures in a row")
             return
 
 
 async def _sample(model: SingleModel, question: Question) -> Sample:
     message = await model.ask(question.request)
-    tools = sorted({call.name for call in message.all(ToolCall)})
-    answer = ModelOutput(message.text.strip(), tuple(tools))
+    answer = ModelOutput.of(message.text, message.all(ToolCall))
     marks = {name: judge(answer) for name, judge in question.prompt.judges.items()}
     checks = {name: mark for name, mark in marks.items() if mark is not None}
     return Sample(question.prompt.text, answer, checks)

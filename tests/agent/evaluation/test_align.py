@@ -175,3 +175,8 @@ def test_one_model_is_nothing_to_compare(configure):
     configure(model={"fallback": []})
     with pytest.raises(SetupError, match="nothing to compare"):
         align()
+
+
+def test_it_fails_if_the_primary_never_passes_a_check():
+    result = align("--repeats", 1, prompts="[{prompt: Hi, contains: museum}]")
+    assert (result.exit_code, "it never passes prompt 1: contains" in result.stdout) == (1, True)
