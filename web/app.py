@@ -5,6 +5,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from agent.config import Config
@@ -18,6 +19,7 @@ from .access import Access
 from .context import Context
 from .metrics import Metrics
 from .middleware import OriginMiddleware
+from .openapi import describe_api
 from .rate_limit import RateLimit
 from .routes import calls, connect, handover, pages, say, sessions, signalling, store
 from .takeover import watch_calls
@@ -29,11 +31,18 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     chat = TypedChat(config, stored)
     context = Context(chat, livekit, stored, reports, access, rate_limit, Metrics(reports))
     # FastAPI's own documentation pages would load from a CDN.
-    app = FastAPI(lifespan=_lifespan, openapi_url=None, exception_handlers=errors.HANDLERS)
+    app = FastAPI(
+        lifespan=_lifespan,
+        openapi_url=None,
+        exception_handlers=errors.HANDLERS,
+        responses={"default": {"model": errors.Refusal, "description": "An error."}},
+        generate_unique_id_function=lambda route: route.name,
+    )
     app.state.context = context
     app.add_middleware(OriginMiddleware, context)
     for routes in (pages, sessions, connect, say, calls, handover, store, signalling):
         app.include_router(routes.router)
+    app.add_route("/openapi.json", lambda _: JSONResponse(describe_api(app)))
     app.mount("/static", GZipMiddleware(StaticFiles(directory=pages.STATIC, check_dir=False)))
     return app
 

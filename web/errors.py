@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -37,6 +38,15 @@ _BY_BLAME = {
     "request": "request_rejected",
     "setup": "models_misconfigured",
 }
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class Refusal(BaseModel):
+    error: Problem
 
 
 def describe(error: Exception) -> tuple[int, dict[str, Any]]:

@@ -1,5 +1,8 @@
 """Stored data: conversations that can be resumed, and the records of calls."""
 
+from .events import CallEnded as CallEnded
+from .events import CallHandover as CallHandover
+from .events import CallStarted as CallStarted
 from .records import LiveCall as LiveCall
 from .remote import AppendRequest as AppendRequest
 from .remote import RewordRequest as RewordRequest

@@ -12,7 +12,7 @@ from web.rate_limit import RateLimit, RateLimitedError
 SAY, CONNECT, HELLO = "/api/run/1/say", "/api/run/1/connect", {"text": "Hello"}
 SESSIONS = "/api/run/1/sessions"
 EVERYWHERE = "0.0.0.0"
-PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS, "/openapi.json"}
+PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS}
 
 
 def bearer(secret):
@@ -37,7 +37,7 @@ def test_off_loopback_every_route_but_the_visitors_needs_the_token(serve):
         for path, methods in web.app.openapi()["paths"].items()
         for method in methods
     ]
-    guarded = [(method, path) for method, path in routes if not (path in PUBLIC or "/rtc" in path)]
+    guarded = [(method, path) for method, path in routes if path not in PUBLIC]
     assert {"/console", "/metrics", "/api/calls/1/speak"} < {path for _, path in guarded}
     for method, path in guarded:
         for headers in ({}, bearer(""), bearer("shop-secret"), bearer("operator-secre")):

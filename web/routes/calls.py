@@ -17,9 +17,9 @@ from agent.conversation import checked_text
 from agent.errors import RefusedError
 from agent.rooms import MAX_SPOKEN_CHARACTERS, AgentCommand
 
-from ..context import OPERATOR_ONLY, Running, read_body
+from ..context import OPERATOR_ONLY, Running, read_body, takes
 
-router = APIRouter(dependencies=OPERATOR_ONLY)
+router = APIRouter(tags=["operator"], dependencies=OPERATOR_ONLY)
 
 _BUCKETS = 48
 # JSON allows these in a string, but many readers take them for the end of a line.
@@ -31,8 +31,9 @@ class Speak(BaseModel):
 
 
 @router.get("/api/calls")
-async def calls(context: Running, before: float = math.inf) -> dict[str, Any]:
-    return await context.reports.calls(before)
+async def calls(context: Running, before: float | None = None) -> dict[str, Any]:
+    """The live calls, and one page of the others. Pass `next` as `before` for more."""
+    return await context.reports.calls(math.inf if before is None else before)
 
 
 @router.get("/api/calls.jsonl")
@@ -81,7 +82,7 @@ async def delete(call: str, context: Running) -> None:
     await context.store.records.delete(call)
 
 
-@router.post("/api/calls/{room}/speak")
+@router.post("/api/calls/{room}/speak", openapi_extra=takes(Speak))
 async def speak(room: str, request: Request, context: Running) -> dict[str, str]:
     text = checked_text((await read_body(request, Speak)).text, MAX_SPOKEN_CHARACTERS)
     ticket = await context.store.records.ticket_of(room)

@@ -3,16 +3,27 @@
 import secrets
 
 from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
 
 from agent.storage import CallUpdate
 
-from ..context import NamedProject, Running, Visit, read_visit
+from ..context import NamedProject, Running, Visit, read_visit, takes
 
-router = APIRouter()
+router = APIRouter(tags=["visitors"])
 
 
-@router.post("/api/run/{project_id}/connect")
-async def connect(request: Request, project: NamedProject, context: Running) -> dict[str, str]:
+class Admission(BaseModel):
+    url: str
+    token: str
+    room: str
+    session: str
+    server_url: str = Field(description="`url`, as LiveKit's `TokenSource.endpoint` reads it.")
+    participant_token: str = Field(description="`token`, likewise.")
+
+
+@router.post("/api/run/{project_id}/connect", openapi_extra=takes(Visit))
+async def connect(request: Request, project: NamedProject, context: Running) -> Admission:
+    """Opens a room with an agent in it, and gives the visitor's token."""
     body, livekit = await read_visit(request, project, context, Visit), context.rooms()
     ticket, _ = await context.chat.resume(project, body.session)
     await context.chat.check_budget(project)
@@ -24,12 +35,11 @@ async def connect(request: Request, project: NamedProject, context: Running) -> 
     context.store.note(CallUpdate(call=room, ticket=ticket))  # in case the agent dies first
     await context.store.append(project.id, ticket.session, [])
     url = context.signalling_url(request)
-    return {
-        "url": url,
-        "token": token,
-        "room": room,
-        "session": ticket.session,
-        # LiveKit's `TokenSource.endpoint` reads these two.
-        "server_url": url,
-        "participant_token": token,
-    }
+    return Admission(
+        url=url,
+        token=token,
+        room=room,
+        session=ticket.session,
+        server_url=url,
+        participant_token=token,
+    )

@@ -9,7 +9,7 @@ from agent.errors import RefusedError
 
 from ..context import OPERATOR_ONLY, Context, Running
 
-router = APIRouter(dependencies=OPERATOR_ONLY)
+router = APIRouter(tags=["operator"], dependencies=OPERATOR_ONLY)
 
 
 @router.post("/api/calls/{call}/join")

@@ -16,7 +16,7 @@ from ..context import Context, NamedProject, Running
 
 STATIC = Path(__file__).parents[1] / "static"
 
-router = APIRouter()
+router = APIRouter(tags=["pages"])
 
 _TEMPLATES = Environment(loader=PackageLoader("web"), autoescape=True)
 _POLICY = {
@@ -34,7 +34,7 @@ async def healthz() -> dict[str, str]:
     return {"status": "ok"}
 
 
-@router.get("/")
+@router.get("/", response_class=HTMLResponse)
 async def home(request: Request, context: Running) -> HTMLResponse:
     is_operator = context.access.is_operator(request)
     projects = [
@@ -45,7 +45,7 @@ async def home(request: Request, context: Running) -> HTMLResponse:
     return _page("home", {}, projects=projects, is_operator=is_operator)
 
 
-@router.get("/console")
+@router.get("/console", response_class=HTMLResponse)
 async def console(request: Request, context: Running) -> HTMLResponse:
     """The page holds no data. After a 401, it asks for the token and fetches the data with it."""
     page = _page("console", {"connect-src": _peers(request, context)})
@@ -55,7 +55,7 @@ async def console(request: Request, context: Running) -> HTMLResponse:
     return page
 
 
-@router.get("/run/{project_id}")
+@router.get("/run/{project_id}", response_class=HTMLResponse)
 async def run(request: Request, project: NamedProject, context: Running) -> HTMLResponse:
     glb = project.face.glb
     settings = {

@@ -3,24 +3,27 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from dataclasses import asdict
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
+from agent import Card
 from agent.conversation import MAX_PICTURE_BYTES, TypedTurn, from_base64
-from model_layer import AllModelsFailedError, Reply, TextDelta
+from model_layer import AllModelsFailedError, Attempt, Reply, TextDelta, Usage
+from model_layer.events import Timings
+from model_layer.usage import Cost
 
-from ..context import NamedProject, Running, Visit, read_visit
+from ..context import NamedProject, Running, Visit, read_visit, takes
 from ..errors import describe
 
 log = logging.getLogger(__name__)
 
-router = APIRouter()
+router = APIRouter(tags=["visitors"])
 
 _MAX_BODY_BYTES = MAX_PICTURE_BYTES * 3 // 2  # room for base64, with line breaks, and the text
 _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -32,8 +35,25 @@ class Say(Visit):
     stream: bool = False
 
 
-@router.post("/api/run/{project_id}/say")
+class Answer(BaseModel):
+    reply: str
+    model: str | None
+    fallback: bool
+    session: str
+    finish: str
+    attempts: Sequence[Attempt]
+    usage: Usage
+    passages: list[str]
+    cost: Cost
+    timings: Timings
+    cards: list[Card]
+    ended: bool
+    handover: bool
+
+
+@router.post("/api/run/{project_id}/say", response_model=Answer, openapi_extra=takes(Say))
 async def say(request: Request, project: NamedProject, context: Running) -> Response:
+    """Answers one typed turn. With `stream`, it sends `text` events, and then `done` or `error`."""
     body = await read_visit(request, project, context, Say, _MAX_BODY_BYTES)
     images = [await asyncio.to_thread(from_base64, body.image)] if body.image else []
     turn = await context.chat.say(project, body.text, body.session, images)
@@ -79,18 +99,19 @@ def _event(name: str, data: dict[str, Any]) -> str:
 
 
 def _answer(reply: Reply, turn: TypedTurn) -> dict[str, Any]:
-    return {
-        "reply": reply.text,
-        "model": reply.model,
-        "fallback": reply.fallback,
-        "session": turn.session,
-        "finish": reply.finish,
-        "attempts": [asdict(attempt) for attempt in reply.attempts],
-        "usage": asdict(reply.usage),
-        "passages": [passage.source for passage in turn.passages],
-        "cost": asdict(reply.cost),
-        "timings": asdict(reply.timings),
-        "cards": [card.model_dump() for card in turn.cards],
-        "ended": turn.ends_call,
-        "handover": turn.asks_for_person,
-    }
+    answer = Answer(
+        reply=reply.text,
+        model=reply.model,
+        fallback=reply.fallback,
+        session=turn.session,
+        finish=reply.finish,
+        attempts=reply.attempts,
+        usage=reply.usage,
+        passages=[passage.source for passage in turn.passages],
+        cost=reply.cost,
+        timings=reply.timings,
+        cards=turn.cards,
+        ended=turn.ends_call,
+        handover=turn.asks_for_person,
+    )
+    return answer.model_dump()

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict
 from agent.errors import RefusedError
 
 from ..access import TOKEN
-from ..context import NamedProject, Running, count_request, read_body
+from ..context import NamedProject, Running, count_request, read_body, takes
 
-router = APIRouter()
+router = APIRouter(tags=["visitors"])
 
 _MAX_BODY_BYTES = 8 * 1024  # the context travels with each heartbeat
 
@@ -21,10 +21,16 @@ class NewSession(BaseModel):
     context: dict[str, Any] | None = None
 
 
-@router.post("/api/run/{project_id}/sessions")
+class IssuedSession(BaseModel):
+    session: str
+    url: str
+
+
+@router.post("/api/run/{project_id}/sessions", openapi_extra=takes(NewSession))
 async def create_session(
     request: Request, project: NamedProject, context: Running
-) -> dict[str, str]:
+) -> IssuedSession:
+    """Starts a conversation that holds `context`. Its session then needs no key."""
     if not context.access.may_issue_sessions(request, project):
         count_request(request, context)
         code = "key_required" if project.access_key_env else "unauthorized"
@@ -34,4 +40,4 @@ async def create_session(
     session = await context.chat.issue_session(project, body.context or {})
     # A browser does not send the fragment, so no server logs the session.
     url = request.url_for("run", project_id=project.id).replace(fragment=f"session={session}")
-    return {"session": session, "url": str(url)}
+    return IssuedSession(session=session, url=str(url))

@@ -15,7 +15,7 @@ from agent.errors import RefusedError
 
 from ..context import Context
 
-router = APIRouter()
+router = APIRouter(include_in_schema=False)
 
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 

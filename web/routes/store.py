@@ -10,7 +10,7 @@ from model_layer import Message
 
 from ..context import OPERATOR_ONLY, Running, read_body
 
-router = APIRouter(prefix="/api/store", dependencies=OPERATOR_ONLY)
+router = APIRouter(prefix="/api/store", tags=["workers"], dependencies=OPERATOR_ONLY)
 
 _MAX_BODY_BYTES = 16 * 2**20  # a tool's whole result is in the conversation
 

@@ -5,9 +5,11 @@ import {
   callListItem,
   callTurns,
   callPath,
+  needsPerson,
   type Call,
   type CallRow,
 } from "../console/calls";
+import { costTable, type ProjectCost } from "../console/costs";
 import { plots, type Trend } from "../console/plots";
 import { strings } from "../console/strings";
 import { byId, make, secretForm, showFormError, urlFragment } from "../shared/dom";
@@ -17,6 +19,7 @@ import { translatePage } from "../shared/language";
 
 const REFRESH_MS = 2000;
 const TREND_REFRESH_MS = 15_000;
+const TITLE = document.title;
 
 const hours = byId<HTMLSelectElement>("hours");
 const errorBox = byId("problem");
@@ -25,6 +28,7 @@ const drawnJson = new Map<HTMLElement, string>();
 let cursor: number | undefined;
 let trendLoadedAt = -Infinity;
 let isLocked = false;
+let lastErrorCode = "";
 
 function drawIfChanged(box: HTMLElement, source: unknown, children: () => (Node | string)[]): void {
   if (drawnJson.get(box) === JSON.stringify(source)) return;
@@ -45,6 +49,8 @@ async function refresh(): Promise<void> {
 async function showTrend(): Promise<void> {
   if (performance.now() - trendLoadedAt < TREND_REFRESH_MS) return;
   byId("plots").replaceChildren(...plots(await get<Trend>(`/api/trend?hours=${hours.value}`)));
+  const { projects } = await get<{ projects: ProjectCost[] }>("/api/costs");
+  byId("costs").replaceChildren(...costTable(projects));
   trendLoadedAt = performance.now();
 }
 
@@ -52,7 +58,8 @@ async function showCalls(): Promise<void> {
   type Page = { live: CallRow[]; calls: CallRow[]; next: number | null };
   const { live, calls, next } = await get<Page>(`/api/calls${cursor ? `?before=${cursor}` : ""}`);
   const rows = [...live, ...calls.filter((call) => !call.live)];
-  const selected = urlFragment();
+  const [selected, waiting] = [urlFragment(), live.filter(needsPerson).length];
+  document.title = waiting ? `(${waiting}) ${TITLE}` : TITLE;
   drawIfChanged(byId("calls"), [rows, selected], () =>
     rows.length ? rows.map((row) => callListItem(row, row.id === selected)) : [strings.noCalls],
   );
@@ -79,7 +86,13 @@ function runAndRefresh(action: Promise<unknown> = Promise.resolve()): void {
   action.then(refresh).then(() => (errorBox.hidden = true), showError);
 }
 
+/** An action's error stays until the next action. */
+function clearPollError(): void {
+  if (lastErrorCode === "unreachable") errorBox.hidden = true;
+}
+
 function showError({ code, message }: PageError): void {
+  lastErrorCode = code;
   isLocked = code === "unauthorized";
   const unlock = (token: string) => {
     setCredential(token);
@@ -113,5 +126,8 @@ addEventListener("hashchange", () => {
   // On a phone, the selected call is below the list.
   runAndRefresh(showSelectedCall().then(() => byId("call").scrollIntoView({ block: "nearest" })));
 });
-setInterval(() => document.hidden || isLocked || runAndRefresh(), REFRESH_MS);
+// A hidden tab still asks for the calls, so that its title shows who is waiting for a person.
+setInterval(() => {
+  if (!isLocked) void (document.hidden ? showCalls() : refresh()).then(clearPollError, showError);
+}, REFRESH_MS);
 runAndRefresh();

@@ -143,7 +143,8 @@ export class Composer {
   private async waitWhileConnecting(): Promise<CallState> {
     const deadline = performance.now() + RECONNECT_WAIT_MS;
     const mustWait = ({ phase }: CallState) =>
-      phase === "dialling" || (isCalling(phase) && phase !== "live" && performance.now() < deadline);
+      phase === "dialling" ||
+      (isCalling(phase) && phase !== "live" && performance.now() < deadline);
     while (mustWait(this.call.state)) await new Promise((resolve) => setTimeout(resolve, 100));
     return this.call.state;
   }

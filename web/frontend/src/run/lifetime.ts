@@ -76,7 +76,10 @@ export function forgetWhenIdle(call: Call): void {
     const { phase, typedTurn } = call.state;
     clearTimeout(timer);
     if (isCalling(phase) || typedTurn === "thinking") return;
-    timer = setTimeout(() => call.startOver(), phase === "ended" ? KIOSK_GOODBYE_MS : KIOSK_IDLE_MS);
+    timer = setTimeout(
+      () => call.startOver(),
+      phase === "ended" ? KIOSK_GOODBYE_MS : KIOSK_IDLE_MS,
+    );
   };
   call.watch(restartTimer);
   for (const type of ["pointerdown", "keydown", "input", "wheel"]) {

@@ -4,12 +4,11 @@ export function seconds(value: number | null): string {
   return value === null ? "–" : `${value.toFixed(2)} s`;
 }
 
+/** In cents from ten cents up, and to two significant digits below that. */
 export function dollars(value: number | null): string {
-  return value === null
-    ? "–"
-    : `$${Number(value.toPrecision(2))
-        .toFixed(8)
-        .replace(/\.?0+$/, "")}`;
+  if (value === null) return "–";
+  const digits = value >= 0.1 ? { minimumFractionDigits: 2 } : { maximumSignificantDigits: 2 };
+  return value.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
 }
 
 export function percent(share: number | null): string {
