@@ -1,14 +1,19 @@
 """Real calls: a real LiveKit server, the real worker, and real audio."""
 
+import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
+from playwright.async_api import async_playwright, expect
 
+from agent.client.audio import write_clip
 from agent.config import local_models
 from agent.config.defaults import LOCAL_MODELS
 from agent.launcher import livekit_binary
 from agent.launcher.livekit_server import livekit_server
 from agent.launcher.ports import free_port
+from tests.support.audio import clip, silence
 from tests.support.needs import need
 from tests.support.processes import python, running
 from tests.support.stand_in import hears, hums
@@ -78,3 +83,33 @@ def worker(start, lab, livekit):
     lab.script("ears", hears("What is the capital of France?"))
     lab.script("voice", hums())
     return lambda: start("agent", "dev", until="registered worker")
+
+
+@pytest.fixture
+async def page(tmp_path, chromium_program):
+    microphone = tmp_path / "microphone.wav"
+    write_clip(microphone, silence(5) + clip("en_capital"))
+    flags = [
+        "--use-fake-ui-for-media-stream",
+        "--use-fake-device-for-media-stream",
+        f"--use-file-for-fake-audio-capture={microphone}%noloop",
+        "--host-resolver-rules=MAP shop.test 127.0.0.1",
+    ]
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(
+            executable_path=chromium_program, args=flags, chromium_sandbox=os.geteuid() != 0
+        )
+        context, troubles = await browser.new_context(locale="en-US"), []
+        context.on("weberror", lambda error: troubles.append(error.error.stack))
+        context.on("console", lambda m: "Content Security" in m.text and troubles.append(m.text))
+        context.on("request", lambda r: r.url.startswith("https") and troubles.append(r.url))
+        expect.set_options(timeout=30_000)
+        yield await context.new_page()
+        await browser.close()
+    assert troubles == []
+
+
+@pytest.fixture
+def chromium_program():
+    need(chromium := shutil.which("chromium"), "Chromium is not installed")
+    return chromium

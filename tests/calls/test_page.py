@@ -2,15 +2,14 @@
 
 import asyncio
 import os
-import shutil
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from agent.client.audio import write_clip
 from agent.client.caller import call
 from tests.support.audio import clip, silence
-from tests.support.needs import need
+from tests.support.browser import press, send
 from tests.support.pictures import PNG, describes_pictures
 from tests.support.stand_in import DONE, HANG, delta, fails, hears, hums, says, streams, words
 
@@ -40,46 +39,6 @@ BLOCK_MEDIA = """{
         setConfiguration(config) { super.setConfiguration({ ...config, ...nowhere }); }
     };
 }"""
-
-
-@pytest.fixture
-async def page(tmp_path, chromium_program):
-    microphone = tmp_path / "microphone.wav"
-    write_clip(microphone, silence(5) + clip("en_capital"))
-    flags = [
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={microphone}%noloop",
-        "--host-resolver-rules=MAP shop.test 127.0.0.1",
-    ]
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=chromium_program, args=flags, chromium_sandbox=os.geteuid() != 0
-        )
-        page, troubles = await browser.new_page(locale="en-US"), []
-        page.on("pageerror", lambda error: troubles.append(error.stack))
-        page.on("console", lambda m: "Content Security" in m.text and troubles.append(m.text))
-        page.on("request", lambda r: r.url.startswith("https") and troubles.append(r.url))
-        expect.set_options(timeout=30_000)
-        yield page
-        await browser.close()
-    assert troubles == []
-
-
-@pytest.fixture
-def chromium_program():
-    need(chromium := shutil.which("chromium"), "Chromium is not installed")
-    return chromium
-
-
-async def send(page, text):
-    await expect(page.locator("#send")).to_be_enabled()
-    await page.get_by_role("textbox").fill(text)
-    await page.keyboard.press("Enter")
-
-
-async def press(page, name):
-    await page.get_by_role("button", name=name, exact=True).first.click()
 
 
 async def reload_slowly(page):
@@ -164,9 +123,9 @@ async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, 
     await press(page, "Mute the microphone")
     await page.evaluate("dispatchEvent(new Event('beforeunload'))")  # a reload that is cancelled
     await asyncio.sleep(0.5)
-    await expect(status).to_have_text("Listening")
+    await expect(status).to_have_text("Your microphone is muted")
     await reload_slowly(page)
-    await expect(status).to_have_text("Listening")
+    await expect(status).to_have_text("Your microphone is muted")
     await asyncio.to_thread(stack.wait_for, "the visitor hung up", 30)
     await expect(replies).to_have_count(2)
     await expect(page.locator("#mute")).to_have_attribute("aria-pressed", "true")

@@ -186,3 +186,19 @@ def test_a_late_turn_does_not_bring_a_deleted_call_back(serve):
     store("append", said)
     assert web.get("/api/calls/c").status_code == 404
     assert b"4111" not in stored_bytes()
+
+
+def test_the_export_takes_since_and_project_and_keeps_chinese_readable(serve, lab):
+    lab.script("big", says("可以\u2028退款。"))
+    web = serve()
+    web.post(SAY, json={"text": "退款"})
+
+    def exported(query):
+        return web.get(f"/api/calls.jsonl?{query}").text.splitlines()
+
+    (line,) = exported("project=1&since=2020-01-01T08:00:00+08:00")
+    assert "退款" in line
+    assert (
+        exported("project=2") == exported("since=2999-01-01") == exported("since=99999999999") == []
+    )
+    assert web.get("/api/calls.jsonl?since=yesterday").status_code == 400

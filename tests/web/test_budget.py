@@ -1,0 +1,48 @@
+"""A project's spending limits, and its costs."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from agent.storage import spending
+from tests.support.stand_in import says
+
+SAY, HELLO = "/api/run/1/say", {"text": "Hello"}
+
+
+@pytest.fixture
+def serve_priced(serve, lab):
+    """Each turn costs one cent."""
+    lab.script("big", says("Hi."))
+    prices = {"base-url": lab.url, "models": {"*": {"price": {"input": 1000, "output": 0}}}}
+    return lambda **budget: serve(budget=budget, providers={"lab": prices})
+
+
+def test_a_conversation_over_its_budget_ends_and_another_may_begin(serve_priced):
+    web = serve_priced(**{"per-call": "$0.015"})
+    first = web.post(SAY, json=HELLO).json()
+    again = HELLO | {"session": first["session"]}
+    assert (first["ended"], web.post(SAY, json=again).json()["ended"]) == (False, True)
+    refused = web.post(SAY, json=again)
+    assert (refused.status_code, refused.json()["error"]["code"]) == (402, "budget_exceeded")
+    assert web.post(SAY, json=HELLO).is_success
+
+
+def test_the_days_budget_is_shared_and_deleting_a_call_refunds_nothing(serve_priced, lab):
+    one, other = (serve_priced(**{"per-day": 0.02}) for _ in range(2))
+    assert all(web.post(SAY, json=HELLO).is_success for web in (one, other))
+    for call in one.get("/api/calls").json()["calls"]:
+        assert one.delete(f"/api/calls/{call['id']}").is_success
+    assert "per-day" in other.post(SAY, json=HELLO).json()["error"]["message"]
+    assert len(lab.seen) == 2
+    (row,) = one.get("/api/costs").json()["projects"]
+    assert (row["today"], row["per_day"], row["has_unpriced"]) == (pytest.approx(0.02), 0.02, False)
+
+
+@pytest.mark.parametrize(
+    ("timezone", "began"),
+    [("Asia/Kathmandu", "2027-03-13T18:15"), ("America/New_York", "2027-03-14T05:00")],
+)
+def test_the_day_begins_at_the_projects_midnight(timezone, began):
+    now = datetime(2027, 3, 14, 15, tzinfo=UTC).timestamp()  # New York's clocks change this day
+    assert spending.midnight(now, timezone) == datetime.fromisoformat(f"{began}Z").timestamp()
