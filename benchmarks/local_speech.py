@@ -31,7 +31,8 @@ _SPELT = {"8": "eight", "12": "twelve", "16": "sixteen", "20": "twenty", "oz": "
 
 @contextmanager
 def local_client(names: Sequence[str]) -> Iterator[httpx.Client]:
-    assert all(map(downloads.obtain, names))
+    if missing := [name for name in names if not downloads.obtain(name)]:
+        raise SystemExit(f"error: cannot download {', '.join(missing)}")
     with local_server(names) as (health, child):
         child.wait_until_healthy(health)
         url = health.replace("healthz", "v1")
