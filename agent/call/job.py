@@ -115,6 +115,7 @@ async def _start_call(
     speech = SpeechServices(project, config.endpoints, cluster, recorder.note_speech_request)
     await own(aclosing(speech))
     assistant.start()
+    speech.warm()
 
     # Listen, answer, speak.
     listener = own_sync(closing(Listener(project, speech.recognisers, job.proc.userdata["vad"])))

@@ -2,6 +2,7 @@
 
 import itertools
 
+from . import local_models
 from .environment import setting
 
 NAME = "Nevermute"
@@ -27,17 +28,18 @@ def model_chain() -> tuple[str, ...]:
 
 
 def recognisers() -> tuple[str, ...]:
-    return (*_if_dashscope("dashscope:fun-asr-realtime"), RECOGNISER)
+    return (*_hosted("dashscope:fun-asr-realtime", "openai:gpt-transcribe"), RECOGNISER)
 
 
 def voices(language: str | None) -> tuple[str, ...]:
     own = {"zh": [BILINGUAL_VOICE], "en": [ENGLISH_VOICE]}.get(language or "")
     return (
-        *_if_dashscope("dashscope:cosyvoice-v3-flash"),
+        *_hosted("dashscope:cosyvoice-v3-flash", "openai:gpt-realtime-2.1-mini"),
         *(own or (ENGLISH_VOICE, BILINGUAL_VOICE)),
     )
 
 
-def _if_dashscope(spec: str) -> list[str]:
-    """`[spec]` if DashScope has a key. OpenAI is no default: it is retiring its speech models."""
-    return [spec] if setting("DASHSCOPE_API_KEY") else []
+def _hosted(dashscope: str, openai: str) -> list[str]:
+    """Those that have a key. OpenAI's is a default only where there are no local models."""
+    uses_openai = setting("OPENAI_API_KEY") and not local_models.installed()
+    return [dashscope] * bool(setting("DASHSCOPE_API_KEY")) + [openai] * bool(uses_openai)

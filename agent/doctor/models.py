@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 from livekit.agents import utils
+from livekit.agents.utils import http_context
 
 from model_layer import Endpoint, Message, ModelError, Registry, Request
 from model_layer.errors import (
@@ -111,13 +112,13 @@ async def try_model(project: Project, registry: Registry, spec: str, seconds: fl
 
 
 async def try_recogniser(config: Config, project: Project, model: SpeechModel) -> str:
-    async with aclosing(_services(config, replace(project, stt=(model,), tts=()))) as services:
+    async with _services(config, replace(project, stt=(model,), tts=())) as services:
         await _probe(services.recognisers)
     return "listens"
 
 
 async def try_voice(config: Config, project: Project, model: SpeechModel) -> str:
-    async with aclosing(_services(config, replace(project, stt=(), tts=(model,)))) as services:
+    async with _services(config, replace(project, stt=(), tts=(model,))) as services:
         await _probe(services.voices)
     return "speaks"
 
@@ -128,11 +129,12 @@ async def _probe(chain: Chain[Service]) -> None:
             pass
 
 
-def _services(config: Config, project: Project) -> SpeechServices:
-    services = SpeechServices(project, config.endpoints)
-    for error in services.left_out.values():
-        raise SetupError(str(error))
-    return services
+@asynccontextmanager
+async def _services(config: Config, project: Project) -> AsyncIterator[SpeechServices]:
+    async with http_context.open(), aclosing(SpeechServices(project, config.endpoints)) as services:
+        for error in services.left_out.values():
+            raise SetupError(str(error))
+        yield services
 
 
 def is_missing(config: Config, spec: str) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -19,7 +19,7 @@ from model_layer.failover.race import Race, RaceLostError
 from model_layer.failover.run import Run
 from model_layer.language import WORD, Language, language_of
 
-from .interfaces import Recogniser, Synthesizer, Utterance
+from .interfaces import NoResultError, Recogniser, Synthesizer, Utterance
 
 _HEDGE_SECONDS = 1.0  # fixed, so that mere jitter does not cause an audible change of voice
 _HOSTED_SECONDS, _LOCAL_SECONDS = 5.0, 15.0  # a local model may be sharing a busy machine
@@ -74,6 +74,10 @@ class Chain(Generic[Service]):
         probed = {link.spec: link.limits for link in links} if len(links) > 1 else {}
         self._prober = Prober(self.health, probed, self._time_probe, timeout=_HEDGE_SECONDS)
 
+    @property
+    def leader(self) -> Link[Service] | None:
+        return next((x for x in self.links if not self.health[x.spec].reason_to_avoid), None)
+
     def drill(self, spec: str, fault: Fault | None) -> None:
         if not (targets := [link for link in self.links if link.spec == spec]):
             raise SpecError(f"{spec} is not in the chain ({', '.join(x.spec for x in self.links)})")
@@ -108,6 +112,12 @@ class Chain(Generic[Service]):
                     yield item
         finally:
             self._prober.start_needed()
+
+    def warm(self) -> None:
+        """Starts to connect the link that would be asked first."""
+        if link := self.leader:
+            with suppress(Exception):  # its first request will report the cause
+                link.service.warm()
 
     async def reset_health(self) -> None:
         await self._prober.cancel()
@@ -156,8 +166,8 @@ class Recognition:
         self.utterance = utterance
         self._chain = chain
         self._early_requests: dict[Link[Recogniser], asyncio.Task[str]] = {}
-        leader = next((x for x in chain.links if not chain.health[x.spec].reason_to_avoid), None)
-        if leader and leader.service.streams:
+        self._may_be_noise = False
+        if (leader := chain.leader) and leader.service.streams:
             task = asyncio.create_task(leader.service.transcribe(utterance))
             # Read the exception, or asyncio would log it when the utterance is abandoned.
             task.add_done_callback(lambda _: task.cancelled() or task.exception())
@@ -176,7 +186,7 @@ class Recognition:
         try:
             texts = [text async for text in race]
         except RaceLostError:
-            return None
+            return "" if self._may_be_noise else None
         return texts[-1]
 
     def cancel(self) -> None:
@@ -189,7 +199,11 @@ class Recognition:
 
     async def _transcribe(self, link: Link[Recogniser]) -> AsyncGenerator[str, None]:
         begun = self._early_requests.pop(link, None)
-        yield await begun if begun else await link.service.transcribe(self.utterance)
+        try:
+            yield await begun if begun else await link.service.transcribe(self.utterance)
+        except NoResultError:
+            self._may_be_noise = True
+            raise
 
 
 _Piece = tuple[Link[Synthesizer], str, bytes]

@@ -1,21 +1,27 @@
 """DashScope's streaming recognisers (Paraformer and Fun-ASR) and its voice (CosyVoice)."""
 
+import asyncio
 import contextlib
+import math
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from typing import Any
 
 from livekit import rtc
 
 from model_layer import Endpoint, TransientError
+from model_layer.errors import RateLimitError
+from model_layer.failover import now, passed
 from model_layer.language import Language
 
 from .dashscope_client import Client
-from .interfaces import INPUT_SAMPLE_RATE, Recogniser, Synthesizer, Utterance
+from .interfaces import INPUT_SAMPLE_RATE, Recogniser, Synthesizer, Utterance, joined
 
 _LONGEST_CONTEXT = 400
 
 _SAMPLE_RATE = 24_000
 _DEFAULT_VOICE = "longanyang"
+_SECONDS_BETWEEN_TASKS = 0.34  # an account may start three a second
+_RETRYING_SECONDS = 0.6  # so that the last try starts before the next voice would
 
 
 class DashScopeRecogniser(Recogniser):
@@ -48,13 +54,16 @@ class DashScopeRecogniser(Recogniser):
             self._payload["input"] = {"context": [{"role": "user", "content": [words]}]}
         self._client = Client(endpoint)
 
+    def warm(self) -> None:
+        self._client.warm()
+
     async def transcribe(self, utterance: Utterance) -> str:
         heard = ""
         task = self._client.run(self._payload, utterance.chunks())
         async with contextlib.aclosing(task) as results:
             async for result in results:
                 text, is_final = _sentence(result)
-                utterance.partial_text = _joined(heard, text)
+                utterance.partial_text = joined(heard, text)
                 heard = utterance.partial_text if is_final else heard
         return heard
 
@@ -72,10 +81,10 @@ def _sentence(result: object) -> tuple[str, bool]:
     raise TransientError("malformed frame: a result with no sentence")
 
 
-def _joined(before: str, after: str) -> str:
-    """Joins two sentences, with a space only between ASCII characters. Chinese takes none."""
-    spaced = before and after and (before[-1] + after[0]).isascii()
-    return f"{before} {after}" if spaced else before + after
+class ThrottledError(RateLimitError):
+    """Other calls have used this second's tasks. The voice is not unhealthy."""
+
+    blame = "request"
 
 
 class DashScopeSynthesizer(Synthesizer):
@@ -92,8 +101,31 @@ class DashScopeSynthesizer(Synthesizer):
             },
         }
         self._client = Client(endpoint)
+        self._next_task_at = -math.inf
+
+    def warm(self) -> None:
+        self._client.warm()
 
     async def synthesize(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
+        last_try_at, spoke = now() + _RETRYING_SECONDS, False
+        while True:
+            start_at = max(self._next_task_at, now())
+            self._next_task_at = start_at + _SECONDS_BETWEEN_TASKS
+            await asyncio.sleep(start_at - now())
+            try:
+                async with contextlib.aclosing(self._run_task(text)) as frames:
+                    async for frame in frames:
+                        spoke = True
+                        yield frame
+                return
+            except RateLimitError as error:
+                if spoke or passed(last_try_at) or error.retry_after:
+                    raise ThrottledError(str(error), retry_after=error.retry_after) from None
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _run_task(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
         pending, spoke = b"", False
         async with contextlib.aclosing(self._client.run(self._payload, _whole(text))) as outputs:
             async for output in outputs:
@@ -104,9 +136,6 @@ class DashScopeSynthesizer(Synthesizer):
                     yield rtc.AudioFrame(audio, _SAMPLE_RATE, 1, samples)
         if not spoke:
             raise TransientError("the task finished with no audio")
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
 
 
 async def _whole(text: str) -> AsyncIterator[str]:

@@ -3,22 +3,19 @@
 import asyncio
 import contextlib
 import json
-import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-import aiohttp
 from aiohttp import ClientError, ClientWebSocketResponse, WSMsgType
 
 from model_layer import Endpoint
 from model_layer.classification import Kind, classify
 from model_layer.errors import AuthError, BadRequestError, ModelError, TransientError
-from model_layer.network import proxy_for, tls_context
 
-_LONGEST_ERROR = 300
+from .sockets import ClosedError, Sockets, drop
 
 Fields = Mapping[str, Any]
 
@@ -28,13 +25,6 @@ _CODES: dict[str, Kind] = {
     "no_valid_audio_error": BadRequestError,
     "accessdenied": AuthError,
 }
-
-# The server allows 60 s idle, and a router may drop an idle connection without telling either end.
-_KEEP_ALIVE_SECONDS = 50
-
-
-class ClosedError(TransientError):
-    """The server closed the connection, or said that it would."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,70 +101,13 @@ def socket_url(base_url: str) -> str:
     return f"{scheme}://{parts.netloc}/api-ws/v1/inference"
 
 
-async def drop(socket: ClientWebSocketResponse) -> None:
-    """Closes the socket without waiting for an answer, which a hung server would never give."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(0):
-            await socket.close()
-
-
-class Sockets:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._session: aiohttp.ClientSession | None = None
-        self._idle: list[tuple[float, ClientWebSocketResponse]] = []
-
-    def keep(self, socket: ClientWebSocketResponse) -> None:
-        self._idle.append((time.monotonic() + _KEEP_ALIVE_SECONDS, socket))
-
-    async def take_idle(self) -> ClientWebSocketResponse | None:
-        """An idle socket, or None. The server may already have closed it."""
-        while self._idle and self._idle[0][0] <= time.monotonic():
-            await drop(self._idle.pop(0)[1])
-        return self._idle.pop()[1] if self._idle else None
-
-    async def open(self) -> ClientWebSocketResponse:
-        if problem := self._endpoint.key_problem:
-            raise AuthError(problem)
-        url = socket_url(self._endpoint.base_url)
-        proxy = proxy_for(url)
-        if proxy and proxy.lower().startswith("socks"):
-            # Connecting directly would bypass the proxy that the user chose for the audio.
-            raise TransientError(
-                "DashScope's speech cannot use a SOCKS proxy; "
-                "set HTTPS_PROXY to an HTTP proxy, or add the host to NO_PROXY"
-            )
-        self._session = self._session or aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=None), raise_for_status=self._check_handshake
-        )
-        headers = {"Authorization": f"Bearer {self._endpoint.key}"}
-        try:
-            return await self._session.ws_connect(
-                url, headers=headers, proxy=proxy, ssl=tls_context(), autoclose=False
-            )
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise TransientError(f"connection failed ({_cause(error)})") from None
-
-    async def aclose(self) -> None:
-        while self._idle:
-            await drop(self._idle.pop()[1])
-        session, self._session = self._session, None
-        if session:
-            await session.close()
-
-    async def _check_handshake(self, response: aiohttp.ClientResponse) -> None:
-        """Raises with the body, unlike aiohttp. Only the body shows that a bill is unpaid."""
-        if response.status != 101:
-            body = (await response.read()).decode(errors="replace")
-            with contextlib.suppress(ValueError):
-                body = json.loads(body)
-            raise classify(response.status, body, response.headers, self._endpoint.dialect.codes)
-
-
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._sockets = Sockets(endpoint)
+        self._sockets = Sockets(endpoint, socket_url(endpoint.base_url))
+
+    def warm(self) -> None:
+        self._sockets.warm()
 
     async def run(
         self, payload: Fields, inputs: AsyncIterable[bytes | str]
@@ -186,7 +119,7 @@ class Client:
                 async for output in outputs:
                     yield output
         except ModelError as error:
-            error.args = (self._safe_message(error),)
+            error.args = (self._sockets.safe_message(error),)
             raise error from None
 
     async def aclose(self) -> None:
@@ -229,19 +162,3 @@ class Client:
             await asyncio.wait([sending])
             raise
         self._sockets.keep(task.socket)
-
-    def _safe_message(self, error: ModelError) -> str:
-        """A short message with no key. Providers quote a bad key, and proxies send web pages."""
-        key, hint = self._endpoint.key, self._endpoint.dialect.key_hint
-        text = " ".join((str(error).replace(key, "***") if key else str(error)).split())
-        text = text[:_LONGEST_ERROR].encode(errors="replace").decode()
-        return f"{text} ({hint})" if hint and isinstance(error, AuthError) else text
-
-
-def _cause(error: Exception) -> str:
-    """Describes the error without any URL, since a proxy's URL may hold a password."""
-    if isinstance(error, aiohttp.ClientResponseError):
-        return f"{type(error).__name__}: {error.status} {error.message}"
-    if isinstance(error, OSError):
-        return f"{type(error).__name__}: {error}"
-    return type(error).__name__

@@ -1,13 +1,31 @@
 """Interfaces for a recogniser and a voice. They raise `ModelError`, with no retry or timeout."""
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Self
 
 from livekit import rtc
 
+from model_layer import ModelError
+from model_layer.language import HAN
+
 INPUT_SAMPLE_RATE = 16_000
+
+_UNSPACED = re.compile(f"[{HAN}\u3000-\u30ff\uff00-\uffef]")
+
+
+class NoResultError(ModelError):
+    """A recogniser sent nothing. The audio may have been noise, so the next one is asked."""
+
+    blame = "request"
+
+
+def joined(before: str, after: str) -> str:
+    """Joins two pieces of a transcript, with a space unless either side is Chinese or Japanese."""
+    is_spaced = before and after and not _UNSPACED.search(before[-1] + after[0])
+    return f"{before} {after}" if is_spaced else before + after
 
 
 class Utterance:
@@ -39,9 +57,13 @@ class Utterance:
         self._ended = True
         self._changed.set()
 
-    async def chunks(self) -> AsyncIterator[bytes]:
-        """Yields the audio from the start, in chunks of at most 0.1 s."""
-        position = 0
+    def extends(self, samples: bytes | bytearray) -> bool:
+        """Whether it begins with these samples, and has more."""
+        return 0 < len(samples) < len(self._samples) and self._samples.startswith(samples)
+
+    async def chunks(self, start: int = 0) -> AsyncIterator[bytes]:
+        """Yields the audio from byte `start`, in chunks of at most 0.1 s."""
+        position = start
         while position < len(self._samples) or not self._ended:
             if chunk := bytes(self._samples[position : position + INPUT_SAMPLE_RATE // 5]):
                 position += len(chunk)
@@ -58,6 +80,9 @@ class Recogniser(ABC):
     @abstractmethod
     async def transcribe(self, utterance: Utterance) -> str: ...
 
+    def warm(self) -> None:  # noqa: B027 (it may have nothing to open)
+        """Start to connect, so that the first turn need not wait."""
+
     async def aclose(self) -> None:  # noqa: B027 (it may hold nothing)
         """Release connections."""
 
@@ -66,6 +91,9 @@ class Synthesizer(ABC):
     @abstractmethod
     def synthesize(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
         """Yields mono frames at one sample rate. Closing the generator cancels the request."""
+
+    def warm(self) -> None:  # noqa: B027 (it may have nothing to open)
+        """Start to connect, so that the first turn need not wait."""
 
     async def aclose(self) -> None:  # noqa: B027 (it may hold nothing)
         """Release connections."""

@@ -1,102 +1,97 @@
 """Wraps any LiveKit STT or TTS plugin as a recogniser or a synthesizer."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import contextmanager
+import inspect
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import aiohttp
 from livekit import rtc
-from livekit.agents import APIConnectOptions, APIError, APIStatusError, stt, tts, utils
+from livekit.agents import APIConnectOptions, APIError, APIStatusError, stt, tts
 
 from model_layer import TransientError
 from model_layer.classification import classify
+from model_layer.language import language_of
 
+from ..config import Project, SpeechModel
+from ..imports import import_object
 from ..logs import redact
+from ..plugin_options import arguments_for
 from .interfaces import INPUT_SAMPLE_RATE, Recogniser, Synthesizer, Utterance
+from .sockets import cause_of
 
 ONE_TRY = APIConnectOptions(max_retry=0)  # the chain does the retrying
 
 _LONGEST_ERROR = 300
-# Many streaming plugins keep their stream open after their last result.
-_LAST_RESULT_SECONDS = 0.3
-_ALL_SENT = stt.SpeechEvent(stt.SpeechEventType.RECOGNITION_USAGE)  # restarts that wait
-_STILL_LISTENING = (stt.SpeechEventType.START_OF_SPEECH, stt.SpeechEventType.INTERIM_TRANSCRIPT)
-_WITH_WORDS = (stt.SpeechEventType.INTERIM_TRANSCRIPT, stt.SpeechEventType.FINAL_TRANSCRIPT)
+# What plugins call these settings. A Deepgram voice is a model.
+_VOICE_NAMES = ("voice", "voice_id", "voice_name", "speaker", "model")
+_LANGUAGE_NAMES = ("language", "language_codes", "language_code", "languages", "language_hint")
+
+
+def build_plugin(model: SpeechModel, project: Project) -> Any:
+    """The plugin, with its voice and language under its own names. Its `options` come first."""
+    factory = import_object(model.name)
+    parameters, options = inspect.signature(factory).parameters, dict(model.options)
+    if model.voice:
+        options.setdefault(next((x for x in _VOICE_NAMES if x in parameters), "voice"), model.voice)
+    arguments = arguments_for(factory, options)
+    language, name = model.language or project.language, _free_language_name(factory, model)
+    if language and name:
+        code: str = language
+        if "-" in str(parameters[name].default):  # as in "en-US"
+            is_traditional = project.script == "traditional"
+            code = {"en": "en-US", "zh": "zh-TW" if is_traditional else "zh-CN"}.get(code, code)
+        with suppress(ValueError):  # some of a vendor's models take no language
+            return factory(**arguments, **{name: [code] if name == "language_hint" else code})
+    return factory(**arguments)
+
+
+def needs_each_language(model: SpeechModel, project: Project) -> bool:
+    """Whether a voice would read every language as its default one, unless it is told."""
+    factory = import_object(model.name)
+    if model.language or project.language or _free_language_name(factory, model) != "language":
+        return False
+    return bool(inspect.signature(factory).parameters["language"].default == "en")
+
+
+def _free_language_name(factory: Callable[..., Any], model: SpeechModel) -> str | None:
+    if not model.options.keys().isdisjoint(_LANGUAGE_NAMES):
+        return None
+    return next((x for x in _LANGUAGE_NAMES if x in inspect.signature(factory).parameters), None)
 
 
 class PluginRecogniser(Recogniser):
+    """For a plugin that takes a whole utterance. plugin_session.py has those that stream."""
+
     def __init__(self, plugin: stt.STT[Any]) -> None:
         self._plugin = plugin
-        self.streams = plugin.capabilities.streaming
 
     async def transcribe(self, utterance: Utterance) -> str:
-        with _classified():
-            if self.streams:
-                return await self._streamed(utterance)
-            audio = _frame(b"".join([chunk async for chunk in utterance.chunks()]))
-            event = await self._plugin.recognize(audio, conn_options=ONE_TRY)
-            return _text_of(event)
+        audio = frame_of(b"".join([chunk async for chunk in utterance.chunks()]))
+        with classified():
+            return text_of(await self._plugin.recognize(audio, conn_options=ONE_TRY))
 
     async def aclose(self) -> None:
         await self._plugin.aclose()
 
-    async def _streamed(self, utterance: Utterance) -> str:
-        finals: list[str] = []
-        async for event in self._results(utterance):
-            utterance.partial_text = " ".join([*finals, _text_of(event)])
-            if event.type == stt.SpeechEventType.FINAL_TRANSCRIPT:
-                finals.append(_text_of(event))
-        return " ".join(finals)
-
-    async def _results(self, utterance: Utterance) -> AsyncIterator[stt.SpeechEvent]:
-        events = asyncio.Queue[stt.SpeechEvent | None]()
-
-        async def feed(stream: stt.RecognizeStream) -> None:
-            async for chunk in utterance.chunks():
-                stream.push_frame(_frame(chunk))
-            stream.end_input()
-            events.put_nowait(_ALL_SENT)
-
-        async def read(stream: stt.RecognizeStream) -> None:
-            try:
-                async for event in stream:
-                    events.put_nowait(event)
-            finally:
-                events.put_nowait(None)
-
-        async with self._plugin.stream(conn_options=ONE_TRY) as stream:
-            feeding, reading = (asyncio.create_task(job(stream)) for job in (feed, read))
-            try:
-                settled = False
-                while True:
-                    try:
-                        event = await asyncio.wait_for(events.get(), _LAST_RESULT_SECONDS)
-                    except TimeoutError:
-                        if settled and feeding.done():
-                            return
-                        continue
-                    if event is None:
-                        await reading  # which raises if the plugin failed
-                        return
-                    if event.type == stt.SpeechEventType.FINAL_TRANSCRIPT:
-                        settled = True
-                    elif event.type in _STILL_LISTENING:
-                        settled = False
-                    if event.type in _WITH_WORDS:
-                        yield event
-            finally:
-                await utils.aio.cancel_and_wait(feeding, reading)
-
 
 class PluginSynthesizer(Synthesizer):
-    def __init__(self, plugin: tts.TTS[Any], true_rate: int | None = None) -> None:
+    def __init__(
+        self, plugin: tts.TTS[Any], true_rate: int | None = None, *, tells_language: bool = False
+    ) -> None:
         """`true_rate` is the sample rate of raw PCM, which has no header to give it."""
         self._plugin = plugin
         self._true_rate = true_rate
+        self._update_options = getattr(plugin, "update_options", None) if tells_language else None
+
+    def warm(self) -> None:
+        self._plugin.prewarm()
 
     async def synthesize(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
         audio: tts.SynthesizeStream | tts.ChunkedStream
-        with _classified():
+        if self._update_options and (language := language_of(text)):
+            self._update_options(language=language)
+        with classified():
             if self._plugin.capabilities.streaming:
                 audio = self._plugin.stream(conn_options=ONE_TRY)
                 audio.push_text(text)
@@ -107,22 +102,22 @@ class PluginSynthesizer(Synthesizer):
                 async for chunk in audio:
                     frame = chunk.frame
                     mono = frame.data[:: frame.num_channels].tobytes()
-                    yield _frame(mono, self._true_rate or frame.sample_rate)
+                    yield frame_of(mono, self._true_rate or frame.sample_rate)
 
     async def aclose(self) -> None:
         await self._plugin.aclose()
 
 
-def _frame(samples: bytes, rate: int = INPUT_SAMPLE_RATE) -> rtc.AudioFrame:
+def frame_of(samples: bytes, rate: int = INPUT_SAMPLE_RATE) -> rtc.AudioFrame:
     return rtc.AudioFrame(samples, rate, 1, len(samples) // 2)
 
 
-def _text_of(event: stt.SpeechEvent) -> str:
+def text_of(event: stt.SpeechEvent) -> str:
     return (event.alternatives[0].text or "").strip() if event.alternatives else ""
 
 
 @contextmanager
-def _classified() -> Iterator[None]:
+def classified() -> Iterator[None]:
     try:
         yield
     except APIError as error:
@@ -132,3 +127,7 @@ def _classified() -> Iterator[None]:
             failure = TransientError(error.message)
         failure.args = (redact(str(failure))[:_LONGEST_ERROR],)
         raise failure from None
+    except aiohttp.ClientResponseError as error:  # some plugins let these through
+        raise classify(error.status, error.message) from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise TransientError(f"connection failed ({cause_of(error)})") from None

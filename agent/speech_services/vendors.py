@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Literal
 
 import httpx2
@@ -18,11 +19,12 @@ from model_layer.vendors import BUILT_IN
 
 from ..cluster import Cluster
 from ..config import Project, SpeechModel
-from ..imports import import_object
 from .chain import Chain, Link, Service, audio_of
 from .dashscope import DashScopeRecogniser, DashScopeSynthesizer
-from .interfaces import INPUT_SAMPLE_RATE, Recogniser, Synthesizer, Utterance
-from .plugins import PluginRecogniser, PluginSynthesizer
+from .interfaces import INPUT_SAMPLE_RATE, NoResultError, Recogniser, Synthesizer, Utterance
+from .openai_realtime import RealtimeSynthesizer
+from .plugin_session import StreamingRecogniser
+from .plugins import PluginRecogniser, PluginSynthesizer, build_plugin, needs_each_language
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +53,10 @@ class SpeechServices:
         """Plugins that could not be built."""
         self.recognisers = self._chain("stt", project.stt, self._recogniser, _hear_silence)
         self.voices = self._chain("tts", project.tts, self._synthesizer, _say_one_word, 2)
+
+    def warm(self) -> None:
+        self.recognisers.warm()
+        self.voices.warm()
 
     async def aclose(self) -> None:
         await self.recognisers.aclose()
@@ -91,7 +97,10 @@ class SpeechServices:
     def _recogniser(self, model: SpeechModel) -> Recogniser:
         language = self._project.language
         if model.is_plugin:
-            return PluginRecogniser(import_object(model.name)(**model.options))
+            built = build_plugin(model, self._project)
+            return (StreamingRecogniser if built.capabilities.streaming else PluginRecogniser)(
+                built
+            )
         if self._is_dashscope(model):
             return DashScopeRecogniser(
                 self._endpoints[model.provider],
@@ -112,8 +121,12 @@ class SpeechServices:
 
     def _synthesizer(self, model: SpeechModel) -> Synthesizer:
         if model.is_plugin:
-            voice = {"voice": model.voice} if model.voice else {}
-            return PluginSynthesizer(import_object(model.name)(**voice, **model.options))
+            built, project = build_plugin(model, self._project), self._project
+            return PluginSynthesizer(built, tells_language=needs_each_language(model, project))
+        if model.name.startswith("gpt-realtime"):
+            return RealtimeSynthesizer(
+                self._endpoints[model.provider], model.name, voice=model.voice
+            )
         if self._is_dashscope(model):
             return DashScopeSynthesizer(
                 self._endpoints[model.provider], model.name, voice=model.voice
@@ -139,6 +152,7 @@ class SpeechServices:
             self._clients[provider] = openai.AsyncClient(
                 api_key=endpoint.key,
                 base_url=endpoint.base_url,
+                default_headers=endpoint.extra_headers,
                 max_retries=0,
                 http_client=httpx2.AsyncClient(transport=transport),
             )
@@ -146,7 +160,9 @@ class SpeechServices:
 
 
 async def _hear_silence(link: Link[Recogniser]) -> AsyncGenerator[str, None]:
-    yield await link.service.transcribe(Utterance.of(bytes(INPUT_SAMPLE_RATE)))
+    with suppress(NoResultError):
+        await link.service.transcribe(Utterance.of(bytes(INPUT_SAMPLE_RATE)))
+    yield ""
 
 
 def _say_one_word(link: Link[Synthesizer]) -> AsyncGenerator[object, None]:

@@ -9,7 +9,8 @@ from agent.client.audio import trim_silence
 from agent.client.caller import call
 from tests.support.audio import audible_seconds, clip, pitch
 from tests.support.dashscope import KEY, DashScopeStandIn
-from tests.support.stand_in import says
+from tests.support.realtime import RealtimeStandIn
+from tests.support.stand_in import hears, says
 
 pytestmark = pytest.mark.slow
 
@@ -35,6 +36,22 @@ async def test_one_dashscope_key_gives_a_whole_chinese_call(start, web, monkeypa
     assert audible_seconds(exchange.audio) > 0.1
     assert (dashscope.spoken[-2:], dashscope.violations) == (["明天是晴天，", "最高二十度。"], [])
     assert "青铜器" in str(dashscope.asked("fun-asr-realtime")[0].body)
+
+
+async def test_one_openai_key_gives_a_whole_call_with_no_local_models(start, web, monkeypatch):
+    Path("sitecustomize.py").write_text("import sys; sys.modules['faster_whisper'] = None")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-stand-in")
+    with RealtimeStandIn() as openai:
+        Path("nevermute.yaml").write_text(f"providers: {{openai: {{base-url: '{openai.url}'}}}}")
+        openai.script("gpt-transcribe", hears("What is the capital of France?"))
+        openai.script("gpt-6-luna", says("It is Paris."))
+        start("agent", "dev", until="registered worker")
+        async with call(web(), "1") as caller:
+            exchange = await caller.say(clip("en_capital"))
+    assert (exchange.reply, exchange.model) == ("It is Paris.", "openai:gpt-6-luna")
+    assert "It is Paris." in openai.read
+    assert audible_seconds(exchange.audio) > 0.1
 
 
 async def test_livekit_plugins_by_import_path(worker, web, lab, configure):

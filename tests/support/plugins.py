@@ -23,11 +23,12 @@ class STT(stt.STT):
 
 class _Listening(stt.RecognizeStream):
     async def _run(self):
-        async for _ in self._input_ch:
-            pass
         heard = [stt.SpeechData(text=self._stt.text, language="en")]
-        self._event_ch.send_nowait(stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, "", heard))
-        await asyncio.Event().wait()  # as a plugin does whose server keeps the socket open
+        async for item in self._input_ch:
+            if isinstance(item, self._FlushSentinel):
+                self._event_ch.send_nowait(
+                    stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, "", heard)
+                )
 
 
 class TTS(tts.TTS):

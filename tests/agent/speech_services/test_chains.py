@@ -19,7 +19,7 @@ from agent.speech_services.chain import (
     voices_for,
 )
 from agent.speech_services.interfaces import Recogniser, Synthesizer, Utterance
-from agent.speech_services.plugins import PluginRecogniser
+from agent.speech_services.plugin_session import StreamingRecogniser
 from model_layer import Fault, TransientError
 from tests.support import plugins
 from tests.support.audio import pitch
@@ -164,7 +164,7 @@ async def test_a_plugin_is_given_time_for_the_sentence_after_its_first():
     class Listening(stt.RecognizeStream):
         async def _run(self):
             self.write("Book for two.")
-            async for _ in self._input_ch:
+            while not isinstance(await anext(self._input_ch), self._FlushSentinel):
                 pass
             await asyncio.sleep(0.2)
             self.write("No", stt.SpeechEventType.INTERIM_TRANSCRIPT)
@@ -179,7 +179,8 @@ async def test_a_plugin_is_given_time_for_the_sentence_after_its_first():
     plugin, utterance, captions = plugins.STT(""), Utterance(), []
     plugin.stream = lambda conn_options: Listening(stt=plugin, conn_options=conn_options)
     asyncio.get_running_loop().call_later(0.85, utterance.end)
-    assert await PluginRecogniser(plugin).transcribe(utterance) == "Book for two. No, three."
+    async with aclosing(StreamingRecogniser(plugin)) as recogniser:
+        assert await recogniser.transcribe(utterance) == "Book for two. No, three."
     assert captions == ["Book for two. No"]
 
 

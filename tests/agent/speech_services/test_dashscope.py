@@ -1,16 +1,23 @@
 """DashScope's recogniser and voice, against a loopback stand-in that enforces the protocol."""
 
 import asyncio
+import time
 import traceback
 from dataclasses import replace
 
 import aiohttp
 import pytest
 
-from agent.speech_services import dashscope_client
-from agent.speech_services.dashscope import DashScopeRecogniser, DashScopeSynthesizer
+from agent.speech_services import dashscope_client, sockets
+from agent.speech_services.chain import Chain, Link, synthesize
+from agent.speech_services.dashscope import (
+    DashScopeRecogniser,
+    DashScopeSynthesizer,
+    ThrottledError,
+)
 from agent.speech_services.interfaces import Utterance
 from model_layer import Dialect, Endpoint, errors
+from model_layer.failover.race import RaceLostError
 from tests.support.dashscope import (
     KEY,
     DashScopeStandIn,
@@ -31,6 +38,12 @@ AUDIO = bytes(range(256)) * 50
 CLAUSE = "欢迎来到博物馆，请往这边走。"
 MOMENTS = ["start", "middle", "end"]
 DIALECT = Dialect(codes={"insufficient_quota": errors.RateLimitError}, key_hint="mind the region")
+
+
+@pytest.fixture(autouse=True)
+def _no_pacing(monkeypatch):
+    monkeypatch.setattr(dashscope, "_SECONDS_BETWEEN_TASKS", 0)
+    monkeypatch.setattr(dashscope, "_RETRYING_SECONDS", 0)
 
 
 @pytest.fixture
@@ -202,7 +215,7 @@ async def test_an_idle_connection_that_the_server_ended_is_replaced(
 
 
 async def test_a_long_idle_connection_is_not_trusted(server, voice, monkeypatch):
-    monkeypatch.setattr(dashscope_client, "_KEEP_ALIVE_SECONDS", 0)
+    monkeypatch.setattr(sockets, "_KEEP_ALIVE_SECONDS", 0)
     await use(voice)
     await use(voice)
     assert len(ports(server)) == 2
@@ -216,6 +229,23 @@ async def test_a_task_that_fails_on_a_reused_connection_is_not_retried(server, e
     with pytest.raises(errors.TransientError):
         await use(either)
     assert len(server.seen) == 2
+
+
+async def test_tasks_are_paced_and_a_throttled_one_is_retried(server, voice, monkeypatch):
+    monkeypatch.setattr(dashscope, "_SECONDS_BETWEEN_TASKS", 0.1)
+    monkeypatch.setattr(dashscope, "_RETRYING_SECONDS", 5)
+    server.script_tasks(MODEL, None, Fault("start", task_fails("Throttling.RateQuota")), None)
+    began = time.monotonic()
+    assert [await use(voice) for _ in range(2)] == [tone(CLAUSE)] * 2
+    assert (len(server.seen), server.seen[-1].at - began >= 0.2) == (3, True)
+
+
+async def test_a_throttled_voice_is_not_marked_unhealthy(server, voice):
+    server.script_tasks(MODEL, Fault("start", task_fails("Throttling.RateQuota")))
+    chain = Chain([Link("dashscope:voice", voice)], probe=None)
+    with pytest.raises(RaceLostError):
+        await anext(synthesize(chain, chain.links, CLAUSE))
+    assert chain.health["dashscope:voice"].reason_to_avoid is None
 
 
 async def test_calls_may_overlap(server, voice):
@@ -241,7 +271,7 @@ async def test_a_refused_handshake(server, either, behaviour, kind):
     server.handshake = behaviour
     with pytest.raises(kind) as caught:
         await use(either)
-    assert caught.type is kind
+    assert kind in (caught.type, caught.type is ThrottledError and errors.RateLimitError)
 
 
 async def test_a_handshake_may_say_how_long_to_wait(server, voice):
@@ -270,7 +300,7 @@ async def test_a_failed_task_is_classified(server, voice, code, message, kind):
     server.script_tasks(MODEL, Fault("start", task_fails(code, message)))
     with pytest.raises(kind, match=message) as caught:
         await use(voice)
-    assert caught.type is kind
+    assert kind in (caught.type, caught.type is ThrottledError and errors.RateLimitError)
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
