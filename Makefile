@@ -10,7 +10,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --timeou
 	--constraint constraints.txt --editable
 PIP_FAILED := { echo "error: the install failed. If pip could not download, set PIP_INDEX_URL to a mirror." >&2; exit 1; }
 
-.PHONY: run setup test test-fast check prerequisites
+.PHONY: run setup test test-fast test-interop setup-interop test-live check prerequisites
 
 run: .venv/.installed $(PAGE)
 	@exec $(BIN)/nevermute up $(ARGS)
@@ -24,6 +24,17 @@ test: check $(PAGE)
 
 test-fast: .venv/.developing $(PAGE)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
+
+setup-interop: .venv/.developing .interop/litellm/.installed
+	@hash llama-server 2>/dev/null || test -d .interop/llama \
+		|| micromamba create --yes --quiet --prefix "$(CURDIR)/.interop/llama" --channel conda-forge 'llama.cpp=*=cpu*' \
+		|| echo "The tests that need llama-server will be skipped."
+
+test-interop: setup-interop
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/interop $(ARGS)
+
+test-live: .venv/.installed
+	$(BIN)/python -m tests.live $(ARGS)
 
 check: .venv/.developing
 	$(BIN)/ruff check .
@@ -53,6 +64,11 @@ prerequisites:
 
 .venv/.developing: .venv/.installed
 	@$(PIP_INSTALL) '.[local,dev]' || $(PIP_FAILED)
+	@touch $@
+
+.interop/litellm/.installed: tests/interop/litellm-requirements.txt
+	"$(PYTHON)" -m venv .interop/litellm
+	.interop/litellm/bin/pip install --quiet --disable-pip-version-check --no-deps --requirement $<
 	@touch $@
 
 $(PAGE): $(shell find web/frontend/src -type f) | .venv/.installed

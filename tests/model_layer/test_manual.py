@@ -12,7 +12,7 @@ from model_layer.vendors import BUILT_IN
 from tests.support.stand_in import says
 
 ROOT = Path(__file__).parents[2]
-ALIGN = ROOT / "docs" / "doctor-and-align.md"
+ALIGN = ROOT / "docs" / "checks.md"
 PAGES = sorted({ROOT / "README.md", *ROOT.glob("docs/*.md")} - {ALIGN})
 
 

@@ -159,6 +159,30 @@ def claude(*blocks, stop="end_turn"):
     return streams(claude_events(*blocks, stop=stop))
 
 
+def response_events(*items, **response):
+    """In OpenAI's Responses format. Each item is text, or a whole output item."""
+    events = []
+    for index, item in enumerate(items):
+        text = item if isinstance(item, str) else ""
+        if text:
+            item = {"type": "message", "content": [{"type": "output_text", "text": text}]}
+        place = {"output_index": index}
+        events += [
+            {"type": "response.output_item.added", "item": {"type": item["type"]}} | place,
+            *({"type": "response.output_text.delta", "delta": x} | place for x in tokens(text)),
+            {"type": "response.output_item.done", "item": item} | place,
+        ]
+    usage = {"input_tokens": 10, "input_tokens_details": {"cached_tokens": 3}}
+    usage |= {"output_tokens": 7, "output_tokens_details": {"reasoning_tokens": 2}}
+    response = {"status": "completed", "usage": usage} | response
+    events.append({"type": f"response.{response['status']}", "response": response})
+    return [f"event: {each['type']}\n{event(each)}" for each in events]
+
+
+def responds(*items, **response):
+    return streams(*response_events(*items, **response))
+
+
 def fails(status, code=None, message="scripted failure", headers=None):
     return answers({"error": {"message": message, "code": code}}, status, headers)
 

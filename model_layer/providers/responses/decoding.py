@@ -89,7 +89,7 @@ class Decoder:
 
     def _say(self, index: int, words: str) -> Iterator[TextDelta]:
         if words:
-            follows_another = self._with_text and index not in self._with_text
+            follows_another = bool(self._with_text) and index not in self._with_text
             self._with_text.add(index)
             yield TextDelta(f"\n{words}" if follows_another else words, self._spec)
 

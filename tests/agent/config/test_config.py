@@ -194,3 +194,26 @@ def test_a_mistyped_portrait_is_not_taken_for_a_file(configure, face):
     configure(face=face)
     with pytest.raises(SetupError, match="'mei', 'leo' or 'amara'"):
         load_config()
+
+
+def test_a_providers_headers_state_and_format(configure, monkeypatch):
+    own = {"base-url": "http://127.0.0.1:1/v1", "API": "Responses", "stateful": "Yes"}
+    configure(providers={"own": own | {"headers": {"X-Key": "${GATE}"}}})
+    monkeypatch.setenv("GATE", "hush")
+    endpoint = load_config().endpoints["own"]
+    assert (endpoint.stateful, endpoint.extra_headers) == (True, {"X-Key": "hush"})
+    assert endpoint.dialect.wire == "responses"
+
+
+@pytest.mark.parametrize(
+    ("region", "host"),
+    [
+        ("CN-Beijing", "dashscope."),
+        ("ap-southeast-1", "dashscope-intl."),
+        ("intl", "dashscope-intl."),
+    ],
+)
+def test_dashscopes_own_region_ids(configure, monkeypatch, region, host):
+    configure()
+    monkeypatch.setenv("DASHSCOPE_REGION", region)
+    assert load_config().endpoints["dashscope"].base_url.startswith(f"https://{host}")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import aiohttp
 import pytest
 
-from agent.speech_services import dashscope_client, sockets
+from agent.speech_services import dashscope, dashscope_client, sockets
 from agent.speech_services.chain import Chain, Link, synthesize
 from agent.speech_services.dashscope import (
     DashScopeRecogniser,
