@@ -31,7 +31,7 @@ def doctor():
 
 async def open_rooms(livekit):
     async with api.LiveKitAPI(livekit.url, livekit.api_key, livekit.api_secret) as server:
-        return list((await server.room.list_rooms(api.ListRoomsRequest())).server_api)
+        return list((await server.room.list_rooms(api.ListRoomsRequest())).rooms)
 
 
 def test_it_tells_whether_there_is_a_worker_and_leaves_no_room(livekit, worker, monkeypatch):

@@ -66,7 +66,7 @@ async def test_a_guest_books_is_handed_over_and_reaches_the_crm(page, hotel, lab
     await expect(replies.first).to_contain_text("Hello Ada Chen, this is the front desk.")
 
     await send(desk, "A table for two, please")
-    await expect(desk.locator("article")).to_contain_text("booking 1, under Ada Chen")
+    await expect(desk.locator("#captions article")).to_contain_text("booking 1, under Ada Chen")
     await expect(replies.last).to_have_text("It is done.")
     assert "Ada Chen, who is in room 412" in lab.asked("big")[0].texts[0]
 

@@ -177,7 +177,7 @@ async def test_a_drill_in_mid_sentence_causes_a_handover_that_the_timeline_shows
     await expect(reply).to_contain_text("Two.")
     await send(page, "Stop")
     await expect(reply.locator("small")).to_have_text("lab:big")
-    await expect(page.locator("li.interrupted")).to_contain_text("One. Two.")
+    await expect(page.locator("li.interrupted").last).to_contain_text("One. Two.")
 
 
 async def test_each_failure_explains_itself(page, web, worker, lab, configure, monkeypatch):

@@ -58,7 +58,7 @@ def test_a_token_is_short_lived_and_opens_one_fresh_room(start, web, livekit, co
     start("agent", "dev", until="registered worker")
     first, second = (httpx.post(connect, timeout=30).json() for _ in range(2))
 
-    assert set(first) == {"url", "token", "room", "session"}
+    assert set(first) == {"url", "token", "room", "session", "server_url", "participant_token"}
     assert first["room"] != second["room"]
     claims = jwt.decode(first["token"], livekit.api_secret, algorithms=["HS256"])
     assert claims["video"]["room"] == first["room"]
