@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -71,6 +71,12 @@ class Call:
         self.in_room = in_room
         """False in a typed conversation through `/say`."""
         self._on_action = on_action
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> NoReturn:
+        raise TypeError(
+            "only a plain function or method can take a Call; list it as it is in `tools`"
+        )
 
     def show(self, card: Card | Mapping[str, Any]) -> None:
         self._on_action(Card.model_validate(card))

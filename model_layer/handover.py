@@ -12,7 +12,7 @@ _CARRY_ON: dict[Language, str] = {
         "same language and manner{briefly}. Do not start over, and do not mention this.]"
     ),
     "zh": (
-        "【你上面的回答被中断了。请先重复它最后的几个字，再用中文、以同样的身份和语气接着说{briefly}。"
+        "【你上面的回答被中断了。请先重复它最后的几个字，再以同样的语言、身份和语气接着说{briefly}。"
         "不要从头开始，也不要提到这条提示。】"
     ),
 }
@@ -29,7 +29,8 @@ def continuation(
     """Most providers refuse a history that ends in the assistant's words, or ignore them."""
     if as_prefix:
         return [Message.assistant(said)]
-    language = main_language(said) or language or "en"
+    is_chinese = language in (None, "en", "zh") and (main_language(said) or language) == "zh"
+    language = "zh" if is_chinese else "en"
     note = _CARRY_ON[language].format(briefly=_BRIEFLY[language] if briefly else "")
     return [Message.assistant(said), Message.user(note)]
 

@@ -1,9 +1,9 @@
 """Tells Chinese from English."""
 
 import re
-from typing import Literal
 
-Language = Literal["zh", "en"]
+Language = str
+"""A language's code, such as `zh` or `en`."""
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HAN = re.compile(f"[{HAN}]")

@@ -149,8 +149,9 @@ class Turn:
         ]
 
     def _unfit(self, model: Model) -> str | None:
-        if model.english_only and self._request.language == "zh":
-            return "it knows only English, and this turn is in Chinese"
+        if model.english_only and (language := self._request.language) not in (None, "en"):
+            other = "Chinese" if language == "zh" else "another language"
+            return f"it knows only English, and this turn is in {other}"
         if not model.sees_images and self._needs_vision:
             return "it cannot see the picture"
         return model.unusable
@@ -175,7 +176,9 @@ class Turn:
 
     def _notice(self) -> str:
         asked = next((m.text for m in reversed(self._history) if m.role == "user"), "")
-        notice = POLICY_NOTICE[self._request.language or main_language(asked) or "en"]
+        notice = POLICY_NOTICE[
+            "zh" if (self._request.language or main_language(asked)) == "zh" else "en"
+        ]
         return f"… {notice}" if self._said else notice
 
     async def _ran_tools(self, calls: list[ToolCall]) -> bool:

@@ -62,7 +62,12 @@ def configure(lab):
 
     def write(model=None, providers=None, top=None, **project):
         chain = {"primary": "lab:big", "fallback": "lab:small", "hedge-after": "off"}
-        project = {"greeting": "", "stt": "lab:ears", "tts": "lab:voice"} | project
+        project = {
+            "greeting": "",
+            "stt": "lab:ears",
+            "tts": "lab:voice",
+            "embeddings": "off",
+        } | project
         config = {
             "providers": {"lab": {"base-url": lab.url}} | (providers or {}),
             "projects": {1: project | {"model": chain | {"backoff": "10ms"} | (model or {})}},

@@ -16,6 +16,7 @@ from .page_updates import PageUpdates
 from .voice_agent import VoiceAgent
 
 _BUDGET_SECONDS = 10  # other calls spend from the same daily budget
+_GOODBYE_SECONDS = 0.7  # for a goodbye to reach the visitor before the room closes
 _FAILURES_IN_AN_OUTAGE = 2
 
 
@@ -81,26 +82,29 @@ class CallControl:
     async def _end_if_abandoned(self) -> None:
         with suppress(RuntimeError):  # the session is closing already
             await self._agent.silence.until_abandoned(self._project.check_in_after)
-            self._endings.put_nowait("the visitor went silent")
+            await self._end("the visitor went silent")
 
     async def _end(
         self, ending: str, goodbye: phrases.Phrase | None = None, *, at_once: bool = False
     ) -> None:
         """No limit ends a call that a person has, or that waits for one."""
-        await self.handover.until_over()
-        self._agent.is_leaving = True
-        if at_once:
-            self._agent.stop_speaking()
-        await self._finish_reply()
-        if goodbye:
-            with suppress(RuntimeError):
-                await self._agent.say_phrase(goodbye)
-        self._endings.put_nowait(ending)
+        while True:
+            await self.handover.until_over()
+            self._agent.is_leaving = True
+            if at_once:
+                self._agent.stop_speaking()
+            await self._finish_reply()
+            if goodbye and not self.handover.is_active:
+                with suppress(RuntimeError):
+                    await self._agent.say_phrase(goodbye)
+            await asyncio.sleep(_GOODBYE_SECONDS)
+            if not self.handover.is_active:  # a person may have joined meanwhile
+                return self._endings.put_nowait(ending)
 
     async def _finish_reply(self) -> None:
         """Waits for the reply. Says a tool's own words, if its turn was interrupted before them."""
         await self._conversation.tools_finished()
         await self._agent.until_silent()
-        if words := self._conversation.take_tool_reply():
+        if (words := self._conversation.take_tool_reply()) and not self.handover.has_person:
             with suppress(RuntimeError):
                 await self._agent.session.say(words)

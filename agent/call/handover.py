@@ -29,6 +29,10 @@ class Handover:
     def is_active(self) -> bool:
         return self._state in ("waiting", "joined")
 
+    @property
+    def has_person(self) -> bool:
+        return self._state == "joined"
+
     def ask_for_person(self, reason: str = "") -> None:
         if not self.is_active:
             self._enter("waiting", reason)
@@ -56,7 +60,7 @@ class Handover:
         self._enter(state)
         with suppress(RuntimeError):  # the call has ended
             # This goes in the history, so that the model knows that it has the call again.
-            self._agent.session.say(phrase[self._agent.conversation.language()])
+            self._agent.session.say(self._agent.conversation.words_for(phrase))
 
     def _enter(self, state: HandoverState, reason: str = "") -> None:
         self.close()

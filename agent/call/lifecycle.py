@@ -22,7 +22,6 @@ from .voice_agent import VoiceAgent
 
 log = logging.getLogger(__name__)
 
-_GOODBYE_SECONDS = 0.7  # for a goodbye to reach the visitor before the room closes
 _ROOM_IS_GONE = (rtc.DisconnectReason.ROOM_DELETED, rtc.DisconnectReason.ROOM_CLOSED)
 _PEOPLE = (rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD, rtc.ParticipantKind.PARTICIPANT_KIND_SIP)
 
@@ -128,9 +127,7 @@ class CallLifecycle:
         ]
 
     async def _end_when_told(self) -> None:
-        ending = await self._control.run()
-        await asyncio.sleep(_GOODBYE_SECONDS)
-        self._end(ending)
+        self._end(await self._control.run())
 
     def _end(self, ending: str) -> None:
         if not self._has_ended:

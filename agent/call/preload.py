@@ -10,6 +10,7 @@ from model_layer.registry import installed
 
 from ..config import setting
 from ..listening.end_of_turn import EndOfTurnModel
+from ..text.languages import asked_for, detect
 from ..text.script import simplified
 from . import job, livekit_compat, worker  # noqa: F401
 
@@ -29,6 +30,7 @@ if setting("REDIS_URL"):
 client_for("http://localhost")
 installed()
 simplified("")
+asked_for("", detect("What time is it?") or "en")
 EndOfTurnModel.load()
 livekit_compat.import_lazy_modules()
 livekit_compat.turn_off_unused_work(keeps_watchdog="debug" in setting("NEVERMUTE_LOG").lower())

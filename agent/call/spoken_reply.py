@@ -57,7 +57,7 @@ class SpokenReply:
                 log.exception("apologising, since the answer failed")
             self.has_failed = True
             self.unannounced_models.append(None)
-            for each in self._stock_phrase(phrases.APOLOGY[self._conversation.language()]):
+            for each in self._stock_phrase(self._conversation.words_for(phrases.APOLOGY)):
                 yield each
         finally:
             await utils.aio.cancel_and_wait(reading)
@@ -77,7 +77,7 @@ class SpokenReply:
                 self._silent_from = now()
             is_waiting = not self._length or self._conversation.is_running_tools
             if is_waiting and passed(self._silent_from + _FILLER_AFTER_SECONDS):
-                return phrases.FILLER[self._conversation.language()]
+                return self._conversation.words_for(phrases.FILLER)
             try:
                 async with asyncio.timeout(_POLL_SECONDS):
                     return await self._chunks.get()

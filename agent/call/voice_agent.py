@@ -100,7 +100,7 @@ class VoiceAgent(Agent):
     async def begin(self, *, is_taking_over: bool) -> None:
         """Greets a new visitor, or answers the question that a crashed agent left open."""
         history = self.conversation.history
-        if not history and (greeting := self.conversation.greeting):
+        if not (history or self.is_quiet) and (greeting := self.conversation.greeting):
             self.listener.protect_reply()
             await self.session.say(greeting)
         elif history and is_taking_over:
@@ -125,7 +125,7 @@ class VoiceAgent(Agent):
 
     def say_phrase(self, phrase: phrases.Phrase) -> SpeechHandle:
         """Says a stock phrase, but keeps it out of the history, or the model would copy it."""
-        return self.session.say(phrase[self.conversation.language()], add_to_chat_ctx=False)
+        return self.session.say(self.conversation.words_for(phrase), add_to_chat_ctx=False)
 
     def stop_speaking(self) -> None:
         with suppress(RuntimeError):  # the session has closed

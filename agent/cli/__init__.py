@@ -4,7 +4,7 @@ import typer
 
 from ..client.process_exit import exit_before_teardown
 from ..launcher.startup import command
-from . import align, converse, doctor, drill, loadtest, scenarios, serve
+from . import align, converse, doctor, drill, knowledge, loadtest, scenarios, serve
 
 app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
@@ -19,6 +19,7 @@ for function in (
     drill.drill,
     doctor.doctor,
     align.align,
+    knowledge.knowledge,
     loadtest.loadtest,
     serve.dev,
     serve.start,

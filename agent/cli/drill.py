@@ -71,7 +71,9 @@ def drill(
     with running_config(checked_config(scope), scope, describe=False) as config:
         logging.getLogger("model_layer").setLevel(logging.CRITICAL)  # the report shows each failure
         chosen = config.project(project)
-        question = checked_text(_QUESTION[chosen.language or "en"] if text is None else text)
+        question = checked_text(
+            _QUESTION["zh" if chosen.language == "zh" else "en"] if text is None else text
+        )
         if chain == "model":
             request = build_request(chosen, [Message.user(question)])  # none of its tools can run
             drilling = _drill_models(config, chosen, model, faults, request)

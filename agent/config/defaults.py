@@ -12,11 +12,16 @@ LOCAL_CHAT = "local:qwen2.5-1.5b"
 RECOGNISER = "local:whisper-base"
 ENGLISH_VOICE = "local:piper"  # several times quicker than the bilingual one
 BILINGUAL_VOICE = "local:kokoro"
-LOCAL_MODELS = (LOCAL_CHAT, RECOGNISER, ENGLISH_VOICE, BILINGUAL_VOICE)
+LOCAL_EMBEDDINGS = "local:minilm"
+LOCAL_MODELS = (LOCAL_CHAT, RECOGNISER, ENGLISH_VOICE, BILINGUAL_VOICE, LOCAL_EMBEDDINGS)
 
 _HOSTED_BY_KEY = {
     "DASHSCOPE_API_KEY": ("dashscope:qwen3.8-flash", "dashscope:qwen3.7-plus"),
     "OPENAI_API_KEY": ("openai:gpt-6-luna", "openai:gpt-5.4-mini"),
+}
+_HOSTED_EMBEDDINGS = {
+    "dashscope": "dashscope:text-embedding-v4",
+    "openai": "openai:text-embedding-3-small",
 }
 
 
@@ -37,6 +42,13 @@ def voices(language: str | None) -> tuple[str, ...]:
         *_hosted("dashscope:cosyvoice-v3-flash", "openai:gpt-realtime-2.1-mini"),
         *(own or (ENGLISH_VOICE, BILINGUAL_VOICE)),
     )
+
+
+def embeddings(primary: str, *, hosts_local_models: bool) -> str | None:
+    """The local model, or else the primary's vendor, which is sent the passages anyway."""
+    if hosts_local_models and local_models.installed():
+        return LOCAL_EMBEDDINGS
+    return _HOSTED_EMBEDDINGS.get(primary.partition(":")[0])
 
 
 def _hosted(dashscope: str, openai: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Literal
 from ..errors import SetupError
 from ..paths import cache_dir
 
-Job = Literal["chat", "stt", "tts"]
+Job = Literal["chat", "stt", "tts", "embeddings"]
 
 NO_LOCAL_EXTRA = "local models are not installed (they come with the package's `local` extra)"
 _EXTRA_MODULES = ("faster_whisper", "gguf", "huggingface_hub", "jieba", "piper", "xllamacpp")
@@ -79,6 +79,15 @@ CATALOG: Mapping[str, LocalModel] = {
         _whisper("base", 290),
         _whisper("small", 970),
         _whisper("tiny", 150),
+        LocalModel(
+            name="minilm",
+            job="embeddings",
+            repo="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+            files=("config.json", "tokenizer.json", "model.safetensors"),
+            download_mb=480,
+            engine="agent.local.engines.encoder:SentenceEncoder",
+            prepare="agent.local.prepare.bert:prepare",
+        ),
         LocalModel(
             name="piper",
             job="tts",

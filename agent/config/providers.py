@@ -101,8 +101,8 @@ class Chains:
     replaced: dict[str, str] = field(default_factory=dict)
     lacks_local_extra: bool = False
 
-    def specs(self, spec: str) -> list[str]:
-        return [f"{provider}:{name}" for provider, name in self._links(spec, "chat")]
+    def specs(self, spec: str, job: local_models.Job = "chat") -> list[str]:
+        return [f"{provider}:{name}" for provider, name in self._links(spec, job)]
 
     def speech(self, section: SpeechSection, job: local_models.Job) -> list[SpeechModel]:
         details = section.model_dump(exclude={"model", "plugin"})

@@ -1,13 +1,16 @@
 """Builds each project's settings from its own section, the shared section and the defaults."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from model_layer import Policy, Settings, SpecError
+from model_layer.language import Language
 
 from .. import logs
 from ..errors import SetupError
+from ..text.languages import TUNED_PAIR
 from . import defaults, providers
 from .environment import secret_variable, setting
 from .file import checking_key, checking_project_key, config_folder, config_path, read_file, written
@@ -26,6 +29,7 @@ from .schema import (
 from .settings import (
     Budget,
     Config,
+    EmbeddingModel,
     Face,
     HandoverRules,
     McpServer,
@@ -33,6 +37,7 @@ from .settings import (
     PythonTool,
     SpeechModel,
     Webhook,
+    Wording,
 )
 from .values import origin_of
 
@@ -87,11 +92,17 @@ def _project(
         recognisers = [RecogniserSection(model=spec) for spec in defaults.recognisers()]
         recognisers = recognisers if section.stt is None else list(section.stt)
         stt = [link for each in recognisers for link in chains.speech(each, "stt")]
+    with checking("languages"):
+        language, languages = _languages(section)
     with checking("tts"):
-        tts = _voices(section, chains)
+        tts = _voices(section, language, chains)
+    with checking("languages"):
+        tts = _voices_by_language(section, tts, chains) + tts
     with checking("model.max-output-tokens"):
         if model.context_window and (model.max_output_tokens or 0) >= model.context_window:
             raise SpecError("it leaves no room for a prompt in context-window")
+    with checking("embeddings"):
+        embeddings = _embeddings(section, chain[0], chains)
     with checking("face"):
         face = _face(section.face)
     return Project(
@@ -100,7 +111,8 @@ def _project(
         name=section.name or defaults.NAME,
         instructions=section.instructions or "",
         greeting=section.greeting,
-        language=None if section.language == "auto" else section.language,
+        language=language,
+        languages=languages,
         policy=_policy(chain, model),
         settings=Settings(**model.model_dump(exclude_none=True, include=SETTINGS)),
         tools=tuple(PythonTool(each.function, each.timeout) for each in section.tools or ()),
@@ -108,6 +120,7 @@ def _project(
         knowledge=config_folder() / Path(section.knowledge).expanduser()
         if section.knowledge
         else None,
+        embeddings=embeddings,
         script=section.script or "simplified",
         vocabulary=section.vocabulary or (),
         patience=section.patience or "normal",
@@ -141,13 +154,52 @@ def _policy(chain: list[str], model: ModelSection) -> Policy:
     return Policy(primary=chain[0], fallback=tuple(chain[1:]), **settings)
 
 
-def _voices(section: ProjectSection, chains: Chains) -> list[SpeechModel]:
-    default = [VoiceSection(model=spec) for spec in defaults.voices(section.language)]
+def _languages(section: ProjectSection) -> tuple[Language | None, dict[Language, Wording]]:
+    """The language that the project always uses, if there is one, and all that it expects."""
+    listed = {code: Wording(x.greeting, x.phrases) for code, x in section.languages.items()}
+    if section.language and section.language != "auto":
+        return section.language, {section.language: listed.get(section.language, Wording())}
+    is_only_one = len(listed) == 1 and section.language is None
+    return next(iter(listed)) if is_only_one else None, listed or dict.fromkeys(
+        TUNED_PAIR, Wording()
+    )
+
+
+def _voices_by_language(
+    section: ProjectSection, shared: list[SpeechModel], chains: Chains
+) -> list[SpeechModel]:
+    voices = []
+    for code, own in section.languages.items():
+        for each in own.voice:
+            if each.plugin or ":" in (name := each.model or "") or name in chains.aliases:
+                links = chains.speech(each, "tts")
+            else:  # only a voice's name, for the first model that has several
+                links = [replace(x, voice=name) for x in shared if x.language in (None, code)][:1]
+                if not links:
+                    raise SpecError(f"no entry of `tts` can take the voice {name!r}")
+            voices += [replace(link, language=code) for link in links]
+    return voices
+
+
+def _voices(
+    section: ProjectSection, language: Language | None, chains: Chains
+) -> list[SpeechModel]:
+    default = [VoiceSection(model=spec) for spec in defaults.voices(language)]
     wanted = default if section.tts is None else section.tts
     voices = [link for each in wanted for link in chains.speech(each, "tts")]
-    if voices and section.language != "en" and all(link.language == "en" for link in voices):
+    needs_chinese = language == "zh" or (not language and "zh" in (section.languages or TUNED_PAIR))
+    if voices and needs_chinese and all(link.language == "en" for link in voices):
         voices += chains.speech(VoiceSection(model=defaults.BILINGUAL_VOICE), "tts")
     return voices
+
+
+def _embeddings(section: ProjectSection, primary: str, chains: Chains) -> EmbeddingModel | None:
+    wanted = section.embeddings
+    if wanted is None:
+        wanted = defaults.embeddings(primary, hosts_local_models=chains.hosts_local_models)
+    for spec in chains.specs(wanted, "embeddings") if wanted and section.knowledge else ():
+        return EmbeddingModel(spec, chains.endpoints[spec.partition(":")[0]])
+    return None
 
 
 def _face(section: FaceSection) -> Face:

@@ -16,9 +16,9 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from model_layer.language import Language
 from model_layer.request import TOOL_CHOICES, Effort, Settings
 
+from ..text import phrases
 from .settings import AudioFormat, Look, Patience, Script, TurnTaking, WebhookEvent
 from .values import (
     BaseUrl,
@@ -26,6 +26,7 @@ from .values import (
     HeaderName,
     HeaderValue,
     HttpUrl,
+    LanguageCode,
     Name,
     Origin,
     Seconds,
@@ -36,9 +37,9 @@ from .values import (
     command_line,
     fold,
     is_off,
+    language_code,
     one_or_many,
     seconds,
-    without_region,
 )
 
 SETTINGS = {field.name for field in fields(Settings)}
@@ -166,9 +167,23 @@ class RecogniserSection(SpeechSection):
 
 class VoiceSection(SpeechSection):
     voice: str | None = None
-    language: Annotated[Language, BeforeValidator(without_region)] | None = None
+    language: LanguageCode | None = None
     format: Annotated[AudioFormat, BeforeValidator(fold)] = "pcm"
     sample_rate: int | None = Field(None, ge=8000, le=96_000)
+
+
+class LanguageSection(Section):
+    voice: Annotated[tuple[VoiceSection, ...], BeforeValidator(one_or_many)] = ()
+    greeting: str | None = None
+    phrases: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("phrases")
+    @classmethod
+    def _known_phrases(cls, written: dict[str, str]) -> dict[str, str]:
+        named = {_field_name(key).replace("_", "-"): words for key, words in written.items()}
+        for name in named.keys() - phrases.BY_NAME.keys():
+            raise ValueError(f"there is no phrase {name!r} (known: {', '.join(phrases.BY_NAME)})")
+        return named
 
 
 class ToolSection(Section):
@@ -234,7 +249,8 @@ class ProjectSection(Section):
     name: str | None = None
     instructions: str | None = None
     greeting: str | None = None
-    language: Annotated[Literal["auto"] | Language, BeforeValidator(without_region)] | None = None
+    language: str | None = None
+    languages: dict[LanguageCode, LanguageSection] = Field(default_factory=dict)
     model: ModelSection = ModelSection()
     stt: Annotated[tuple[RecogniserSection, ...], BeforeValidator(one_or_many)] | None = None
     tts: Annotated[tuple[VoiceSection, ...], BeforeValidator(one_or_many)] | None = None
@@ -247,6 +263,7 @@ class ProjectSection(Section):
     tools: Annotated[tuple[ToolSection, ...], BeforeValidator(one_or_many)] | None = None
     mcp: Annotated[tuple[McpSection, ...], BeforeValidator(one_or_many)] | None = None
     knowledge: str | None = None
+    embeddings: str | None = None
     face: FaceSection = FaceSection()
     allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(one_or_many)] | None = None
     access_key_env: VariableName | None = None
@@ -272,7 +289,19 @@ class ProjectSection(Section):
             raise _key_error(key, "this key is given twice")
         return {k: v for k, v in written.items() if k not in loose} | {model_key: model | loose}
 
-    @field_validator("greeting", "knowledge")
+    @field_validator("language")
+    @classmethod
+    def _auto_or_code(cls, value: str) -> str:
+        return "auto" if fold(value) == "auto" else language_code(value)
+
+    @field_validator("languages", mode="before")
+    @classmethod
+    def _codes_alone(cls, written: Any) -> Any:
+        if isinstance(written, str):
+            written = written.replace(",", " ").split()
+        return dict.fromkeys(map(str, written)) if isinstance(written, list) else written
+
+    @field_validator("greeting", "knowledge", "embeddings")
     @classmethod
     def _off_is_none(cls, value: str) -> str:
         return "" if is_off(value) else value

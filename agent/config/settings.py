@@ -12,6 +12,7 @@ from model_layer import Endpoint, Policy, Settings
 from model_layer.language import Language
 
 from ..errors import SetupError
+from ..text.phrases import Phrase
 
 AudioFormat = Literal["pcm", "wav", "mp3", "flac", "opus", "aac"]
 Look = Literal["mei", "leo", "amara"]
@@ -76,6 +77,20 @@ class SpeechModel:
 
 
 @dataclass(frozen=True, slots=True)
+class EmbeddingModel:
+    spec: str
+    endpoint: Endpoint
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """What a project says in one language, in place of the built-in words."""
+
+    greeting: str | None = None
+    phrases: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class Face:
     look: Look
     """The portrait. It is also the fallback for `glb` and `plugin`."""
@@ -124,11 +139,14 @@ class Project:
     """None for the built-in greeting, and empty for no greeting."""
     language: Language | None
     """None to follow the visitor."""
+    languages: Mapping[Language, Wording]
+    """Those that visitors are expected to speak. A call begins in the first, by default."""
     policy: Policy
     settings: Settings
     tools: tuple[PythonTool, ...]
     mcp: tuple[McpServer, ...]
     knowledge: Path | None
+    embeddings: EmbeddingModel | None
     script: Script
     vocabulary: tuple[str, ...]
     patience: Patience
@@ -150,6 +168,11 @@ class Project:
     budget: Budget
     handover: HandoverRules
     webhooks: tuple[Webhook, ...]
+
+    def words_for(self, phrase: Phrase, language: Language) -> str:
+        """The project's own words, or the built-in ones, or else English."""
+        own = self.languages.get(language, Wording()).phrases.get(phrase.name)
+        return own or (phrase[language] if language in phrase else self.words_for(phrase, "en"))
 
     def local_time(self) -> datetime:
         return datetime.now().astimezone(ZoneInfo(self.timezone) if self.timezone else None)

@@ -25,7 +25,7 @@ class Ticket(BaseModel):
     room: str | None = None
     """These two are set for a room that we did not open, since its name may be used again."""
     is_waiting_for_person: bool = False
-    """Set when an agent replaces one that died after it had asked for a person."""
+    """Set after a takeover or a reload, if a person had been asked for."""
 
     def signed(self, secret: str, room: str) -> str:
         """A dispatch's metadata. Some clients choose their own, so ours carries a signature."""

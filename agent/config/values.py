@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator
 
+from ..text.languages import english_name
+
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|s|m|h|d)")
 _JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PLAIN_HOST = re.compile(r"([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?")
@@ -37,6 +39,12 @@ def seconds_or_off(value: Any) -> float:
 
 def without_region(value: Any) -> Any:
     return fold(str(value)).replace("_", "-").partition("-")[0]
+
+
+def language_code(value: Any) -> str:
+    if not english_name(code := without_region(value)):
+        raise ValueError("expected a language's code, such as en, zh, es or ja")
+    return str(code)
 
 
 def command_line(value: Any) -> Any:
@@ -129,3 +137,6 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_header_value)]
 Dollars = Annotated[float, BeforeValidator(_dollars)]
 TimezoneName = Annotated[str, AfterValidator(_timezone_name)]
+
+
+LanguageCode = Annotated[str, BeforeValidator(language_code)]

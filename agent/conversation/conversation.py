@@ -6,16 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from model_layer import Image, Message, Request, Text, ToolCall, ToolResult
-from model_layer.language import Language, main_language
+from model_layer.language import Language
 from model_layer.tasks import TaskSet
 
 from ..api import Action, Call, End, HandOver
+from ..config.settings import Wording
 from ..knowledge import Passage
 from ..storage.store import Store
 from ..text import phrases
+from ..text.languages import detect
 from ..tools.injection import current_call
-from .assistant import Assistant, reply_language
+from .assistant import Assistant
 from .pictures import note_for, with_notes
+from .reply_language import reply_language
 from .templates import filled
 
 _CUT_SHORT = "The tool was cut short, and may or may not have taken effect. Tell the visitor so."
@@ -47,11 +50,16 @@ class Conversation:
         self._running_tools = TaskSet(logs_failures=False)
         self._stored: asyncio.Future[None] | None = None
         project = assistant.project
+        has_own_greeting = project.languages.get(browser_language or "", Wording()).greeting
         self._language: Language = (
-            reply_language(project, history)
-            or main_language(filled(project.greeting or "", {}))
+            reply_language(project, history).code
+            or (
+                None
+                if has_own_greeting
+                else detect(filled(project.greeting or "", {}), project.languages)
+            )
             or browser_language
-            or "en"
+            or next(iter(project.languages))
         )
 
     def language(self) -> Language:
@@ -60,9 +68,14 @@ class Conversation:
 
     @property
     def greeting(self) -> str:
-        if (greeting := self.assistant.project.greeting) is None:
-            return phrases.GREETING[self._language]
+        project = self.assistant.project
+        own = project.languages.get(self._language, Wording()).greeting
+        if (greeting := project.greeting if own is None else own) is None:
+            return self.words_for(phrases.GREETING)
         return filled(greeting, self._context)
+
+    def words_for(self, phrase: phrases.Phrase) -> str:
+        return self.assistant.project.words_for(phrase, self._language)
 
     @property
     def is_running_tools(self) -> bool:
@@ -110,7 +123,7 @@ class Conversation:
         """The request for the next reply, and the knowledge passages that it holds."""
         self._describe_pictures(unconfirmed)
         history = [*self.history, *unconfirmed]
-        self._language = reply_language(self.assistant.project, history) or self._language
+        self._language = reply_language(self.assistant.project, history).code or self._language
         request, passages = await self.assistant.request(history, self._context)
 
         async def around_tools(calls: Message, run: Callable[[], Awaitable[Message]]) -> Message:
@@ -146,7 +159,7 @@ class Conversation:
     def _note_action(self, action: Action) -> None:
         match action:
             case HandOver(say="") if self._in_room:
-                self._tool_reply = phrases.HANDING_OVER[self._language]
+                self._tool_reply = self.words_for(phrases.HANDING_OVER)
             case End(say=words) | HandOver(say=words):
                 self._tool_reply = words
         self.actions.put_nowait(action)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_FIELD = r"\{\{\s*(?P<name>[\w.-]+)\s*(?:\|(?P<default>[^{}]*))?\}\}"
+_FIELD = r"\{\{\{?\s*(?P<name>\w[\w .\[\]'\"-]*?)\s*(?:\|(?P<default>[^{}]*))?\}\}\}?"
+_JINJA_DEFAULT = re.compile(r"""^default\(["'](.*)["']\)$""")
 _GAP = "\0"  # marks a missing value, until the punctuation around it has been tidied
 _GAPS = rf"{_GAP}(?:[ ,，、]*{_GAP})*"
 _TIDYING = (
@@ -19,7 +20,9 @@ def filled(template: str, context: Mapping[str, Any]) -> str:
     """Values are put in once, as one line of text. A missing one leaves its default, or nothing."""
 
     def text_for(field: re.Match[str]) -> str:
-        return _text_of(_value_at(field["name"], context)) or (field["default"] or "").strip()
+        path = re.sub(r"""\[["']?(.*?)["']?\]""", r".\1", field["name"])
+        default = _JINJA_DEFAULT.sub(r"\1", (field["default"] or "").strip())
+        return _text_of(_value_at(path, context)) or default
 
     template = re.sub(_FIELD, lambda field: field[0] if text_for(field) else _GAP, template)
     for pattern, replacement in _TIDYING:
@@ -29,6 +32,8 @@ def filled(template: str, context: Mapping[str, Any]) -> str:
 
 def _value_at(path: str, value: Any) -> Any:
     """`guest.name` is `name` inside `guest`. Letter case matters only between two such keys."""
+    if isinstance(value, list):
+        value = {str(index): each for index, each in enumerate(value)}
     if isinstance(value, Mapping) and path in value:
         return value[path]
     key, _, rest = path.partition(".")

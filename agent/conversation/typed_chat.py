@@ -81,13 +81,20 @@ class TypedTurn:
             raise
         finally:
             facts.reply, facts.passages = said, [passage.source for passage in self.passages]
-            kept = self._log.keep(self._timeline.record())
-            self._follow_tools()
-        await asyncio.wait([kept], timeout=_STORING_SECONDS)
+            kept = self._assistant.tasks.start(self._finish())
+        await asyncio.wait([kept])
         await self._conversation.stored()
-        if await budget.exceeded(self._log.store, self._assistant.project, self._log.call):
-            self.ends_call = True
         yield reply
+
+    async def _finish(self) -> None:
+        """Records the turn once its tools have finished, even if the client has left."""
+        await self._conversation.tools_finished()
+        kept = self._log.keep(self._timeline.record())
+        self._follow_tools()
+        await asyncio.wait([kept], timeout=_STORING_SECONDS)
+        if limit := await budget.exceeded(self._log.store, self._assistant.project, self._log.call):
+            self.ends_call = True
+            self._log.end(f"it reached its {limit} budget", is_complete=True)
 
     def _follow_tools(self) -> None:
         while not self._conversation.actions.empty():

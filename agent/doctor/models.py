@@ -7,7 +7,6 @@ from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from livekit.agents import utils
 from livekit.agents.utils import http_context
 
 from model_layer import Endpoint, Message, ModelError, Registry, Request
@@ -22,8 +21,10 @@ from model_layer.network import client_for
 
 from ..config import Config, Project, SpeechModel, local_models
 from ..config.local_models import folder_of
+from ..config.settings import EmbeddingModel
 from ..conversation.single_model import SingleModel
 from ..errors import SetupError
+from ..knowledge.embeddings import Embedder
 from ..launcher.local_server import Scope, local_server, needs_local_server
 from ..speech_services.chain import Chain, Service
 from ..speech_services.vendors import SpeechServices
@@ -46,7 +47,7 @@ async def check_chains(
     config: Config, projects: Sequence[Project], local: Awaitable[Finding] | None, seconds: float
 ) -> list[Finding]:
     """`local` is the check of the local models' server, if one was started."""
-    async with utils.http_context.open(), aclosing(Registry(config.endpoints)) as registry:
+    async with aclosing(Registry(config.endpoints)) as registry:
         links: dict[object, _Link] = {}  # a model that several projects share is tried once
         for project in projects:
             links |= _links(config, project, registry, seconds)
@@ -61,6 +62,9 @@ def _links(
     for spec in project.policy.chain:
         trial = partial(try_model, project, registry, spec, seconds)
         links[spec, project.settings, project.tools] = _Link(f"model {spec}", spec, trial)
+    if embeddings := project.embeddings:
+        spec, trial = embeddings.spec, partial(try_embeddings, embeddings)
+        links["embeddings", spec] = _Link(f"embeddings {spec}", spec, trial)
     for job, chain, attempt in (
         ("recogniser", project.stt, try_recogniser),
         ("voice", project.tts, try_voice),
@@ -108,6 +112,12 @@ async def try_model(project: Project, registry: Registry, spec: str, seconds: fl
             "raise model.timeout, or choose a quicker model",
             "warn" if spec.startswith("local:") else "FAIL",  # other checks were using the CPU
         )
+    return "answers"
+
+
+async def try_embeddings(model: EmbeddingModel) -> str:
+    async with aclosing(Embedder(model)) as embedder:
+        await embedder.embed(["Hello"])
     return "answers"
 
 

@@ -8,7 +8,9 @@ from ..config.local_models import NO_LOCAL_EXTRA
 from ..config.webhooks import signing_key
 from ..errors import SetupError
 from ..launcher.validation import unpriced_models
+from ..text import phrases
 from ..text.formatting import counted
+from ..text.languages import TUNED_PAIR, english_name
 from .findings import Finding
 
 
@@ -33,9 +35,20 @@ def _weak_points(config: Config, project: Project) -> Iterator[Finding]:
     if len(usable) == 1:
         fix = "add a model under model.fallback"
         yield Finding(subject, "warn", f"nothing takes over if {usable[0]} fails", fix)
-    if usable and project.language != "en" and english_only.issuperset(usable):
+    if usable and "zh" in project.languages and english_only.issuperset(usable):
         fix = "add a model that does, or set `language: en`"
         yield Finding(subject, "warn", "none of its models knows Chinese", fix)
+    for code in project.languages.keys() - TUNED_PAIR:
+        name, wording = english_name(code), project.languages[code]
+        if project.tts and all(
+            x.language != code and (x.language or x.provider == "local") for x in project.tts
+        ):
+            yield Finding(
+                subject, "warn", f"it has no voice for {name}", f"set languages.{code}.voice"
+            )
+        if missing := [each for each in phrases.BY_NAME if each not in wording.phrases]:
+            problem = f"in {name}, these phrases are said in English: {', '.join(missing)}"
+            yield Finding(subject, "warn", problem, f"set languages.{code}.phrases")
     for spec in unpriced_models(config, project):
         problem = f"its budget counts {spec} as free, since its price is not known"
         yield Finding(subject, "warn", problem, "set the model's price under providers")

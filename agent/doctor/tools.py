@@ -20,10 +20,8 @@ async def check_tools(projects: Sequence[Project], seconds: float) -> list[Findi
     folders = dict.fromkeys(project.knowledge for project in projects if project.knowledge)
     # Loading the config has already checked each function.
     loaded = [Finding(f"tool {path}", "ok", "loads") for path in functions]
-    return loaded + await asyncio.gather(
-        *(_check_server(server, seconds) for server in servers),
-        *(_check_knowledge(folder, seconds) for folder in folders),
-    )
+    checked = await asyncio.gather(*(_check_server(server, seconds) for server in servers))
+    return loaded + checked + [each for x in folders for each in await _check_knowledge(x)]
 
 
 async def _check_server(server: McpServer, seconds: float) -> Finding:
@@ -49,10 +47,14 @@ async def _try_mcp(server: McpServer) -> str:
     return f"offers {counted(len(tools), 'tool')}"
 
 
-async def _check_knowledge(folder: Path, seconds: float) -> Finding:
-    async def indexed() -> str:
-        await asyncio.to_thread(Knowledge, folder)
-        return f"{folder} can be read and searched"
-
-    fix = "point `knowledge` at a folder of UTF-8 .md or .txt files"
-    return await run_check("knowledge", indexed(), seconds=seconds, fix=fix)
+async def _check_knowledge(folder: Path) -> list[Finding]:
+    """It has no time limit, since the first indexing of a large folder takes minutes."""
+    try:
+        problems = (await asyncio.to_thread(Knowledge, folder)).index.problems()
+    except SetupError as error:
+        return [
+            Finding("knowledge", "FAIL", str(error), "point `knowledge` at a folder of documents")
+        ]
+    fix = "correct the file, or remove it"
+    left_out = [Finding(f"knowledge {name}", "warn", why, fix) for name, why in problems.items()]
+    return [Finding("knowledge", "ok", f"{folder} can be searched"), *left_out]

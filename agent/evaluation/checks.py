@@ -13,13 +13,14 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from model_layer import ToolCall
-from model_layer.language import Language, main_language, words_of
+from model_layer.language import Language, words_of
 from model_layer.tools import parse_arguments
 
 from ..config.schema import Section
-from ..config.values import is_off, without_region
+from ..config.values import LanguageCode, is_off
 from ..errors import SetupError
 from ..imports import import_object
+from ..text.languages import likeliest
 
 NO_TOOL = "none"
 
@@ -46,7 +47,7 @@ class ModelOutput:
 
     @property
     def language(self) -> Language | None:
-        return main_language(self.text)
+        return likeliest(self.text)
 
 
 Judge = Callable[[ModelOutput], bool | None]
@@ -95,7 +96,7 @@ class Checks(Section):
     regex: Annotated[tuple[_Pattern, ...], BeforeValidator(_listed)] = ()
     max_length: int | None = Field(None, ge=1)
     max_words: int | None = Field(None, ge=1)
-    language: Annotated[Language, BeforeValidator(without_region)] | None = None
+    language: LanguageCode | None = None
     tool: Annotated[str, AfterValidator(lambda v: NO_TOOL if is_off(v) else v)] | None = None
     arguments: Annotated[dict[str, Any], AfterValidator(_with_valid_patterns)] | None = None
     function: Annotated[tuple[_Function, ...], BeforeValidator(_listed)] = ()

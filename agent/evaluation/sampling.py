@@ -67,7 +67,7 @@ async def plan(
     assignments = []
     for spec in project.policy.chain:
         model = registry.resolve(spec)
-        fit = [q for q in questions if not (model.english_only and q.request.language == "zh")]
+        fit = [q for q in questions if not model.english_only or q.request.language in (None, "en")]
         assignments.append(
             Assignment(spec, fit * repeats, len(questions) - len(fit), model.unusable)
         )

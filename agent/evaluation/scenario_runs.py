@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from model_layer import AllModelsFailedError, Message, Registry, Tool, ToolCall
+from model_layer import AllModelsFailedError, Message, Registry, Tool, ToolCall, ToolResult
 from model_layer.language import language_of
 from model_layer.tools import run_call
 
@@ -23,6 +23,7 @@ from .sampling import MOST_FAILURES_IN_A_ROW, MOST_REQUESTS
 from .scenarios import Scenario, Suite
 
 _DEFAULT_RESULT = "Done."
+_SCHEMA_ERRORS = ("Error: invalid arguments", "Error: the arguments", "Error: there is no such")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -132,7 +133,7 @@ class _Tester:
             conversation.add(Message.assistant(conversation.greeting))
         for turn in scenario.turns:
             try:
-                answer = await self._answer(conversation, scenario, turn.say)
+                answer, refusal = await self._answer(conversation, scenario, turn.say)
             except AllModelsFailedError as error:
                 self._errors_in_a_row += 1
                 return replace(run, error=str(error))
@@ -140,12 +141,13 @@ class _Tester:
             levels = (self._suite.checks, scenario.checks, turn)
             judges = {name: judge for checks in levels for name, judge in checks.judges()}
             failed = [name for name, judge in judges.items() if judge(answer) is False]
-            run.turns.append(Exchange(turn.say, answer, failed))
+            run.turns.append(Exchange(turn.say, answer, failed + refusal))
         return run
 
     async def _answer(
         self, conversation: Conversation, scenario: Scenario, text: str
-    ) -> ModelOutput:
+    ) -> tuple[ModelOutput, list[str]]:
+        """The reply, and the error of its last tool call if that broke the tool's schema."""
         conversation.add(Message.user(text))
         request, _ = await conversation.request((), _unchanged)
         _check_tool_names(scenario, request.tools)
@@ -170,7 +172,11 @@ class _Tester:
         reply = await self._assistant.gateway.complete(replace(request, around_tools=around_tools))
         conversation.add(reply.messages[-1])
         calls = [call for message in reply.messages for call in message.all(ToolCall)]
-        return ModelOutput.of(reply.text, [c for c in calls if c.name not in RESERVED_NAMES])
+        results = [result.text for message in reply.messages for result in message.all(ToolResult)]
+        refusal = [text for text in results[-1:] if text.startswith(_SCHEMA_ERRORS)]
+        return ModelOutput.of(
+            reply.text, [c for c in calls if c.name not in RESERVED_NAMES]
+        ), refusal
 
 
 async def _unchanged(calls: Message) -> Message:

@@ -1,4 +1,4 @@
-"""A project's folder of Markdown and text, searched for the passages that a turn needs."""
+"""A project's folder of documents, searched for the passages that a turn needs."""
 
 from .knowledge import Knowledge
 from .passages import Passage

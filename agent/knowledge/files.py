@@ -1,53 +1,80 @@
-"""Reads a knowledge folder, or says what is wrong with it."""
+"""Lists a knowledge folder, and reads each of its files as text."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import SetupError
+from . import documents
+from .documents import CONVERTERS, MOST_UNPACKED_BYTES, UnreadableError, decoded
 
-MOST_BYTES = 2_000_000  # every call indexes the folder again
-_SUFFIXES = (".md", ".markdown", ".txt")
+_PLAIN = (".md", ".markdown", ".txt")
+_NOT_DOCUMENTS = (".", "~$", "thumbs.db", "desktop.ini", "__macosx")  # how their names begin
+_CONVERTING_SECONDS = 300
 
 
-def read_folder(folder: Path) -> dict[str, str]:
-    """Each file's text, by its path inside the folder."""
+class File(NamedTuple):
+    path: Path
+    version: str
+    """It changes when the file does."""
+
+
+def list_folder(folder: Path) -> dict[str, File]:
+    """Each file, by its path inside the folder."""
+    if not os.path.isdir(folder):  # noqa: PTH112 (it never raises)
+        problem = "is not a folder" if os.path.exists(folder) else "does not exist"  # noqa: PTH110
+        raise SetupError(f"the knowledge folder {folder} {problem}")
+    return {_name(file.path.relative_to(folder)): file for file in sorted(_files(folder))}
+
+
+def read_file(path: Path) -> str:
+    """Markdown or plain text. Raises `UnreadableError`."""
     try:
-        if not folder.is_dir():
-            problem = "is not a folder" if folder.exists() else "does not exist"
-            raise SetupError(f"the knowledge folder {folder} {problem}")
-        paths = sorted(_paths(folder))
-        if (size := sum(path.stat().st_size for path in paths)) > MOST_BYTES:
-            raise SetupError(
-                f"the knowledge folder {folder} holds {size:,} bytes of text, over the limit of "
-                f"{MOST_BYTES:,}; trim it, or search it with a tool of your own"
-            )
-        return {_name(path.relative_to(folder)): _text(path) for path in paths}
+        if path.is_dir():
+            raise UnreadableError("it is a folder that cannot be listed")
+        if path.suffix.lower() not in (*_PLAIN, *CONVERTERS):
+            raise UnreadableError("its kind is not read; save it as PDF, DOCX, XLSX or text")
+        if path.stat().st_size > MOST_UNPACKED_BYTES:
+            raise UnreadableError(f"it is over {MOST_UNPACKED_BYTES // 10**6} MB")
+        with path.open("rb") as file:
+            return decoded(file.read()) if path.suffix.lower() in _PLAIN else _converted(path)
     except OSError as error:
-        raise SetupError(f"cannot read {error.filename or folder}: {error.strerror}") from None
+        raise UnreadableError(error.strerror) from None
 
 
-def _paths(folder: Path) -> Iterator[Path]:
-    def fail(error: OSError) -> None:
-        raise error
+def _converted(path: Path) -> str:
+    command = [sys.executable, "-P", documents.__file__, str(path)]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=_CONVERTING_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise UnreadableError(f"it takes over {_CONVERTING_SECONDS} s to read") from None
+    if done.returncode == 1:
+        raise UnreadableError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    if done.returncode:
+        raise UnreadableError("it is damaged, or needs too much memory")
+    return done.stdout.decode()
 
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for path in (Path(parent, name) for name in names if not name.startswith(".")):
-            if path.suffix.lower() in _SUFFIXES and path.is_file():
-                yield path
+
+def _files(folder: Path) -> Iterator[File]:
+    unlisted: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=unlisted.append):
+        folders[:] = filter(_is_wanted, folders)
+        for path in (Path(parent, name) for name in filter(_is_wanted, names)):
+            with suppress(OSError):  # it has just gone
+                if path.is_file():
+                    status = path.stat()
+                    yield File(path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    yield from (File(Path(error.filename), "") for error in unlisted)
+
+
+def _is_wanted(name: str) -> bool:
+    return not name.lower().startswith(_NOT_DOCUMENTS)
 
 
 def _name(path: Path) -> str:
     # An archive made on Windows can leave names that are not UTF-8, and JSON cannot carry those.
-    return os.fsencode(path.as_posix()).decode(errors="replace")
-
-
-def _text(path: Path) -> str:
-    try:
-        # UTF-16 with no byte order mark can decode as UTF-8, but then it contains zeros.
-        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
-            return text
-    except UnicodeDecodeError:
-        pass
-    raise SetupError(f"the knowledge file {path} is not UTF-8; save it as UTF-8")
+    return os.fsencode(path.as_posix()).decode(errors="backslashreplace")

@@ -1,75 +1,93 @@
 """Chooses the passages for a turn, and lets the model search for others."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from model_layer import Message, Tool
-from model_layer.language import Language, main_language
 from model_layer.tokens import head
 
 from ..errors import SetupError
-from ..text.search import Index, implied_by, is_small_talk, questions_in
-from .files import read_folder
-from .passages import Passage, split
+from ..text.languages import english_name, likeliest
+from ..text.search import implied_by, is_small_talk, questions_in
+from .index import Index
+from .passages import Passage
+
+Similarities = Mapping[int, float]
+"""How near in meaning some passages are to a question, as cosines by their ids."""
 
 _MOST_PASSAGES = 8
 _LANGUAGE_SHARE = 0.3  # the folder counts as written in a language from this share up
-_NAMES: dict[Language, str] = {"zh": "Chinese", "en": "English"}
+_NEAR = 0.25  # passages this far below the best cosine add nothing to the score
 _QUERY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 
 
 class Knowledge:
-    def __init__(self, folder: Path) -> None:
-        """Reads and indexes the folder, which blocks. Any thread may then use it."""
-        files = read_folder(folder)
-        self._all = [passage for name, text in files.items() for passage in split(name, text)]
-        if not self._all:
-            raise SetupError(
-                f"the knowledge folder {folder} is empty; put text in .md, .markdown or .txt files"
-            )
-        self._index = Index((_title(passage), passage.text) for passage in self._all)
-        sizes = Counter[Language | None]()
-        for passage in self._all:
-            sizes[main_language(passage.text)] += passage.tokens
-        self._tokens = sizes.total()
-        self._languages = [each for each in _NAMES if sizes[each] >= _LANGUAGE_SHARE * self._tokens]
+    def __init__(self, folder: Path, *, is_updated: bool = True) -> None:
+        """Indexes what has changed in the folder, which blocks. Any thread may then use it."""
+        self.index = Index(folder)
+        if is_updated:
+            self.index.update()
+            if not (self.index.tokens_by_language() or self.index.problems()):
+                raise SetupError(f"the knowledge folder {folder} is empty; put documents in it")
 
-    def passages(self, history: Sequence[Message], tokens: int) -> list[Passage]:
+    def passages(
+        self, history: Sequence[Message], tokens: int, similar: Similarities | None = None
+    ) -> list[Passage]:
         """The passages for the visitor's last message, best first, within `tokens`."""
         questions = questions_in(history)
         if not questions or is_small_talk(questions[0]):
             return []
-        if self._tokens <= tokens:
+        if (sizes := self.index.tokens_by_language()).total() <= tokens:
             # No search tool is offered, so the model must see whatever keywords cannot find.
-            foreign = main_language(questions[0]) not in self._languages
-            if foreign or not self._index.search(questions[:1]):
-                return list(self._all)
-        return self._best(questions, tokens) or self._best([implied_by(questions[0])], tokens)
+            foreign = likeliest(questions[0]) not in _main_languages(sizes)
+            if foreign or not self.index.keyword_scores(questions[:1]):
+                return self.index.all()
+        found = self._best(questions, tokens, similar or {})
+        return found or self._best([implied_by(questions[0])], tokens, {})
 
-    def search_tool(self, found: list[Passage], tokens: int) -> Tool | None:
+    def search_tool(
+        self,
+        found: list[Passage],
+        tokens: int,
+        compare: Callable[[str], Awaitable[Similarities | None]] | None = None,
+    ) -> Tool | None:
         """The search tool, or None if the whole folder fits. It adds its results to `found`."""
-        if self._tokens <= tokens:
+        if (sizes := self.index.tokens_by_language()).total() <= tokens:
             return None
-        languages = [_NAMES[language] for language in self._languages or _NAMES]
+        languages = [english_name(each) or each for each in _main_languages(sizes) or ("zh", "en")]
         advice = (
             f"The files are in {' and '.join(languages)}, so write the query in "
             f"{' or '.join(languages)}, whatever language the visitor speaks."
         )
 
         async def search(arguments: dict[str, Any]) -> str:
-            passages = self._best([arguments["query"]], tokens)
+            similar = await compare(arguments["query"]) if compare else None
+            passages = await asyncio.to_thread(
+                self._best, [arguments["query"]], tokens, similar or {}
+            )
             found.extend([passage for passage in passages if passage not in found])
             return "\n\n".join(map(str, passages)) or f"Nothing matches. Try other words. {advice}"
 
         purpose = "Search the reference files by keywords, when you lack a fact for your answer."
         return Tool("search_knowledge", f"{purpose} {advice}", _QUERY, search)
 
-    def _best(self, questions: Sequence[str], tokens: int) -> list[Passage]:
+    def _best(self, questions: Sequence[str], tokens: int, similar: Similarities) -> list[Passage]:
+        scores = Counter(self.index.keyword_scores(questions))
+        best = max(similar.values(), default=0)
+        scores += Counter(
+            {
+                id: 1 - (best - cosine) / _NEAR
+                for id, cosine in similar.items()
+                if best - cosine < _NEAR
+            }
+        )
+        ranked = sorted(scores, key=lambda id: (-scores[id], id))[: 4 * _MOST_PASSAGES]
         chosen: list[Passage] = []
-        for passage in dict.fromkeys(self._all[n] for n in self._index.search(questions)):
+        for passage in dict.fromkeys(self.index.passages(ranked)):
             if not chosen and passage.tokens > tokens:  # truncate the best; do not skip it
                 room = tokens - replace(passage, text="").tokens
                 passage = replace(passage, text=head(passage.text, max(0, room)))
@@ -79,7 +97,6 @@ class Knowledge:
         return chosen[:_MOST_PASSAGES]
 
 
-def _title(passage: Passage) -> str:
-    """The nearest heading, or else the file's name."""
-    name, _, heading = passage.source.partition("#")
-    return heading or name.rpartition(".")[0]
+def _main_languages(sizes: Counter[str | None]) -> list[str]:
+    large = (x for x in sizes if x and sizes[x] >= _LANGUAGE_SHARE * sizes.total())
+    return sorted(large, key=sizes.__getitem__, reverse=True)

@@ -32,15 +32,23 @@ class Passage:
         return f"[{self.source}]\n{self.text}"
 
     @property
+    def title(self) -> str:
+        """The nearest heading, or else the file's name."""
+        name, _, heading = self.source.partition("#")
+        return heading or name.rpartition(".")[0]
+
+    @property
     def tokens(self) -> int:
         return count(f"{self}\n\n")
 
 
 def split(name: str, text: str) -> Iterator[Passage]:
-    sections = [([], text)] if name.lower().endswith(".txt") else _sections(text)
+    """A form feed always ends a passage."""
+    sections = [([], text)] if name.lower().endswith((".txt", ".csv", ".tsv")) else _sections(text)
     for headings, body in sections:
         source = f"{name}#{headings[-1]}" if headings else name
-        pieces = [piece.strip() for piece in _pieces(body.strip(), _CUTS) if piece.strip()]
+        parts = (piece for part in body.split("\f") for piece in _pieces(part.strip(), _CUTS))
+        pieces = [piece.strip() for piece in parts if piece.strip()]
         for piece in pieces or [""]:
             if whole := f"{' > '.join(headings)}\n{piece}".strip():
                 yield Passage(source, whole)
@@ -63,7 +71,7 @@ def _sections(markdown: str) -> Iterator[tuple[list[str], str]]:
         elif _UNDERLINE.fullmatch(line) and lines and lines[-1] and not any(lines[-2:-1]):
             level, title = 1 if line[0] == "=" else 2, lines.pop()
         if not level:
-            lines.append(line.rstrip())
+            lines.append(line.rstrip(" \t\r"))
             continue
         # Keep a heading with no text under it, since the heading itself may be the fact.
         if any(lines) or level <= max(path, default=0):

@@ -24,6 +24,7 @@ class Scope:
     """None for every project."""
     webhooks: bool = False
     """Whether it sends them, and so needs their secrets."""
+    chat: bool = True
 
     def projects(self, config: Config) -> list[Project]:
         if self.project_id is None:
@@ -33,13 +34,17 @@ class Scope:
     def chains(self, config: Config) -> Iterator[Sequence[str]]:
         """Yield each chain without the models that lack a key. Chinese has its own voice chain."""
         for project in self.projects(config):
-            yield _with_keys(config, project.policy.chain)
+            if self.chat:
+                yield _with_keys(config, project.policy.chain)
+            yield _with_keys(config, [project.embeddings.spec] if project.embeddings else [])
             if self.speech:
                 yield _with_keys(config, (link.spec for link in project.stt))
                 voices = _with_keys(config, (link.spec for link in project.tts))
                 yield voices
-                if project.language != "en":
-                    yield _with_keys(config, (x.spec for x in project.tts if x.language != "en"))
+                if "zh" in project.languages:
+                    yield _with_keys(
+                        config, (x.spec for x in project.tts if x.language in (None, "zh"))
+                    )
 
     def names(self, config: Config) -> list[str]:
         return _local_names(spec for chain in self.chains(config) for spec in chain)
@@ -51,7 +56,7 @@ def download_primaries(config: Config, scope: Scope) -> Config:
     for name in _local_names(chain[0] for chain in chains):
         downloads.obtain(name)
     config = load_config()  # now with substitutes for the models that failed to download
-    for project in scope.projects(config):
+    for project in scope.projects(config) if scope.chat else ():
         chain = _with_keys(config, project.policy.chain)
         names = _local_names(chain)
         if len(names) == len(chain) and not any(map(local_models.is_cached, names)):

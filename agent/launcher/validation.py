@@ -15,6 +15,7 @@ from ..config.webhooks import check_secrets
 from ..errors import SetupError
 from ..imports import import_object
 from ..knowledge import Knowledge
+from ..knowledge.index import Index
 from ..tools import load_tool
 from .local_server import Scope
 
@@ -52,10 +53,10 @@ def check_imports(config: Config) -> None:
 
 
 def check(config: Config, projects: Iterable[Project], *, speech: bool) -> None:
-    """Refuse to start with a chain in which no provider has its key, or unreadable knowledge."""
+    """Refuse to start with a chain in which no provider has its key, or no knowledge folder."""
     for project in projects:
         if project.knowledge:
-            Knowledge(project.knowledge)  # raises if the folder has a problem
+            Knowledge(project.knowledge)  # which also brings its index up to date
         for label, chain in _chains(project, speech).items():
             problems = _problems(config, chain)
             if chain and len(problems) == len(chain):
@@ -91,9 +92,12 @@ def describe(config: Config, *, speech: bool) -> None:
             log.info("project %s %s: %s%s", project.id, label, " -> ".join(chain), suffix)
             for spec, problem in _problems(config, chain).items():
                 log.warning("project %s skips %s: %s", project.id, spec, problem)
+        unread = Index(project.knowledge).problems() if project.knowledge else {}
+        for name, problem in unread.items():
+            log.warning("knowledge: leaving out %r, since %s", name, problem)
         usable = [spec for spec in policy.chain if not config.key_problem(spec)]
         english_only = {f"local:{name}" for name in config.endpoints["local"].english_only}
-        if project.language != "en" and english_only.issuperset(usable):
+        if "zh" in project.languages and english_only.issuperset(usable):
             log.warning(
                 "project %s has no model that knows Chinese, so it can answer only in English",
                 project.id,

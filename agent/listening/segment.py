@@ -20,6 +20,7 @@ from ..config import Project
 from ..speech_services.chain import Chain, Recognition
 from ..speech_services.interfaces import Recogniser, Utterance
 from ..text.acknowledgements import sounds_like_acknowledgement
+from ..text.languages import is_japanese
 from ..text.script import simplified, traditional
 from .voice_activity import WINDOW_SECONDS, Activity
 
@@ -187,6 +188,8 @@ def cleaned(text: str, project: Project, *, seconds: float = math.inf, level: fl
         fastest = _FASTEST_LIST if level > _FAINT_DB else 0
     if not fastest or _syllables(letters) - _SPARE_SYLLABLES > fastest * seconds:
         return ""
+    if is_japanese(text) or ("ja" in project.languages and "zh" not in project.languages):
+        return text
     return traditional(text) if project.script == "traditional" else simplified(text)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import anyio
 import httpx
-from fastapi import APIRouter, Depends, FastAPI, Form, Request, Response, UploadFile
+from fastapi import APIRouter, Depends, FastAPI, Form, Header, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from pydantic import BaseModel, Field
@@ -20,11 +20,14 @@ from .loaded_models import LoadedModels
 from .middleware import RequestMiddleware, error_response
 
 if TYPE_CHECKING:
+    from .engines.encoder import SentenceEncoder
     from .engines.llama import Llama
     from .engines.voice import Voice
     from .engines.whisper import Whisper
 
 _DEFAULT_MAX_TOKENS = 256
+
+_Text = Annotated[str, Field(max_length=8192)]
 
 router = APIRouter()
 
@@ -54,6 +57,11 @@ class SpeechRequest(BaseModel):
     input: str = Field(max_length=4096)
     voice: str = "default"
     response_format: Literal["pcm", "wav"] = "wav"
+
+
+class EmbeddingsRequest(BaseModel):
+    model: str
+    input: _Text | Annotated[list[_Text], Field(min_length=1, max_length=256)]
 
 
 @router.get("/healthz")
@@ -90,10 +98,14 @@ async def transcriptions(
     language: Annotated[str, Form()] = "",
     prompt: Annotated[str, Form()] = "",
     response_format: Annotated[Literal["json", "verbose_json", "text"], Form()] = "json",
+    x_languages: Annotated[str, Header()] = "en,zh",
 ) -> Response:
+    """With no `language`, it is one of those in the header `X-Languages`."""
     whisper: Whisper = loaded.engine(model, "stt")
     without_region = language.lower().partition("-")[0]
-    heard = await whisper.transcribe(await file.read(), without_region or None, prompt)
+    heard = await whisper.transcribe(
+        await file.read(), (without_region or x_languages).split(","), prompt
+    )
     if response_format == "text":
         return PlainTextResponse(heard.text)
     return JSONResponse({"text": heard.text, "language": heard.language})
@@ -109,6 +121,16 @@ async def speech(request: SpeechRequest, loaded: Models) -> Response:
         return StreamingResponse(sentences, media_type="audio/pcm")
     pcm = b"".join([sentence async for sentence in sentences])
     return Response(audio.to_wav(pcm), media_type="audio/wav")
+
+
+@router.post("/v1/embeddings")
+async def embeddings(request: EmbeddingsRequest, loaded: Models) -> Response:
+    encoder: SentenceEncoder = loaded.engine(request.model, "embeddings")
+    vectors = await encoder.embed(
+        [request.input] if isinstance(request.input, str) else request.input
+    )
+    data = [{"object": "embedding", "index": n, "embedding": x} for n, x in enumerate(vectors)]
+    return JSONResponse({"object": "list", "model": request.model, "data": data})
 
 
 def create_app(loaded: LoadedModels) -> FastAPI:

@@ -35,7 +35,11 @@ _NUMBER_FOLLOWS = re.compile(
 _MAY_END_SENTENCE = re.compile(r"(?:\b[AaPp]\.[Mm]|\bB\.C|\bA\.D|\b(?:Inc|Ltd|Rd|Ave|Blvd))$")
 _LIST_NUMBER = re.compile(r"[\s#*_-]*\d{1,2}")
 _OPEN_ADDRESS = re.compile(r"(?:https?:|www\.)[!-~]*$|\b[ei]\.$")
-_OPEN_LINK = re.compile(r"\[[^\]\n]*$|\]\([^)\s]*$")
+# No piece ends inside a link, a formula, or what may be a stage direction.
+_OPEN_SPAN = re.compile(
+    r"\[[^\]\n]*$|\]\([^)\s]*$|\\\([^)\n]*$|(?<![*\w])\*[a-z][^*.!?\n]{0,60}$"
+    r"|[(（][^)）.!?。！？\n]{0,30}$"
+)
 _LAST_BREAK = re.compile(rf".*(?:\s|[{HAN}](?=[{HAN}]))", re.DOTALL)
 # Phrase boundaries with no comma: before a conjunction, or before a preposition that begins
 # a phrase. The word after the preposition separates "in the hall" from "check in at nine".
@@ -134,14 +138,14 @@ def _cuts_at(pattern: re.Pattern[str], text: str) -> list[int]:
     return [
         len(head)
         for head in heads
-        if len(head.encode(errors="replace")) >= _SHORTEST_PHRASE and not _OPEN_LINK.search(head)
+        if len(head.encode(errors="replace")) >= _SHORTEST_PHRASE and not _OPEN_SPAN.search(head)
     ]
 
 
 def _may_end_text(text: str, mark: re.Match[str]) -> bool:
     """Whether the mark may end the text, as in "5 p.m." or when only an emoji follows."""
     before, after = text[: mark.start()], text[mark.end() :]
-    if not mark["stop"] or words_of(after) or _OPEN_LINK.search(before):
+    if not mark["stop"] or words_of(after) or _OPEN_SPAN.search(before):
         return False
     ended = text[: mark.end()] + _NEW_SENTENCE
     return bool(_MAY_END_SENTENCE.search(before)) or _ends_piece(ended, mark)
@@ -150,7 +154,7 @@ def _may_end_text(text: str, mark: re.Match[str]) -> bool:
 def _ends_piece(text: str, mark: re.Match[str]) -> bool:
     """Whether the mark ends a piece. False if that depends on text that has not arrived."""
     before, after = text[: mark.start()], text[mark.end() :]
-    if _OPEN_LINK.search(before) and "\n" not in mark[0]:
+    if _OPEN_SPAN.search(before) and "\n" not in mark[0]:
         return False
     after_digit = before[-1:].isdigit()
     if mark["sentence"]:

@@ -30,10 +30,11 @@ class PhraseCache:
     def __init__(self, project: Project, voices: Chain[Synthesizer]) -> None:
         self._voices = voices
         self._folder = data_dir() / "phrases" / digest(repr(project.tts))
-        self._languages: list[Language] = [project.language] if project.language else ["en", "zh"]
+        self._languages, self.words_for = list(project.languages), project.words_for
         self._audio: dict[str, bytes] = {}
         for phrase, language in itertools.product(PREPARED, self._languages):
-            for link in reversed(voices_for(voices.links, text := phrase[language], language)):
+            text = self.words_for(phrase, language)
+            for link in reversed(voices_for(voices.links, text, language)):
                 with suppress(OSError):
                     self._audio[text] = self._path(link.spec, text).read_bytes()
 
@@ -44,7 +45,7 @@ class PhraseCache:
         """Synthesizes the phrases that are not cached yet."""
         languages = sorted(self._languages, key=lambda language: language != first)
         for language, phrase in itertools.product(languages, PREPARED):
-            await self._record(phrase[language], language, is_idle)
+            await self._record(self.words_for(phrase, language), language, is_idle)
 
     async def _record(self, text: str, language: Language, is_idle: Callable[[], bool]) -> None:
         """Caches the phrase in the first voice that works. The primary's replaces a backup's."""

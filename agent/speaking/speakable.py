@@ -1,10 +1,14 @@
-"""Removes what should not be read aloud: Markdown, URLs and emoji."""
+"""Removes what should not be read aloud: Markdown, a URL's path, stage directions and emoji."""
 
 import html
 import re
 import unicodedata
+from contextlib import suppress
+from typing import Any
 
 from model_layer.language import HAN, language_of
+
+from .stage_directions import without_stage_directions
 
 _BRACKETED = r"\([^()\s]*\)"
 _IN_ADDRESS = rf"(?:[!#-&*-;=?-~]|{_BRACKETED})*(?:[A-Za-z0-9/#=&%+-]|{_BRACKETED})"
@@ -15,11 +19,12 @@ _ADDRESS = (
 _CUT_ADDRESS = re.compile(r"(?:https?:|www\.)[!-~]*\Z")
 _REST_OF_ADDRESS = re.compile(r"[!-~]*")
 _TAG = r"</?[A-Za-z][A-Za-z0-9]*(?:\s[^<>]*=[^<>]*)?\s*/?>"  # and not "a<b and c>d"
-_RULES = [
+_RULES: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in (
         (rf"!?\[([^\]]*)\]\((?:[^()]|{_BRACKETED})*\)", r"\1"),  # a link keeps its words
-        (rf"[(（<]{_ADDRESS}[)）>]|{_ADDRESS}", ""),
+        (rf"[(（<]{_ADDRESS}[)）>]|(?<=\]\(){_ADDRESS}", ""),
+        (_ADDRESS, lambda address: re.sub(r"^(https?://)?(www\.)?|[:/?#].*", "", address[0])),
         (rf"{_TAG}|\[\^?\d+\]|(?<!\S)(?::[a-z_]+:|[:;]-?[()D]|\^_*\^)(?!\w)", " "),
         (r"\]\(|[\[\]]", " "),  # what is left of a link that was cut in two
         (r"^[\s|:=*_-]+$", ""),  # a horizontal rule, or the line under a table's heading
@@ -28,12 +33,19 @@ _RULES = [
         (r"\s*\|\s*", ", "),
         (r"(?<=\d) ?\* ?(?=\d)", " × "),
         (r"\*|`|~~|\\(?=\W)", ""),
-        (r"(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])", " "),
-        (r"_", ""),
+        (r"\\", " "),
+        (r"(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])(?![\w.+-]*@\w)", " "),
+        (r"_(?![\w.+-]*@\w)", ""),
         (rf"\s+(?=[,.!?，。！？](?!\d))|(?<=[{HAN}])\s+(?=[{HAN}])", ""),
     )
 ]
 _FENCE = re.compile(r"```|^~~~(?=\w*$)", re.MULTILINE)
+# As in Pandoc, a closing $ has no space before it and no digit after it, so prices are left alone.
+_FORMULA = re.compile(
+    r"\\\((.+?)\\\)|\\\[(.+?)\\\]|\$\$(.+?)\$\$"
+    r"|(?<![A-Z])\$(?!\s|[\d.,]+[^$\\^=_]*\$)([^$\n]*[^$\s])\$(?!\d)|(\\[a-z]{2,}(?:\{[^{}]*\})*)",
+    re.DOTALL,
+)
 _SPOKEN_SYMBOLS = "°℃℉^`"
 _UNITS = re.compile("[№\u3380-\u33df]")  # such as ㎞ and ㎏
 _ENTITY = re.compile(r"&#?\w+;")
@@ -44,7 +56,7 @@ class Speakable:
     """Cleans one reply's pieces in order, because code and long URLs can span several."""
 
     def __init__(self) -> None:
-        self._in_code = self._in_address = False
+        self._in_code = self._in_address = self._has_spoken = False
 
     def __call__(self, piece: str) -> str:
         """The words to speak, or an empty string if there are none."""
@@ -54,13 +66,25 @@ class Speakable:
         for index, part in enumerate(_FENCE.split(rest)):
             self._in_code ^= index > 0
             prose += "" if self._in_code else part
+        prose = _FORMULA.sub(_plain_formula, prose)
+        prose = without_stage_directions(prose, opens_reply=not self._has_spoken)
         prose = prose.replace("㎡", "平方米" if language_of(prose) == "zh" else " square metres")
         prose = _UNITS.sub(lambda unit: unicodedata.normalize("NFKC", unit[0]), prose)
         text = "".join(" " if _is_pictorial(character) else character for character in prose)
         for pattern, replacement in _RULES:
             text = pattern.sub(replacement, text)
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-        return " ".join(text.split()) if any(map(str.isalnum, text)) else ""
+        self._has_spoken |= (has_words := any(map(str.isalnum, text)))
+        return " ".join(text.split()) if has_words else ""
+
+
+def _plain_formula(formula: re.Match[str]) -> str:
+    from pylatexenc.latex2text import LatexNodes2Text  # slow to import, and seldom needed
+
+    latex = next(filter(None, formula.groups()))
+    with suppress(Exception):  # it raises several types for a formula that is not whole
+        latex = LatexNodes2Text().latex_to_text(latex)
+    return f" {latex} "
 
 
 def _is_pictorial(character: str) -> bool:

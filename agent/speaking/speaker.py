@@ -99,7 +99,8 @@ class _Speaking(tts.SynthesizeStream):
                 await self._speak(piece, output_emitter)
         except Exception:
             log.exception("apologising, since the reply could not be spoken")
-            await self._speak(phrases.APOLOGY[self._tts.turn_language()], output_emitter)
+            apology = self._tts.phrase_cache.words_for(phrases.APOLOGY, self._tts.turn_language())
+            await self._speak(apology, output_emitter)
 
     async def _speak(self, piece: str, output: tts.AudioEmitter) -> None:
         self._mark_started()

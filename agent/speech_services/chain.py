@@ -17,8 +17,9 @@ from model_layer.failover.limits import Limits
 from model_layer.failover.probes import Prober
 from model_layer.failover.race import Race, RaceLostError
 from model_layer.failover.run import Run
-from model_layer.language import WORD, Language, language_of
+from model_layer.language import WORD, Language
 
+from ..text.languages import TUNED_PAIR, is_in_latin_letters, language_to_speak
 from .interfaces import NoResultError, Recogniser, Synthesizer, Utterance
 
 _HEDGE_SECONDS = 1.0  # fixed, so that mere jitter does not cause an audible change of voice
@@ -212,10 +213,22 @@ _Piece = tuple[Link[Synthesizer], str, bytes]
 def voices_for(
     links: Sequence[Link[Synthesizer]], text: str, language: Language
 ) -> list[Link[Synthesizer]]:
-    """The voices to try. Chinese needs a Chinese voice, which is the last choice for English."""
-    if "zh" in (language_of(text), language):
-        return [link for link in links if link.language != "en"]
-    return sorted(links, key=lambda link: link.language == "zh")
+    """The voices to try for a piece of a reply. `language` is the turn's.
+
+    The local voices know only English and Chinese. If no voice has another language, an English one
+    reads it, unless it is in a script that an English voice cannot read.
+    """
+    spoken = language_to_speak(text, language, {link.language for link in links if link.language})
+    if spoken not in TUNED_PAIR:
+        own = [link for link in links if link.language == spoken]
+        own += [link for link in links if not (link.language or link.is_local)]
+        if own or not is_in_latin_letters(text):
+            return own
+    if spoken == "zh":
+        return [link for link in links if link.language in (None, "zh")]
+    return sorted(
+        (x for x in links if x.language in (None, *TUNED_PAIR)), key=lambda x: x.language == "zh"
+    )
 
 
 async def synthesize(

@@ -33,6 +33,7 @@ class DashScopeRecogniser(Recogniser):
         model: str,
         *,
         language: Language | None,
+        expected: Sequence[Language] = ("zh", "en"),
         vocabulary: Sequence[str] = (),
         vocabulary_id: str | None = None,
     ) -> None:
@@ -40,7 +41,7 @@ class DashScopeRecogniser(Recogniser):
         if language:
             parameters["language_hints"] = [language]
         elif not model.startswith("fun-asr"):  # Fun-ASR uses one hint, or detects with none
-            parameters["language_hints"] = ["zh", "en"]
+            parameters["language_hints"] = sorted(expected, reverse=True)
         if vocabulary_id:
             parameters["vocabulary_id"] = vocabulary_id
         self._payload: dict[str, Any] = {

@@ -28,6 +28,7 @@ _SLOWEST_SPEED = 1.25  # times real time; AssemblyAI reads a burst of audio no f
 
 # How long to wait for more, after the audio's end and the last change to the text.
 _AFTER_FINAL_SECONDS, _AFTER_INTERIM_SECONDS, _AFTER_NOTHING_SECONDS = 0.3, 0.5, 0.8
+_LATEST_SECONDS = 3  # after a result as late as this, later utterances wait that long too
 _TRAILING_SECONDS = 0.45  # a final result that ends this near the audio's end is the last one
 _OPEN_TURN_SECONDS = 6  # vendors end a silent turn after about 5 s
 _SURE_SPEECH_SECONDS = 2.0  # noise that passes for speech is seldom this long
@@ -79,8 +80,11 @@ class _Session:
         self._utterance = Utterance()
         self._sent = bytearray()
         """The current utterance's audio so far."""
-        self._position = self._audio_end = 0.0
-        """Seconds of audio in the session: in all, and up to the end of `_sent`."""
+        self._position = self._audio_start = self._audio_end = 0.0
+        """Seconds of audio in the session: in all, and up to the start and the end of `_sent`."""
+        self._missed_audio, self._missed_at = (0.0, 0.0), -math.inf
+        """The last utterance that got no result: its place in the audio, and when it ended."""
+        self._lateness = 0.0
         self._caught_up_at, self._used_at = now() + _CONNECTING_SECONDS, now()
         self._is_sending = self._is_flushed = self._is_complete = False
         self._changed = asyncio.Event()
@@ -96,6 +100,9 @@ class _Session:
         if not utterance.extends(self._sent):
             self._sent.clear()
             self._transcript.start_over()
+            self._audio_start = self._position
+        else:
+            self._missed_audio = 0, 0
         self._utterance = utterance
         self._is_sending, self._is_flushed, self._is_complete = True, False, False
         try:
@@ -113,6 +120,9 @@ class _Session:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await self._changed.wait()
+        if not self._transcript.has_result:
+            self._missed_audio = self._audio_start, self._audio_end
+            self._missed_at = self._used_at
         return self._transcript.text if self._transcript.has_result else None
 
     async def aclose(self) -> None:
@@ -122,7 +132,7 @@ class _Session:
     def _deadline(self) -> float:
         transcript = self._transcript
         wait = _AFTER_INTERIM_SECONDS if transcript.is_open else _AFTER_FINAL_SECONDS
-        since = max(self._used_at, self._caught_up_at, transcript.changed_at)
+        since = max(self._used_at + self._lateness, self._caught_up_at, transcript.changed_at)
         return since + (wait if transcript.has_result else _AFTER_NOTHING_SECONDS)
 
     def _check(self) -> None:
@@ -163,12 +173,22 @@ class _Session:
             self._changed.set()
 
     def _note(self, event: stt.SpeechEvent) -> None:
+        # Not every plugin gives times. Then this is 0.
+        times = (each.end_time - self._stream.start_time_offset for each in event.alternatives)
+        ends_at = round(next(times, 0), 2)
+        is_for_earlier_audio = self._missed_audio[0] < ends_at <= self._missed_audio[1]
+        is_unawaited = is_for_earlier_audio or (
+            self._missed_at == self._used_at and not self._is_sending
+        )
+        if text_of(event) and is_unawaited and now() - self._missed_at < _LATEST_SECONDS:
+            self._lateness = max(self._lateness, now() - self._missed_at)  # it was not noise
         self._transcript.note(event)
+        if is_for_earlier_audio:
+            self._transcript.start_over()
         self._utterance.partial_text = self._transcript.text
         if event.type == stt.SpeechEventType.FINAL_TRANSCRIPT and self._is_flushed:
-            ends_at = event.alternatives[0].end_time if event.alternatives else 0
             is_last = ends_at > max(0, self._audio_end - _TRAILING_SECONDS)
-            self._is_complete = self._answers_flush or is_last
+            self._is_complete = (self._answers_flush or is_last) and not is_for_earlier_audio
         self._changed.set()
 
 

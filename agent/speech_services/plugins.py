@@ -11,12 +11,12 @@ from livekit.agents import APIConnectOptions, APIError, APIStatusError, stt, tts
 
 from model_layer import TransientError
 from model_layer.classification import classify
-from model_layer.language import language_of
 
 from ..config import Project, SpeechModel
 from ..imports import import_object
 from ..logs import redact
 from ..plugin_options import arguments_for
+from ..text.languages import detect
 from .interfaces import INPUT_SAMPLE_RATE, Recogniser, Synthesizer, Utterance
 from .sockets import cause_of
 
@@ -89,7 +89,7 @@ class PluginSynthesizer(Synthesizer):
 
     async def synthesize(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
         audio: tts.SynthesizeStream | tts.ChunkedStream
-        if self._update_options and (language := language_of(text)):
+        if self._update_options and (language := detect(text)):
             self._update_options(language=language)
         with classified():
             if self._plugin.capabilities.streaming:

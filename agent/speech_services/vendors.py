@@ -106,6 +106,7 @@ class SpeechServices:
                 self._endpoints[model.provider],
                 model.name,
                 language=language,
+                expected=list(self._project.languages),
                 vocabulary=self._project.vocabulary,
                 vocabulary_id=model.vocabulary_id,
             )
@@ -149,10 +150,11 @@ class SpeechServices:
             transport = httpx2.AsyncHTTPTransport(
                 verify=tls_context(), proxy=proxy_for(endpoint.base_url)
             )
+            languages = {"X-Languages": ",".join(self._project.languages)}
             self._clients[provider] = openai.AsyncClient(
                 api_key=endpoint.key,
                 base_url=endpoint.base_url,
-                default_headers=endpoint.extra_headers,
+                default_headers=endpoint.extra_headers | (languages if provider == "local" else {}),
                 max_retries=0,
                 http_client=httpx2.AsyncClient(transport=transport),
             )

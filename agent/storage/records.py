@@ -42,6 +42,7 @@ _MIGRATIONS = [
     ALTER TABLE calls ADD handover TEXT;
     ALTER TABLE calls ADD handover_reason TEXT NOT NULL DEFAULT '';
     ALTER TABLE calls ADD cost REAL NOT NULL DEFAULT 0;
+    CREATE INDEX handovers ON calls (seen) WHERE handover IN ('waiting', 'joined');
     CREATE INDEX open_typed_calls ON calls (seen) WHERE kind = 'typed' AND ending IS NULL;
     CREATE TABLE spending (
         project TEXT NOT NULL, period REAL NOT NULL, cost REAL NOT NULL, unpriced INTEGER NOT NULL,
@@ -75,6 +76,7 @@ LIVE = "kind = 'room' AND ending IS NULL"
 _OPEN_TYPED = "kind = 'typed' AND ending IS NULL"
 _IDLE_SECONDS, _IDLE_ENDING = 600, "there was no turn for 10 minutes"
 
+_RELOAD_SECONDS = 30
 _BATCH, _PAUSE_SECONDS = 1000, 0.05  # so that live calls can write while a backlog is deleted
 
 
@@ -112,6 +114,12 @@ class Records:
     async def ticket_of(self, call: str) -> Ticket | None:
         rows = await self.database.run(select, "SELECT ticket FROM calls WHERE id = ?", call)
         return Ticket.model_validate_json(rows[0]["ticket"]) if rows else None
+
+    async def was_handed_over(self, session: str) -> bool:
+        """Whether a call of the session was cut off just now, with a person or waiting for one."""
+        query = "SELECT ticket FROM calls WHERE handover IN ('waiting', 'joined') AND seen > ?"
+        rows = await self.database.run(select, query, self.clock() - _RELOAD_SECONDS)
+        return any(json.loads(row["ticket"])["session"] == session for row in rows)
 
     async def typed_call_id(self, base: str) -> str:
         """The record for a typed conversation's next turn: `base`, then `base.2` and so on."""
@@ -165,7 +173,8 @@ def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
         webhook_queue.add(sql, call, "call.started", now)
     if turn and not select(sql, "SELECT 1 FROM turns WHERE id = ?", turn.id):
         _add_turn(sql, call, turn, now)
-    if entry.handover and entry.handover != call["handover"]:
+    # Nobody answers a typed conversation's request, so each one is new.
+    if entry.handover and (entry.handover != call["handover"] or entry.kind == "typed"):
         is_new = entry.handover == "waiting" or call["handover"] == "returned"
         reason = entry.handover_reason or ("" if is_new else call["handover_reason"])
         _update(sql, call, handover=entry.handover, handover_reason=reason)

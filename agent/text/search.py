@@ -1,5 +1,6 @@
-"""Keyword search in Chinese and English, in memory, for passages and for tools."""
+"""Keyword search in Chinese and English, with SQLite FTS5, for passages and for tools."""
 
+import itertools
 import re
 import sqlite3
 import threading
@@ -17,6 +18,7 @@ _RECENCY = (1.0, 0.4, 0.2)  # the weight of the last question, and of those befo
 _CHARACTER_WEIGHT = 0.3  # a lone character is weak evidence, but 狗 and 票 are whole words
 _WEAKEST = 0.25  # matches below this share of the best score are dropped
 _LONGEST_QUESTION, _MOST_TERMS, _MOST_MATCHES = 2000, 64, 50
+_MOST_SCORED = 3000  # in a large index, the commonest terms are left out to keep within this
 
 _HAN_RUN = re.compile(f"[{HAN}]+")
 _WORD = re.compile(rf"[^\W_{HAN}]+")
@@ -55,8 +57,12 @@ _STOP_CHARACTERS = frozenset(
 )
 
 
+TABLE = """CREATE VIRTUAL TABLE IF NOT EXISTS documents USING fts5
+    (title, body, content='', tokenize='porter unicode61 remove_diacritics 2')"""
+
+
 class Index:
-    """A full-text index. Any thread may search it."""
+    """A full-text index in memory. Any thread may search it."""
 
     def __init__(self, documents: Iterable[tuple[str, str]]) -> None:
         """Each document is a title and a body."""
@@ -64,41 +70,56 @@ class Index:
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         with self._db:
-            self._db.execute(
-                "CREATE VIRTUAL TABLE documents USING fts5"
-                "(title, body, content='', tokenize='porter unicode61 remove_diacritics 2')"
-            )
-            self._db.executemany(
-                "INSERT INTO documents (rowid, title, body) VALUES (?, ?, ?)",
-                ((n, _indexed(title), _indexed(body)) for n, (title, body) in enumerate(documents)),
-            )
+            self._db.execute(TABLE)
+            for position, (title, body) in enumerate(documents):
+                add(self._db, position, title, body)
 
     def search(self, questions: Sequence[str]) -> list[int]:
-        """The positions of matching documents, best first. `questions` is newest first."""
-        totals = defaultdict[int, float](float)
-        for question, weight in zip(questions, _RECENCY, strict=False):
-            words, characters = _keywords(question)
-            scores = defaultdict(float, self._matches(words))
-            for position, score in self._matches(characters):
-                scores[position] += score * _CHARACTER_WEIGHT
-            # Normalise, or a long question would outweigh the short one that follows it.
-            best = max(scores.values(), default=0)
-            for position, score in scores.items():
-                totals[position] += weight * score / best
-        weakest = _WEAKEST * max(totals.values(), default=0)
-        return sorted((n for n in totals if totals[n] >= weakest), key=lambda n: (-totals[n], n))
-
-    def _matches(self, terms: list[str]) -> list[tuple[int, float]]:
-        if not terms:
-            return []
-        # Terms hold only letters and digits, so they need no escaping.
-        query = " OR ".join(f'"{term}"' for term in list(dict.fromkeys(terms))[:_MOST_TERMS])
+        """The positions of matching documents, best first."""
         with self._lock:
-            return self._db.execute(
-                "SELECT rowid, -bm25(documents, 3, 1) AS score FROM documents"
-                " WHERE documents MATCH ? ORDER BY score DESC LIMIT ?",
-                (query, _MOST_MATCHES),
-            ).fetchall()
+            found = scores(self._db, questions)
+        return sorted(found, key=lambda position: (-found[position], position))
+
+
+def add(db: sqlite3.Connection, id: int, title: str, body: str) -> None:
+    query = "INSERT INTO documents (rowid, title, body) VALUES (?, ?, ?)"
+    db.execute(query, (id, _indexed(title), _indexed(body)))
+
+
+def remove(db: sqlite3.Connection, id: int, title: str, body: str) -> None:
+    """The table keeps no text, so it needs the same text that was added."""
+    query = "INSERT INTO documents (documents, rowid, title, body) VALUES ('delete', ?, ?, ?)"
+    db.execute(query, (id, _indexed(title), _indexed(body)))
+
+
+def scores(db: sqlite3.Connection, questions: Sequence[str]) -> dict[int, float]:
+    """The matching documents' scores, of about 1 for the best. `questions` is newest first."""
+    totals = defaultdict[int, float](float)
+    for question, weight in zip(questions, _RECENCY, strict=False):
+        words, characters = _keywords(question)
+        found = defaultdict(float, _matches(db, words))
+        for id, score in _matches(db, characters):
+            found[id] += score * _CHARACTER_WEIGHT
+        # Normalise, or a long question would outweigh the short one that follows it.
+        best = max(found.values(), default=0)
+        for id, score in found.items():
+            totals[id] += weight * score / best
+    weakest = _WEAKEST * max(totals.values(), default=0)
+    return {id: score for id, score in totals.items() if score >= weakest}
+
+
+def _matches(db: sqlite3.Connection, terms: list[str]) -> list[tuple[int, float]]:
+    # Terms hold only letters and digits, so they need no escaping.
+    quoted = [f'"{term}"' for term in list(dict.fromkeys(terms))[:_MOST_TERMS]]
+    counting = "SELECT count(*) FROM (SELECT 1 FROM documents WHERE documents MATCH ? LIMIT ?)"
+    counts = {term: db.execute(counting, (term, _MOST_SCORED)).fetchone()[0] for term in quoted}
+    rarest = sorted(filter(counts.__getitem__, quoted), key=counts.__getitem__)
+    totals = itertools.accumulate(map(counts.__getitem__, rarest))
+    if not (kept := [x for x, total in zip(rarest, totals, strict=True) if total <= _MOST_SCORED]):
+        return []
+    scoring = "SELECT rowid, -bm25(documents, 3, 1) AS score FROM documents WHERE documents MATCH ?"
+    query = f"SELECT * FROM ({scoring} LIMIT {_MOST_SCORED}) ORDER BY score DESC LIMIT ?"
+    return db.execute(query, (" OR ".join(kept), _MOST_MATCHES)).fetchall()
 
 
 def implied_by(question: str) -> str:
@@ -112,8 +133,12 @@ def questions_in(history: Sequence[Message]) -> list[str]:
     return [*said[:1], *(text for text in said[1:] if not is_small_talk(text))][: len(_RECENCY)]
 
 
+def has_keywords(text: str) -> bool:
+    return any(_keywords(text))
+
+
 def is_small_talk(text: str) -> bool:
-    return not any(_keywords(text)) and not _ASKING.search(_folded(text[:_LONGEST_QUESTION]))
+    return not has_keywords(text) and not _ASKING.search(_folded(text[:_LONGEST_QUESTION]))
 
 
 def _keywords(question: str) -> tuple[list[str], list[str]]:

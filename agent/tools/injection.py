@@ -22,9 +22,13 @@ def with_call_injected(function: Callable[..., Any]) -> Callable[..., Any]:
     hidden = [name for name in signature.parameters if _is_call(hints.get(name))]
     if not hidden:
         return function
+    by_position = [
+        x for x in hidden if signature.parameters[x].kind is inspect.Parameter.POSITIONAL_ONLY
+    ]
 
     def blocking(**arguments: Any) -> Any:
-        return function(**arguments, **dict.fromkeys(hidden, current_call.get()))
+        arguments |= dict.fromkeys(hidden, current_call.get())
+        return function(*(arguments.pop(name) for name in by_position), **arguments)
 
     async def awaited(**arguments: Any) -> Any:
         return await blocking(**arguments)

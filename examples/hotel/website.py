@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -17,37 +18,55 @@ from fastapi.templating import Jinja2Templates
 
 app = FastAPI(openapi_url=None)
 templates = Jinja2Templates(Path(__file__).with_name("templates"))
-rooms_by_login: dict[str, str] = {}
+
+
+@dataclass
+class Login:
+    room: str
+    link: dict[str, str] | None = None
+    """The session and the address of the guest's latest conversation."""
+
+
+logins: dict[str, Login] = {}
+
+
+def ask_agent(route: str, **body: object) -> httpx.Response:
+    """The key stays on this server. The browser only gets a link to one conversation."""
+    key = {"Authorization": f"Bearer {os.environ['HOTEL_KEY']}"}
+    url = f"{os.environ['AGENT_URL']}/api/run/1/{route}"
+    return httpx.post(url, json=body, headers=key, trust_env=False).raise_for_status()
 
 
 @app.post("/login")
-def log_in(room: Annotated[str, Form()]) -> Response:
-    """A real site would check a password here."""
+def log_in(room: Annotated[str, Form()], login: Annotated[str, Cookie()] = "") -> Response:
+    """It also signs the last guest out. A real site would check a password here."""
+    if (previous := logins.pop(login, None)) and previous.link:
+        ask_agent("forget", session=previous.link["session"])
     response = RedirectResponse("/", 303)
     if room in GUESTS:
-        rooms_by_login[login := secrets.token_hex(16)] = room
+        logins[login := secrets.token_hex(16)] = Login(room)
         response.set_cookie("login", login, httponly=True)
-    else:
-        response.delete_cookie("login")
     return response
 
 
 @app.get("/")
 def home(request: Request, login: Annotated[str, Cookie()] = "") -> Response:
-    if not (room := rooms_by_login.get(login)):
+    if not (guest := logins.get(login)):
         return templates.TemplateResponse(request, "login.html", {"guests": GUESTS})
-    guest = {"name": GUESTS[room], "room": room, "site": str(request.base_url)}
-    # The key stays on this server. The browser gets a link to this one conversation.
-    made = httpx.post(
-        f"{os.environ['AGENT_URL']}/api/run/1/sessions",
-        json={"context": guest},
-        headers={"Authorization": f"Bearer {os.environ['HOTEL_KEY']}"},
-        trust_env=False,
-    )
+    context = {"name": GUESTS[guest.room], "room": guest.room, "site": str(request.base_url)}
+    if not (guest.link and is_in_call(guest.link["session"])):  # a reload keeps a call's link
+        guest.link = dict(ask_agent("sessions", context=context).json())
     with transaction() as db:
-        bookings = db.execute("SELECT at, people FROM bookings WHERE room = ?", [room]).fetchall()
-    page = guest | {"url": made.raise_for_status().json()["url"], "bookings": bookings}
+        mine = db.execute("SELECT at, people FROM bookings WHERE room = ?", [guest.room]).fetchall()
+    page = context | {"url": guest.link["url"], "bookings": mine}
     return templates.TemplateResponse(request, "guest.html", page)
+
+
+def is_in_call(session: str) -> bool:
+    query = "SELECT body FROM events WHERE json_extract(body, '$.data.session') = ?"
+    with transaction() as db:
+        kinds = [json.loads(body)["type"] for (body,) in db.execute(query, [session])]
+    return kinds.count("call.started") > kinds.count("call.ended")
 
 
 @app.post("/crm")

@@ -81,7 +81,9 @@ class CleanStream:
         # Not compared by arguments, since the server may have changed their types.
         new = tuple(call for call in written.values() if call.name not in called)
         self._call_flaw = "duplicate_call" if called and not new else "text_call"
-        if self.markup.ends_in_call and not (called or new):
+        # Words after a tagged call, such as "One moment.", are no answer either.
+        is_meant = self.markup.ends_in_call or (tools and any('"name"' in text for text in texts))
+        if is_meant and not (called or new):
             if finish.reason == "length":
                 raise CutOffError("the output limit cut a tool call short")
             if finish.reason != "content_filter":

@@ -77,6 +77,7 @@ class Learner:
         self._encode = encode
         self._health = health
         self._suspected = frozenset[str]()
+        self._has_used_responses = False
 
     def begin(self, request: Request) -> Exchange:
         quirks = self._health().quirks | self._suspected
@@ -84,6 +85,7 @@ class Learner:
 
     def note_accepted(self, exchange: Exchange) -> None:
         health = self._health()
+        self._has_used_responses |= exchange.sent.dialect.wire == "responses"
         tried = exchange.quirks & self._suspected
         if tried and self._encode(exchange.request, exchange.quirks - tried) != exchange.sent:
             self._suspected -= tried
@@ -102,7 +104,12 @@ class Learner:
                 return StaleReasoningError(str(error))
         elif is_refusal and request.messages[-1].role != "assistant":  # else the prefix goes first
             suggested += _suggestions(exchange, complaint)
-        if exchange.status in _NO_SUCH_ROUTE and NO_TOOLS_WITH_REASONING in exchange.quirks:
+        has_route = self._has_used_responses or "item" in complaint
+        if (
+            exchange.status in _NO_SUCH_ROUTE
+            and not has_route
+            and NO_TOOLS_WITH_REASONING in exchange.quirks
+        ):
             suggested.append({NO_RESPONSES})
         for quirks in suggested:
             if self._encode(request, exchange.quirks | quirks) != exchange.sent:

@@ -74,9 +74,17 @@ async def test_a_guest_books_is_handed_over_and_reaches_the_crm(page, hotel, lab
     await expect(status).to_have_text("Waiting for a person")
     await expect(replies.last).to_have_text(phrases.HANDING_OVER["en"])
     await asyncio.to_thread(eventually, lambda: "Open the" in httpx.get(f"{hotel}/staff").text)
+    await page.reload()  # the guest keeps the call, and their place in the queue
+    desk = await (await page.wait_for_selector("iframe")).content_frame()
+    replies, status = desk.locator("li.agent p"), desk.locator("#status")
+    await expect(status).to_have_text("Waiting for a person")
+    await asyncio.to_thread(
+        eventually, lambda: httpx.get(f"{hotel}/staff").text.count("Open the") == 2
+    )
     await (staff := await page.context.new_page()).goto(f"{hotel}/staff")
-    await staff.get_by_role("link", name="Open the call").click()
-    await expect(staff.locator("#call")).to_contain_text("asks for a person <b>cold</b> shower")
+    await expect(staff.locator("ul")).to_contain_text("waiting (<b>cold</b> shower)")
+    await staff.get_by_role("link", name="Open the call").first.click()
+    await expect(staff.locator("#call")).to_contain_text("asks for a person")
     await press(staff, "Take over")
     await expect(staff.locator("#handover")).to_contain_text("A table for two, please")
     await expect(status).to_have_text("A member of staff has joined")
@@ -93,9 +101,9 @@ async def test_a_guest_books_is_handed_over_and_reaches_the_crm(page, hotel, lab
     await send(desk, "Bye")
     await expect(replies.last).to_have_text("Sleep well.")
     await expect(status).to_have_text("The conversation has ended")
-    await asyncio.to_thread(eventually, lambda: "booked" in httpx.get(f"{hotel}/staff").text, 20)
+    await asyncio.to_thread(eventually, lambda: "end_call" in httpx.get(f"{hotel}/staff").text, 20)
     await staff.goto(f"{hotel}/staff")
-    await expect(staff.locator("li").first).to_contain_text("She booked dinner. book_table")
+    await expect(staff.locator("ul")).to_contain_text("She booked dinner. book_table")
     await page.reload()
     await expect(page.locator("li")).to_have_text("Dinner for 2, 2100-03-06 19:00")
     assert (await page.request.post(f"{hotel}/crm", data={})).status == 401

@@ -113,6 +113,14 @@ async def test_a_session_that_the_vendor_closed_is_opened_again(name, vendors, s
     assert len(vendors.connections) == 2
 
 
+async def test_a_slow_vendors_words_are_never_given_to_the_next_utterance(vendors, services):
+    vendors.delay = 1.6
+    async with services(stt=entry(vendors, "nova")) as made:
+        await asyncio.sleep(1.5)
+        heard = [await say(made, speech(word)) for word in ("two", "seven", "please")]
+    assert heard == ["", "seven", "please"]
+
+
 async def test_the_backup_hears_what_a_deaf_session_misses(vendors, services, lab):
     vendors.is_deaf = True
     lab.script("ears", hears("A table."))

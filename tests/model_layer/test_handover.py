@@ -51,7 +51,7 @@ async def test_the_rest_is_asked_for_in_the_replys_language_and_persona():
     reply = await gateway.complete(Request([Message.system("你是小语。"), Message.user("Hi")]))
     system, _, said, note = backup.requests[0].messages
     assert (system.text, said.text, note.role) == ("你是小语。", "你好，", "user")
-    assert "用中文" in note.text
+    assert "同样的语言" in note.text
     assert reply.messages == (Message.assistant("你好，我是小语。"),)
 
 

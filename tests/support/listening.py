@@ -62,7 +62,9 @@ class Room:
 
     def __init__(self, likelihood=lambda _: 1, recogniser=None, **settings):
         usual = {"patience": "normal", "turn_taking": "auto", "script": "simplified"}
-        project = SimpleNamespace(**usual | {"vocabulary": ()} | settings)
+        project = SimpleNamespace(
+            **usual | {"vocabulary": (), "languages": ("en", "zh")} | settings
+        )
         self.recogniser = recogniser or Scripted()
         self.chain = Chain([Link("lab:ears", self.recogniser)], probe=None)
         self.listener = Listener(project, self.chain, likelihood)

@@ -38,7 +38,7 @@ class SpeechVendors(StandIn):
     def __init__(self):
         super().__init__()
         self.connections, self.violations, self.sockets = [], [], []
-        self.is_deaf = False
+        self.is_deaf, self.delay = False, 0
 
     def drop_connections(self):
         for socket in self.sockets:
@@ -63,7 +63,17 @@ class SpeechVendors(StandIn):
 
 class _Protocol:
     def __init__(self, server, connection, socket):
-        self.server, self.connection, self.send = server, connection, socket.send_json
+        self.server, self.connection, self.socket = server, connection, socket
+
+    async def send(self, message):
+        if delay := self.server.delay:
+            later = asyncio.get_running_loop().call_later
+            later(
+                delay,
+                lambda: self.socket.closed or asyncio.create_task(self.socket.send_json(message)),
+            )
+        else:
+            await self.socket.send_json(message)
 
     async def read(self, message):
         pass
@@ -181,13 +191,9 @@ def _encoded(text):
 
 
 class _Aura(_Protocol):
-    def __init__(self, server, connection, socket):
-        super().__init__(server, connection, socket)
-        self.send_audio = socket.send_bytes
-
     async def read(self, message):
         if message["type"] == "Speak":
-            await self.send_audio(tone(0.02 * len(message["text"])))
+            await self.socket.send_bytes(tone(0.02 * len(message["text"])))
         elif message["type"] == "Flush":
             await self.send({"type": "Flushed"})
 

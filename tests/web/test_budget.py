@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from agent.storage import spending
+from tests.support.processes import eventually
 from tests.support.stand_in import says
 
 SAY, HELLO = "/api/run/1/say", {"text": "Hello"}
@@ -18,14 +19,15 @@ def serve_priced(serve, lab):
     return lambda **budget: serve(budget=budget, providers={"lab": prices})
 
 
-def test_a_conversation_over_its_budget_ends_and_another_may_begin(serve_priced):
+def test_a_conversation_over_its_budget_ends(serve_priced):
     web = serve_priced(**{"per-call": "$0.015"})
     first = web.post(SAY, json=HELLO).json()
     again = HELLO | {"session": first["session"]}
     assert (first["ended"], web.post(SAY, json=again).json()["ended"]) == (False, True)
-    refused = web.post(SAY, json=again)
-    assert (refused.status_code, refused.json()["error"]["code"]) == (402, "budget_exceeded")
-    assert web.post(SAY, json=HELLO).is_success
+    assert (
+        eventually(lambda: web.get("/api/calls").json()["calls"][0]["ending"])
+        == "it reached its per-call budget"
+    )
 
 
 def test_the_days_budget_is_shared_and_deleting_a_call_refunds_nothing(serve_priced, lab):
@@ -33,7 +35,8 @@ def test_the_days_budget_is_shared_and_deleting_a_call_refunds_nothing(serve_pri
     assert all(web.post(SAY, json=HELLO).is_success for web in (one, other))
     for call in one.get("/api/calls").json()["calls"]:
         assert one.delete(f"/api/calls/{call['id']}").is_success
-    assert "per-day" in other.post(SAY, json=HELLO).json()["error"]["message"]
+    refused = other.post(SAY, json=HELLO)
+    assert (refused.status_code, refused.json()["error"]["code"]) == (402, "budget_exceeded")
     assert len(lab.seen) == 2
     (row,) = one.get("/api/costs").json()["projects"]
     assert (row["today"], row["per_day"], row["has_unpriced"]) == (pytest.approx(0.02), 0.02, False)

@@ -10,6 +10,7 @@ from agent import Call
 from tests.support.stand_in import calling, says
 
 SESSIONS, SAY = "/api/run/1/sessions", "/api/run/1/say"
+FORGET = "/api/run/1/forget"
 KEY = {"Authorization": "Bearer shop-secret"}
 KEYED = {"access-key-env": "SHOP_KEY"}
 
@@ -55,6 +56,12 @@ def test_a_session_opens_its_own_conversation_with_no_key(serve, lab):
     assert history == ["Hello", "Hi.", "Again"]
     assert web.post(SAY, json={"session": session}).status_code == 400
     assert web.post(SESSIONS, headers=as_bearer).status_code == 401
+
+
+def test_a_forgotten_session_opens_nothing(serve):
+    web = serve("0.0.0.0", **KEYED)
+    body = {"text": "Hello", "session": issue(web, name="Ada")}
+    assert [web.post(path, json=body).status_code for path in (SAY, FORGET, SAY)] == [200, 204, 401]
 
 
 def test_no_other_session_stands_in_for_the_key(serve):

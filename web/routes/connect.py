@@ -1,5 +1,6 @@
 """`/connect`: opens a new room with an agent in it."""
 
+import re
 import secrets
 
 from fastapi import APIRouter, Request
@@ -27,10 +28,11 @@ async def connect(request: Request, project: NamedProject, context: Running) -> 
     body, livekit = await read_visit(request, project, context, Visit), context.rooms()
     ticket, _ = await context.chat.resume(project, body.session)
     await context.chat.check_budget(project)
-    prefers_chinese = request.headers.get("accept-language", "").lower().startswith("zh")
+    preferred = re.findall(r"(?:^|,) *([a-z]+)", request.headers.get("accept-language", "").lower())
     ticket.visitor = f"visitor-{secrets.token_hex(4)}"
-    ticket.language = "zh" if prefers_chinese else None
+    ticket.language = next((each for each in preferred if each in project.languages), None)
     ticket.operator = context.access.may_inspect(request)
+    ticket.is_waiting_for_person = await context.store.records.was_handed_over(ticket.session)
     room, token = await livekit.open_room(ticket)
     context.store.note(CallUpdate(call=room, ticket=ticket))  # in case the agent dies first
     await context.store.append(project.id, ticket.session, [])

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from agent.errors import RefusedError
 
 from ..access import TOKEN
-from ..context import NamedProject, Running, count_request, read_body, takes
+from ..context import NamedProject, Running, Visit, count_request, read_body, read_visit, takes
 
 router = APIRouter(tags=["visitors"])
 
@@ -41,3 +41,13 @@ async def create_session(
     # A browser does not send the fragment, so no server logs the session.
     url = request.url_for("run", project_id=project.id).replace(fragment=f"session={session}")
     return IssuedSession(session=session, url=str(url))
+
+
+@router.post("/api/run/{project_id}/forget", status_code=204, openapi_extra=takes(Visit))
+async def forget(request: Request, project: NamedProject, context: Running) -> None:
+    """Erases a conversation, so that its session opens nothing. The calls' records stay."""
+    session = (await read_visit(request, project, context, Visit)).session
+    if not session:
+        raise RefusedError("bad_request", "session: it is missing")
+    if await context.store.history(project.id, session) is not None:
+        await context.store.conversations.delete(session)

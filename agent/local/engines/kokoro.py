@@ -28,7 +28,7 @@ class Kokoro(Voice):
             file.stem: np.fromfile(file, "<f4").reshape(-1, 1, _STYLE_WIDTH)
             for file in folder.glob("voices/*.bin")
         }
-        super().__init__(greeting="你好。")
+        super().__init__(greeting="你好，1。")
 
     def _phonemize(self, sentence: str, language: Language) -> str:
         return "".join(symbol for symbol in _PHONEMIZERS[language](sentence) if symbol in self._ids)

@@ -11,7 +11,7 @@ from pypinyin import Style, lazy_pinyin
 from model_layer.language import HAN
 
 from ...paths import cache_dir
-from . import english, numerals
+from . import english, spoken_form
 
 jieba.setLogLevel(logging.ERROR)
 jieba.dt.tmp_dir = cache_dir()  # Its default is a file that all users of the machine share.
@@ -35,7 +35,7 @@ _SYMBOLS = {
 
 def phonemize(text: str) -> str:
     # NFKC turns full-width letters, digits and punctuation into ASCII.
-    spelled_out = numerals.spell_out(unicodedata.normalize("NFKC", text))
+    spelled_out = spoken_form.chinese(unicodedata.normalize("NFKC", text))
     phonemes = " ".join("".join(map(_run, _RUNS.finditer(spelled_out))).split())
     return re.sub(r" (?=[,.!?;:])", "", phonemes)
 

@@ -21,7 +21,7 @@ class Piper(Voice):
     def __init__(self, folder: Path) -> None:
         config = PiperConfig.from_dict(json.loads((folder / f"{_MODEL_FILE}.json").read_bytes()))
         self._piper = PiperVoice(session=open_session(folder / _MODEL_FILE), config=config)
-        super().__init__(greeting="Hello.")
+        super().__init__(greeting="Hello, 1.")
 
     def _phonemize(self, sentence: str, language: Language) -> str:
         return english.phonemize(sentence)

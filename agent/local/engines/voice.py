@@ -50,7 +50,7 @@ class Voice(ABC):
             run.terminate = True  # Stop an unwanted sentence, so the next request need not wait.
 
     def _sentences(self, text: str, voice: str, run: RunOptions) -> Iterator[Samples]:
-        language = language_of(text) or "en"
+        language = language_of(text) or ("zh" if set(text) & set("，。！？；") else "en")
         for sentence in _SENTENCE_END.split(text):
             if any(map(str.isalnum, sentence)):
                 printable = "".join(c if c.isprintable() else " " for c in sentence)

@@ -1,6 +1,6 @@
 """Speech to text, on Whisper, tuned for short utterances in Chinese and English."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,24 +39,27 @@ class Whisper:
             str(folder), device="cpu", compute_type="int8", cpu_threads=THREADS
         )
         self._executor = SerialExecutor()
-        self._recognise(np.zeros(_RATE, np.float32), None, "")  # The first run is slow.
+        self._recognise(np.zeros(_RATE, np.float32), ["en", "zh"], "")  # The first run is slow.
 
-    async def transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
-        if language and language not in self._model.supported_languages:
-            raise RequestError(f"Whisper does not know the language {language!r}.")
-        return await self._executor.run(lambda: self._transcribe(upload, language, prompt))
+    async def transcribe(self, upload: bytes, languages: Sequence[str], prompt: str) -> Transcript:
+        """The speech is in one of `languages`."""
+        if not (known := [each for each in languages if each in self._model.supported_languages]):
+            raise RequestError(f"Whisper does not know the language {languages[0]!r}.")
+        return await self._executor.run(lambda: self._transcribe(upload, known, prompt))
 
-    def _transcribe(self, upload: bytes, language: str | None, prompt: str) -> Transcript:
-        parts = [self._recognise(c, language, prompt) for c in _chunks(audio.decode(upload, _RATE))]
+    def _transcribe(self, upload: bytes, languages: list[str], prompt: str) -> Transcript:
+        parts = [
+            self._recognise(c, languages, prompt) for c in _chunks(audio.decode(upload, _RATE))
+        ]
         longest = max(parts, key=lambda part: len(part.text))
         return Transcript("".join(part.text for part in parts).strip(), longest.language)
 
-    def _recognise(self, samples: Samples, language: str | None, prompt: str) -> Transcript:
+    def _recognise(self, samples: Samples, languages: list[str], prompt: str) -> Transcript:
         seconds = len(samples) // _RATE + 2
         budget = min(seconds * _TOKENS_A_SECOND, _MOST_TOKENS)
         for window in (max(seconds, _SHORT_WINDOW), _FULL_WINDOW):
             encoded = self._encode(samples, window)
-            spoken = language or self._chinese_or_english(encoded)
+            spoken = self._likeliest(languages, encoded)
             tokenizer = Tokenizer(self._model.hf_tokenizer, True, "transcribe", spoken)
             tokens = self._decode(encoded, tokenizer, prompt + _HINTS.get(spoken, ""), budget)
             text = tokenizer.decode(tokens)
@@ -71,9 +74,9 @@ class Whisper:
         )
         return self._model.encode(features[:, : window * _FRAMES_A_SECOND])
 
-    def _chinese_or_english(self, encoded: Any) -> str:
-        odds = dict(self._model.model.detect_language(encoded)[0])
-        return "zh" if odds["<|zh|>"] > odds["<|en|>"] else "en"
+    def _likeliest(self, languages: list[str], encoded: Any) -> str:
+        odds = dict(self._model.model.detect_language(encoded)[0]) if languages[1:] else {}
+        return max(languages, key=lambda language: odds.get(f"<|{language}|>", 0))
 
     def _decode(self, encoded: Any, tokenizer: Any, hint: str, budget: int) -> list[int]:
         hint_tokens = tokenizer.encode(hint)[-_MOST_TOKENS // 2 :]

@@ -110,6 +110,17 @@ async def test_a_person_who_comes_unasked_stops_the_reply():
     assert call.records[0].interrupted
 
 
+async def test_a_person_who_joins_during_the_goodbye_keeps_the_call(configure):
+    configure(**{"max-call-length": "10s"})
+    async with roomless_call(FakeModel(spoken(ANSWER))) as call:
+        await asyncio.sleep(11)
+        call.control.handover.note_presence(has_person=True)
+        await asyncio.sleep(100)
+        assert not call.ending.done()
+        call.control.handover.note_presence(has_person=False)
+        assert await call.ending == "it reached max-call-length"
+
+
 async def test_if_nobody_comes_the_agent_says_so_and_carries_on(configure):
     configure(handover={"timeout": "20s"})
     async with roomless_call(FakeModel([calls("get_staff")], spoken(ANSWER))) as call:

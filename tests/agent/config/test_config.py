@@ -78,7 +78,7 @@ def test_a_file_as_people_save_it_means_the_same(text, encoding):
         ("language: zh", "tools: [nowhere:f]", "projects.1.tools: .*No module named 'nowhere'"),
         ("language: zh", "tool-choice: book", "tool-choice: expected one of auto"),
         ("language: zh", "temperature: 9", "projects.1.model.temperature"),
-        ("language: zh", "language: fr", "projects.1.language"),
+        ("language: zh", "language: french", "projects.1.language"),
         ("language: zh", "name: again", "line 8: .*'name' is given twice"),
         ("LAB_KEY", "sk-a-pasted-key", r"api-key-env: [^k]*the key goes in \.env$"),
         ("    stt:", "\tstt:", "line 10: not valid YAML"),

@@ -30,7 +30,7 @@ PICTURE = Message("user", (checked_picture(PNG),))
 )
 async def test_a_question_is_taken_back_with_its_search_but_not_its_pictures(later, left):
     assistant = SimpleNamespace(
-        project=SimpleNamespace(id="1", language="en"),
+        project=SimpleNamespace(id="1", language="en", languages={}),
         tasks=SimpleNamespace(start=lambda work: work.close()),
     )
     async with aclosing(LocalStore()) as store:

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.conversation.assistant import reply_language
+from agent.conversation.reply_language import ReplyLanguage, reply_language
 from model_layer import Message
 
 
@@ -26,4 +26,45 @@ from model_layer import Message
     ],
 )
 def test_the_language_follows_the_visitor(said, language):
-    assert reply_language(SimpleNamespace(language=None), [*map(Message.user, said)]) == language
+    assert chosen(said).code == language
+
+
+def chosen(said, languages=("en", "zh")):
+    project = SimpleNamespace(language=None, languages=languages, script="simplified")
+    return reply_language(project, [*map(Message.user, said)])
+
+
+@pytest.mark.parametrize(
+    ("said", "code"),
+    [
+        (["朝食は何時からですか？"], "ja"),
+        (["Hello there", "¿A qué hora es el desayuno?"], "es"),
+        (["Hello there", "Hola"], "en"),
+        (["안녕하세요"], "ko"),
+        (["Please answer in Japanese"], "ja"),
+        (["Can you speak French?", "What time is breakfast?"], "fr"),
+        (["请用英文回答", "早餐是几点？"], "en"),
+        (["请用英文回答", "还是说中文吧"], "zh"),
+        (["Responde en inglés, por favor"], "en"),
+        (["日本語でお願いします"], "ja"),
+    ],
+)
+def test_no_order_is_given_for_another_language_or_a_request(said, code):
+    assert chosen(said) == ReplyLanguage(code, order="")
+
+
+@pytest.mark.parametrize(
+    ("said", "order"),
+    [
+        (["Is there a Japanese restaurant near French Street?"], "Reply in English."),
+        (["What does ありがとう mean?"], "Reply in English."),
+        (["Saturday"], "Reply in English."),
+        (["早餐几点"], "请用中文回答。"),
+        (["奈雪の茶在哪里"], "请用中文回答。"),
+        (["Hola"], "Reply in Spanish."),
+        (["Quiero una mesa para dos", "OK"], "Reply in Spanish."),
+        (["朝食は何時からですか？", "東京駅"], "Reply in Japanese."),
+    ],
+)
+def test_a_projects_own_languages_are_ordered(said, order):
+    assert chosen(said, ("en", "zh", "es", "ja")).order == order

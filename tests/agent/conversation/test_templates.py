@@ -14,6 +14,8 @@ GUEST = {"name": "Ada", "room": 412, "stay": {"Nights": 2}, "likes": ["tea", "qu
         ("{{ Name }} is in {{room}} for {{stay.nights}} nights", "Ada is in 412 for 2 nights"),
         ("Likes: {{likes}}", "Likes: tea, quiet"),
         ("Hello, {{title}}!", "Hello!"),
+        ("Hi {{first name}}, {{{name}}}: {{likes[0]}}, {{stay['nights']}}.", "Hi, Ada: tea, 2."),
+        ("Hi {{ title | default('guest') }}.", "Hi guest."),
         ("Hello {{title}} {{name}}.", "Hello Ada."),
         ("{{vip}}，欢迎光临。", "欢迎光临。"),
         ("你好，{{姓名}}！", "你好！"),

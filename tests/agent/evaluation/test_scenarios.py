@@ -91,6 +91,12 @@ def test_the_pass_rate_decides(lab, rate, status):
     assert (result.exit_code, rates) == (status, [1, 0.5])
 
 
+def test_a_call_that_breaks_the_tools_schema_fails(lab):
+    lab.script("small", books("many"))
+    result = run("[{turns: [{say: For two, tool: book}]}]", "--repeats", 1)
+    assert (result.exit_code, "invalid arguments at $.people" in result.stdout) == (1, True)
+
+
 def test_real_tools_run_on_request_and_get_the_context():
     text = BOOKING.replace("tools: {book: Number 57}", "")
     assert run(text, "--repeats", 1, "--run-tools").exit_code == 0

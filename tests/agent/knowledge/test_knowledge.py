@@ -1,20 +1,18 @@
 import asyncio
-import random
+import gc
+import os
 import runpy
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from pathlib import Path
-from pydoc_data.topics import topics
+from unittest import mock
 
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.errors import SetupError
-from agent.knowledge import Knowledge, Passage
-from agent.knowledge.files import MOST_BYTES
+from agent.knowledge import Knowledge, Passage, index
 from agent.knowledge.passages import split
 from model_layer import Message
 from model_layer.tokens import count
@@ -24,8 +22,9 @@ NOTES = "# Visit\n\n## Hours\n\nWe open at nine.\n\n## Parking\n\nBehind the bui
 
 
 @pytest.fixture(scope="module")
-def museum():
-    return Knowledge(MUSEUM / "knowledge")
+def museum(tmp_path_factory):
+    with mock.patch.dict(os.environ, NEVERMUTE_DATA_DIR=str(tmp_path_factory.mktemp("data"))):
+        return Knowledge(MUSEUM / "knowledge")
 
 
 def knowledge_of(files):
@@ -109,7 +108,7 @@ async def test_a_larger_folder_is_searched_by_the_model_in_its_language():
 
 
 def test_which_files_are_read():
-    names = ["A.MD", "b.Markdown", "deep/c.txt", ".d.md", ".git/e.md", "f.pdf"]
+    names = ["A.MD", "b.Markdown", "deep/c.txt", ".d.md", ".git/e.md", "f.pptx"]
     assert sources(knowledge_of(dict.fromkeys(names, "Lanterns.")), "lantern") == names[:3]
 
 
@@ -123,10 +122,7 @@ def test_a_file_from_windows_reads_the_same():
     ("files", "cause"),
     [
         ({}, "notes does not exist"),
-        ({"a.pdf": "text", "b.md": " \n"}, "notes is empty"),
-        ({"a.md": "开放时间".encode("gbk")}, "a.md is not UTF-8"),
-        ({"a.md": "Hours".encode("utf-16-le")}, "a.md is not UTF-8"),
-        ({"a.md": "x" * MOST_BYTES, "b.md": "x"}, "over the limit of 2,000,000"),
+        ({"b.md": " \n"}, "notes is empty"),
     ],
 )
 def test_a_bad_folder_is_explained(files, cause):
@@ -134,24 +130,32 @@ def test_a_bad_folder_is_explained(files, cause):
         knowledge_of(files)
 
 
-@pytest.mark.parametrize("language", ["english", "chinese"])
-@pytest.mark.slow
-def test_a_folder_at_the_limit(language):
-    """Run one language alone, with -s, for the figures in the manual."""
-    if language == "english":
-        sample = "\n\n".join(topics.values()).encode("ascii", "ignore").decode()
-    else:  # random characters make more distinct pairs than any real text
-        choose, characters = random.Random(0).choices, list(map(chr, range(0x4E00, 0x5A00)))
-        sample = "".join("".join(choose(characters, k=30)) + "。" for _ in range(20_000))
-    needle = "# Needle\nZeppelins. 飞艇。"
-    filler = (sample.encode() * 9)[: MOST_BYTES - 100].decode(errors="ignore")
-    memory, started = psutil.Process().memory_info().rss, time.monotonic()
-    knowledge = knowledge_of({"filler.txt": filler, "a.md": needle})
-    built = time.monotonic()
-    assert sources(knowledge, sample[:200], sample[200:400], sample[400:600], tokens=1500)
-    searched, grown = time.monotonic(), psutil.Process().memory_info().rss - memory
-    print(f"build {built - started:.2f} s, {grown / 1e6:.0f} MB; search {searched - built:.3f} s")
-    assert sources(knowledge, "A zeppelin?") == sources(knowledge, "有飞艇吗") == ["a.md#Needle"]
+def test_only_what_changed_is_read_again(monkeypatch):
+    knowledge_of({"a.md": NOTES, "b.md": "Lanterns.", "c.md": "Zeppelins."})
+    Path("notes/c.md").unlink()
+    monkeypatch.setattr(index, "read_file", reader := mock.Mock(wraps=index.read_file))
+    knowledge = knowledge_of({"b.md": "Candles, " * 900})
+    assert reader.call_args_list == [mock.call(Path("notes/b.md"))]
+    found = [
+        sources(knowledge, word)[:1] for word in ("lanterns", "zeppelins", "candles", "parking")
+    ]
+    assert found == [[], [], ["b.md"], ["a.md#Parking"]]
+
+
+def test_a_file_past_the_limit_waits_until_there_is_room(monkeypatch):
+    monkeypatch.setattr(index, "MOST_BYTES", 15)
+    assert list(knowledge_of({"a.md": "Lanterns.", "b.md": "Zeppelins."}).index.problems()) == [
+        "b.md"
+    ]
+    Path("notes/a.md").unlink()
+    assert sources(knowledge_of({}), "zeppelin") == ["b.md"]
+
+
+def test_a_damaged_index_is_built_again():
+    path = knowledge_of({"a.md": NOTES}).index.path
+    gc.collect()
+    path.write_bytes(b"not a database" * 100)
+    assert sources(knowledge_of({}), "parking") == ["a.md#Parking"]
 
 
 def test_markdown_is_split_at_real_headings():

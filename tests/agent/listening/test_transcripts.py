@@ -8,7 +8,11 @@ from agent.listening.segment import cleaned
 
 
 def project(script="simplified"):
-    return SimpleNamespace(script=script, vocabulary=("ding", "jade", "Shang dynasty", "青铜器"))
+    return SimpleNamespace(
+        languages=("en", "zh"),
+        script=script,
+        vocabulary=("ding", "jade", "Shang dynasty", "青铜器"),
+    )
 
 
 @pytest.mark.parametrize(

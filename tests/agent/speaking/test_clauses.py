@@ -101,8 +101,11 @@ def test_nothing_is_lost_and_no_piece_is_too_long(chunks):
     [
         ("这是**青铜器**展厅🙂。", "这是青铜器展厅。"),
         ("| Day | Hours |\n|---|:-:|\n| Monday | 9-5 |\n", "Day, Hours Monday, 9-5"),
-        ("See [our map](https://a.example/m?x=1,2) or https://a.example/b_c.", "See our map or."),
-        ("详见https://a.example/票，谢谢", "详见票， 谢谢"),
+        (
+            "See [our map](https://a.example/m?x=1,2) or https://a.example/b_c.",
+            "See our map or a.example.",
+        ),
+        ("详见https://a.example/票，谢谢", "详见a.example票， 谢谢"),
         (
             "## Hours\n- **Open** `daily` 👨‍👩‍👧 ❤️\n> at 20°C, 3 * 4",
             "Hours Open daily at 20°C, 3 × 4",
@@ -110,10 +113,33 @@ def test_nothing_is_lost_and_no_piece_is_too_long(chunks):
         ("Run:\n```py\nprint(1)\n```\nIt is -5 <b>now</b>.", "Run: It is -5 now."),
         ("🎉🎉", ""),
         (f"See [our map](https://a.example/{'x/' * 250}) now.", "See our map now."),
-        ("See [it](https://a.example/A_(b)), [that][1] or a.org/c now.", "See it, that or now."),
+        (
+            "See [it](https://a.example/A_(b)), [that][1] or a.org/c now.",
+            "See it, that or a.org now.",
+        ),
         ("Hello😀world :) :smile: R&amp;D\n~~~\ncode\n~~~\n", "Hello world R&D"),
         ("If a<b and c>d it is 3㎏.", "If a<b and c>d it is 3kg."),
         ("面积是30㎡", "面积是30平方米"),
+        ("Book at www.example.com or by phone", "Book at example.com or by phone"),
+        ("Write to front_desk@example.com or a_b", "Write to front_desk@example.com or a b"),
+        ("*smiles warmly* Welcome! [laughs] Come in. *nods*", "Welcome! Come in."),
+        ("*adjusts her glasses, then looks at the map* Turn left.", "Turn left."),
+        ("(leans forward) Well, yes (chuckles), of course.", "Well, yes, of course."),
+        ("（微笑）欢迎！*点点头*请进（轻声地说）。", "欢迎！ 请进。"),
+        (
+            "It is $40 (includes breakfast). (except Mondays)",
+            "It is $40 (includes breakfast). (except Mondays)",
+        ),
+        ("每天开放（周一除外）。", "每天开放（周一除外）。"),
+        (
+            "*Never* run. It is *really* *nice*. *Mona Lisa* is here.",
+            "Never run. It is really nice. Mona Lisa is here.",
+        ),
+        (
+            r"It is \(a \times b\), or $\frac{1}{2} x$ or $$y = 2$$.",
+            "It is a ×b, or 1/2 x or y = 2.",
+        ),
+        ("From $5 to $10, or $5-$10.", "From $5 to $10, or $5-$10."),
     ],
 )
 def test_only_words_are_spoken(written, spoken):

@@ -1,6 +1,7 @@
 """Recording the stock phrases, in virtual time."""
 
 import asyncio
+import operator
 from types import SimpleNamespace
 
 import pytest
@@ -38,7 +39,9 @@ class SlowSpeaker(Synthesizer):
 
 def phrase_cache(health=None, **speakers):
     links = [Link(f"{provider}:voice", speaker) for provider, speaker in speakers.items()]
-    project = SimpleNamespace(tts=list(speakers), language=None)
+    project = SimpleNamespace(
+        tts=list(speakers), languages=["en", "zh"], words_for=operator.getitem
+    )
     return PhraseCache(project, Chain(links, probe=None, health=health or Health()))
 
 

@@ -1,6 +1,7 @@
 """A reply's first piece comes early, and a fault in a reply is apologised for. In virtual time."""
 
 import asyncio
+import operator
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +19,9 @@ pytestmark = pytest.mark.looptime
 async def speak(text, seconds_a_token=0.05):
     """When the voice was asked for each piece, and its words."""
     chain = Chain([Link("lab:voice", speaker := Humming())], probe=None)
-    voice = Speaker(chain, SimpleNamespace(audio=lambda _: None), lambda: "en")
+    voice = Speaker(
+        chain, SimpleNamespace(audio=lambda _: None, words_for=operator.getitem), lambda: "en"
+    )
     async with voice.stream() as stream:
         for token in tokens(text):
             stream.push_text(token)
@@ -63,7 +66,7 @@ async def test_any_fault_in_answering_is_apologised_for(caplog):
     async def ask():
         raise KeyError("a bug")
 
-    conversation = SimpleNamespace(is_running_tools=False, language=lambda: "zh")
+    conversation = SimpleNamespace(is_running_tools=False, words_for=operator.itemgetter("zh"))
     answer = SpokenReply(ask, asyncio.Event(), conversation)
     assert phrases.APOLOGY["zh"] in [chunk async for chunk in answer.chunks()]
     assert answer.has_failed

@@ -59,6 +59,13 @@ export async function connect(signal: AbortSignal): Promise<{ url: string; token
   return details;
 }
 
+/** Erases the conversation on the server too, so that its link no longer opens it. */
+export function erase(): void {
+  const { session } = conversation;
+  const path = `/api/run/${encodeURIComponent(settings.project)}/forget`;
+  if (session) request("POST", path, { session }).catch(() => {}); // it expires in any case
+}
+
 export function say(...turn: Parameters<typeof streamAnswer>): Promise<Answer> {
   return (typedTurn = streamAnswer(...turn));
 }

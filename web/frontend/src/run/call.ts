@@ -2,6 +2,7 @@
 
 import type { Face } from "../face/index";
 import { PageError } from "../shared/http";
+import { erase } from "./api";
 import { isCalling, nextPhase, type CallEvent, type CallState, type Phase } from "./call-state";
 import { conversation } from "./conversation";
 import { Microphone } from "./microphone";
@@ -57,9 +58,11 @@ export class Call {
     this.send("start");
   }
 
-  /** Hangs up, and forgets the conversation. */
-  startOver(): void {
+  /** Hangs up, and forgets the conversation. The server keeps it if the page is only being left. */
+  startOver({ isLeaving = false } = {}): void {
+    if (isLeaving) conversation.dropSession();
     this.send("end");
+    erase();
     conversation.forget();
     this.update({ typedTurn: undefined });
     this.send("reopen");

@@ -26,11 +26,14 @@ const KIOSK_GOODBYE_MS = 10_000; // to read the last answer of a typed conversat
 /** Storage holds a conversation only between two pages, so a duplicated tab finds none. */
 export function keepOverReload(call: Call, composer: Composer, issued: string | undefined): void {
   const saved = takeSaved();
+  const [navigation] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
   if (issued) conversation.useIssued(issued);
-  if (saved && (!issued || issued === saved.session)) restore(saved, call, composer);
+  // A site that reloads gives its frame the same link again.
+  if (saved && (issued ? issued === saved.session : navigation?.type === "reload"))
+    restore(saved, call, composer);
   addEventListener("pagehide", () => {
     save(call, composer);
-    call.startOver(); // the back button may show this very page again
+    call.startOver({ isLeaving: true }); // the back button may show this very page again
   });
   addEventListener("pageshow", takeSaved);
 }
@@ -55,9 +58,7 @@ function save(call: Call, composer: Composer): void {
 function takeSaved(): Saved | undefined {
   const saved = readStored<Saved>(SAVED_KEY);
   writeStored(SAVED_KEY, undefined);
-  const [navigation] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
-  const isRecent = saved && Date.now() - saved.at < RESUME_WITHIN_MS;
-  return isRecent && navigation?.type === "reload" ? saved : undefined;
+  return saved && Date.now() - saved.at < RESUME_WITHIN_MS ? saved : undefined;
 }
 
 function restore(saved: Saved, call: Call, composer: Composer): void {

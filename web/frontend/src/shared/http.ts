@@ -1,6 +1,6 @@
 /** HTTP requests to the nevermute server, with this tab's access key or operator token. */
 
-import { language } from "./language";
+import { acceptLanguage } from "./language";
 import { readStored, writeStored } from "./session-storage";
 
 /** An error with a code, which comes either from the API or from the page itself. */
@@ -40,7 +40,10 @@ export async function request(
   body?: object,
   signal?: AbortSignal,
 ): Promise<Response> {
-  const headers = new Headers({ "Accept-Language": language, "Content-Type": "application/json" });
+  const headers = new Headers({
+    "Accept-Language": acceptLanguage.replace(/[^\w,-]/g, ""),
+    "Content-Type": "application/json",
+  });
   if (credential) headers.set("Authorization", `Bearer ${credential}`);
   const options = { method, headers, signal, body: JSON.stringify(body) };
   const response = await fetch(path, options).catch(() => {

@@ -7,9 +7,12 @@ const requested = new URLSearchParams(location.search).get("lang") ?? settings.l
 
 export let language: Language = /^zh/i.test(requested ?? navigator.language) ? "zh" : "en";
 
+/** For the agent, which may know more languages than the page does. */
+export let acceptLanguage: string = requested ?? navigator.languages.join(",");
+
 /** Changes the language without a reload, which would interrupt a call. */
 export function setLanguage(chosen: Language): void {
-  language = chosen;
+  language = acceptLanguage = chosen;
   history.replaceState(null, "", `?lang=${chosen}${location.hash}`);
   dispatchEvent(new Event("languagechange"));
 }

@@ -1,0 +1,118 @@
+"""Writes numbers, money, times and addresses as a person would say them, with WeTextProcessing.
+
+The rewrites that come first are for what it reads wrongly, or does not read.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+
+from wetext import Normalizer
+
+Rewrites = Mapping[str, str | Callable[[re.Match[str]], str]]
+
+_ENGLISH_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_CHINESE_DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
+
+_ADDRESS = r"[A-Za-z\d][\w.+-]*@[A-Za-z\d.-]+[A-Za-z]|(?:[A-Za-z\d-]{2,}\.)+[a-z]{2,}(?![A-Za-z\d])"
+_DATE = r"\d{4}-\d\d?-\d\d?(?![\d-])|\d\d?-\d\d?-\d{4}(?!\d)"
+# A telephone number or a code. Two groups are a range instead if the second one is round.
+_NOT_A_QUANTITY = rf"""(?x) (?<![\d.,:$£€¥-]) (?!{_DATE}) (?:
+      \+\d[\d\ ()-]{{6,}}\d | \(\d{{2,4}}\)\ ?\d[\d\ -]{{5,}}\d
+    | \d{{1,4}}(?:-\d{{2,8}}){{2,}} | \d{{3,4}}(?:\ \d{{3,4}}){{2,}} | \d{{3}}(?:\.\d{{3,4}}){{2}}
+    | \d{{3,4}}-\d{{7,8}} | \d{{3}}-\d{{4}}(?<![05]0) | 555-\d{{4}}
+    | \d{{7,}}(?<!0000) | \d{{10,}} | 0\d{{2,}}(?:[\ -]\d{{3,}})* | (?<=[A-Z]{{2}})\d{{3,}}
+    ) (?![\d:]|[.,]\d)"""
+_CALL_THIS = r"(?i)(?:call|dial|phone|tel|number|电话|拨打)[^\d.。]{0,12}\d{3,4}-\d{4}(?![\d-])"
+_NUMBER_WORD = "|".join(
+    (*_ENGLISH_DIGITS, r"ten|eleven|twelve|\w+teen|\w+ty|hundred|a|few|several")
+)
+_SMALL_COINS = {"$": "cents", "€": "cents", "£": "pence"}
+
+
+def _english_digits(found: re.Match[str]) -> str:
+    groups = re.sub(r"(?<=\d)[ ().-]+(?=\d)", ",", found[0]).replace("+", "plus").replace("(", "")
+    return re.sub(r"\d", lambda digit: f" {_ENGLISH_DIGITS[int(digit[0])]}", groups)
+
+
+def _chinese_digits(found: re.Match[str]) -> str:
+    return re.sub(r"(?<=\d)[().-]+", " ", found[0]).replace("+", "加").translate(_CHINESE_DIGITS)
+
+
+def _money(found: re.Match[str]) -> str:
+    symbol, whole, cents = found[1], found[2], int(found[3])
+    if whole == "0":
+        return f"{cents} {_SMALL_COINS[symbol]}"
+    if 0 < cents < 10:
+        return f"{symbol}{whole} and {cents} {_SMALL_COINS[symbol]}"
+    return f"{symbol}{whole} {cents or ''}"
+
+
+def _address(dot: str, underscore: str, dash: str) -> Callable[[re.Match[str]], str]:
+    words = {".": dot, "_": underscore, "-": dash, "@": "at"}
+    return lambda found: re.sub(
+        r"[._@-]", lambda x: f" {words[x[0]]} ", found[0].removeprefix("www.")
+    )
+
+
+_ENGLISH: Rewrites = {
+    f"(?a){_ADDRESS}": _address("dot", "underscore", "dash"),
+    _CALL_THIS: _english_digits,
+    _NOT_A_QUANTITY: _english_digits,
+    r"(?<=\d) ?(?:[–~]|-(?= ?[$£€])) ?(?=[$£€]?\d)": " to ",
+    r"([$£€])(\d[\d,]*)\.(\d\d)(?!\d| ?[mb]illion)": _money,
+    r"\b[Nn]o\. ?(?=\d)|#(?=\d)": "number ",
+    r"\b(?:Sun|Sat|Wed)(?= [A-Za-z])(?! (?:to|and|or|from|at)\b)": lambda word: word[0].lower(),
+    r"\b24/7\b": "twenty four seven",
+    r"(?<=\d) ?m\b(?![.'’]\w)": " metres",
+    r"(?<=\d) ?mins?\b": " minutes",
+    r"(?<=\d) ?hrs?\b": " hours",
+    r"\b(\d\d0|\d{3}0|\d0)['’]?s\b": r"\1 PLURAL",
+}
+_AFTER_ENGLISH: Rewrites = {
+    r"y PLURAL": "ies",
+    r" PLURAL": "s",
+    rf"\b(?:({_NUMBER_WORD}) )?thousand\b": lambda found: f"{found[1] or 'one'} thousand",
+}
+_CHINESE: Rewrites = {
+    f"(?a){_ADDRESS}": _address("点", "下划线", "横杠"),
+    _CALL_THIS: _chinese_digits,
+    _NOT_A_QUANTITY: _chinese_digits,
+    r"(?<!\d)\d{3,4}(?=号?房|室)": _chinese_digits,
+    r"房间?号[是为]?\d{3,4}(?!\d)": _chinese_digits,
+    r"(?<=\d),(?=\d{3}(?!\d))": "",
+    r"(?<=[A-Za-z])-(?=\d)": " ",  # a model's name, not a negative number
+    r"(?<![\dC°])-(?=[\d.~到至-]{1,9}°)": "零下",
+    r"°C?": "度",
+    r"¥(\d+)\.(\d)0?(?!\d)": r"¥\1.\2",
+    r"(?<=第)2(?!\d)|(?<![\d.])2(?=[月日号楼]|年级)": "二",
+}
+_AFTER_CHINESE: Rewrites = {
+    r"(?<![零一二三四五六七八九十百千第])二(?=点(?![零一二三四五六七八九](?![十刻])))": "两"
+}
+
+
+def english(text: str) -> str:
+    spoken = _normalised(written := _rewritten(text, _ENGLISH), "en")
+    return spoken if spoken == written else _rewritten(spoken, _AFTER_ENGLISH)
+
+
+def chinese(text: str) -> str:
+    spoken = _normalised(written := _rewritten(text, _CHINESE), "zh")
+    spoken = spoken if spoken == written else _rewritten(spoken, _AFTER_CHINESE)
+    return spoken.translate(_CHINESE_DIGITS)  # any digits that are left
+
+
+def _rewritten(text: str, rewrites: Rewrites) -> str:
+    for pattern, replacement in rewrites.items():
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+def _normalised(text: str, language: str) -> str:
+    return str(_normaliser(language).normalize(text)) if re.search(r"\d|Mon ?[-–]", text) else text
+
+
+@functools.cache
+def _normaliser(language: str) -> Normalizer:
+    return Normalizer(lang=language, operator="tn")

@@ -1,0 +1,54 @@
+import unicodedata
+
+import pytest
+
+
+@pytest.fixture
+def spoken_form():
+    from agent.local.engines import spoken_form  # Needs the extra.
+
+    return spoken_form
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("$12.50", "twelve dollars fifty"),
+        ("£0.99 or $3.05", "ninety nine pence or three dollars and five cents"),
+        ("$5-$10", "five dollars to ten dollars"),
+        ("at 9:00 for 2-3 hours", "at nine o'clock for two to three hours"),
+        ("5 km, in 1920", "five kilometers, in nineteen twenty"),
+        ("1,200 of 21,000", "one thousand two hundred of twenty one thousand"),
+        ("the 1990s", "the nineteen nineties"),
+        ("555-0142", "five five five, zero one four two"),
+        ("Call 867-5300", "Call eight six seven, five three zero zero"),
+        ("500-1500 people", "five hundred to one thousand five hundred people"),
+        ("front_desk@example.com", "front underscore desk at example dot com"),
+        ("Book at example.com or by phone", "Book at example dot com or by phone"),
+        ("2 days in Sun Hall", "two days in sun Hall"),
+        ("Don't say no. A thousand thanks, Dr. Li!", "Don't say no. A thousand thanks, Dr. Li!"),
+    ],
+)
+def test_english(spoken_form, written, spoken):
+    assert spoken_form.english(written).split() == spoken.split()
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("9:00-17:00", "九点到十七点"),
+        ("010-5550-0123", "零一零 五五五零 零一二三"),
+        ("2027-03-05", "二零二七年三月五日"),
+        ("15~20℃", "十五到二十度"),
+        ("2个人，2月2日2点，第2名", "两个人,二月二日两点,第二名"),
+        ("涨了3.5%", "涨了百分之三点五"),
+        ("共¥1,200", "共一千二百元"),
+        ("气温-3℃", "气温零下三度"),
+        ("14:30或9:00", "十四点三十分或九点"),
+        ("电话13800138000", "电话一三八零零一三八零零零"),
+        ("用GPT-4", "用GPT 四"),
+        ("412房间", "四一二房间"),
+    ],
+)
+def test_chinese(spoken_form, written, spoken):
+    assert spoken_form.chinese(unicodedata.normalize("NFKC", written)) == spoken
