@@ -1,7 +1,7 @@
 """Scores the search of a knowledge folder, and times it on large folders.
 
 Run `python -m benchmarks.knowledge FOLDER`, with nothing else running. FOLDER holds xquad-en.json
-and xquad-zh.json, in SQuAD's format. The embeddings are the local model's.
+and xquad-zh.json, each a list of SQuAD articles. The embeddings are the local model's.
 """
 
 import argparse
@@ -46,7 +46,7 @@ class Questions:
 
 
 def read(path: Path) -> Questions:
-    articles = [article["paragraphs"] for article in json.loads(path.read_bytes())["data"]]
+    articles = [article["paragraphs"] for article in json.loads(path.read_bytes())]
     pairs = [pair for article in articles for paragraph in article for pair in paragraph["qas"]]
     return Questions(
         [[paragraph["context"] for paragraph in article] for article in articles],

@@ -71,8 +71,10 @@ def _markdown(html: str) -> str:
 
 def _csv(path: Path) -> str:
     text = decoded(path.read_bytes())
+    text = text.partition("\n")[2] if text.lower().startswith("sep=") else text  # Excel's hint
     csv.field_size_limit(len(text) + 1)
-    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    lines = text[:10_000].splitlines()
+    separator = max("\t;,", key=lambda each: sum(each in line for line in lines))
     return _rows(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
 
 

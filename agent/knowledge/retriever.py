@@ -32,9 +32,11 @@ _FIRST_WAIT_SECONDS = 2  # for the first update; then the index is used as it is
 _EMBEDDING_SECONDS = 0.3
 _BATCH = 10  # DashScope takes no more
 _BATCHES_BEFORE_LOADING = 200
-# A message that is nearer to one of these than to any passage is small talk, in any language.
+# A message may be nearer to one of these than to any passage. With the first lead, it is searched
+# only by keywords. With the second, it is small talk, in any language.
+_CLEAR_LEAD, _SURE_LEAD = 0.15, 0.3
 _SMALL_TALK = (
-    "Hello, how are you today?",
+    "Hello, how are you?",
     "Thank you so much, that is very helpful.",
     "Goodbye, have a nice day.",
     "That sounds wonderful.",
@@ -43,7 +45,7 @@ _SMALL_TALK = (
     "Who are you? What is your name?",
     "You are so funny.",
     "Can you hear me?",
-    "I am feeling a bit tired today.",
+    "Wait a moment, please.",
 )
 
 
@@ -58,7 +60,8 @@ class Retriever:
         self._updating: asyncio.Task[None] | None = None
         self._embedding: asyncio.Task[None] | None = None
         self._waits_until, self._updated_at = math.inf, -math.inf
-        self._is_slow, self._last_problem = False, ""
+        self._is_slow = self._has_all_vectors = False
+        self._last_problem = ""
 
     def start(self) -> None:
         """Starts to update the index, unless that is running or was just done."""
@@ -81,7 +84,7 @@ class Retriever:
                 # A question such as "Where is it?" needs the one before it.
                 asked = questions[: 1 if has_keywords(questions[0]) else 2]
                 similar = await self._compare(" ".join(reversed(asked)))
-                if similar is None or similar or len(asked) > 1:
+                if similar is not None:
                     found = await asyncio.to_thread(knowledge.passages, history, tokens, similar)
             return found, await asyncio.to_thread(
                 knowledge.search_tool, found, tokens, self._compare
@@ -104,20 +107,21 @@ class Retriever:
             await self._embedder.aclose()
 
     async def _compare(self, question: str) -> Similarities | None:
-        """None if the embeddings cannot say. It is empty for small talk."""
+        """None for small talk. It is empty if the embeddings cannot say."""
         if self._knowledge is None or self._small_talk is None:
-            return None
+            return {}
         asking = self._tasks.start(self._embed_question(question))
         # After a slow answer no turn waits, until an answer is quick again.
         await asyncio.wait([asking], timeout=0 if self._is_slow else _EMBEDDING_SECONDS)
         if not asking.done() or (vector := asking.result()) is None:
             self._is_slow = True
-            return None
+            return {}
         index = self._knowledge.index
-        if not (similar := await asyncio.to_thread(index.similarities, self._model, vector)):
+        similar = await asyncio.to_thread(index.similarities, self._model, vector)
+        lead = float((self._small_talk @ vector).max()) - max(similar.values(), default=0)
+        if lead > _SURE_LEAD and similar and self._has_all_vectors:
             return None
-        is_small_talk = float((self._small_talk @ vector).max()) > max(0.5, *similar.values())
-        return {} if is_small_talk else similar
+        return {} if lead > _CLEAR_LEAD else similar
 
     async def _embed_question(self, question: str) -> Vector | None:
         assert self._embedder
@@ -162,6 +166,7 @@ class Retriever:
             self._small_talk = await self._embedder.embed(_SMALL_TALK)
         with suppress(Timeout), FileLock(index.path.with_suffix(".embedding"), blocking=False):
             ids = await asyncio.to_thread(index.without_vectors, model)
+            self._has_all_vectors = not ids
             for count, start in enumerate(range(0, len(ids), _BATCH), 1):
                 on_progress(start, len(ids))
                 batch = await asyncio.to_thread(list, index.passages(ids[start : start + _BATCH]))
@@ -171,6 +176,7 @@ class Retriever:
                 if count % _BATCHES_BEFORE_LOADING == 0:
                     await asyncio.to_thread(index.load_vectors, model)
             await asyncio.to_thread(index.load_vectors, model)
+            self._has_all_vectors = True
             return True
         return False
 

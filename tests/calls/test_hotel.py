@@ -47,7 +47,7 @@ def hotel(lab, tmp_path, livekit_program):
         (HOTEL / "nevermute.yaml").read_text("utf-8").replace("8090", f"{port}")
     )
     config["providers"] = {"lab": {"base-url": lab.url}}
-    config["projects"][1] |= {"stt": "lab:ears", "tts": "lab:voice"}
+    config["projects"][1] |= {"stt": "lab:ears", "tts": "lab:voice", "embeddings": "off"}
     config["projects"][1]["model"] = {"primary": "lab:big", "fallback": []}
     (folder / "nevermute.yaml").write_text(yaml.safe_dump(config))
     command = [sys.executable, folder / "run.py", "--port", str(free_port())]
