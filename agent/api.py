@@ -62,6 +62,7 @@ class Call:
         context: Mapping[str, Any] | None = None,
         *,
         in_room: bool = False,
+        idempotency_key: str = "",
         on_action: Callable[[Action], object] = lambda _: None,
     ) -> None:
         self.session = session
@@ -70,6 +71,8 @@ class Call:
         """A copy of what your backend gave when it made the session."""
         self.in_room = in_room
         """False in a typed conversation through `/say`."""
+        self.idempotency_key = idempotency_key
+        """The same for this tool and these arguments until the turn is answered, in any process."""
         self._on_action = on_action
 
     @classmethod

@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection
 from agent.config import Project, setting
 from agent.errors import RefusedError, SetupError
 from agent.launcher import SUPERVISED
+from agent.storage import worker_token
 from model_layer.network import is_loopback
 
 TOKEN = "NEVERMUTE_OPERATOR_TOKEN"
@@ -55,9 +56,15 @@ class Access:
         return is_trusted_locally or self._has_bearer_token(request, self.token)
 
     def may_visit(self, request: HTTPConnection, project: Project) -> bool:
-        if project.access_key_env is None or self._has_bearer_token(request, self.token):
-            return True
-        return self._has_bearer_token(request, setting(project.access_key_env))
+        return project.access_key_env is None or self.has_secret(request, project)
+
+    def has_secret(self, request: HTTPConnection, project: Project) -> bool:
+        """Whether the bearer token is the operator's, or the project's key."""
+        key = setting(project.access_key_env) if project.access_key_env else ""
+        return self._has_bearer_token(request, self.token) or self._has_bearer_token(request, key)
+
+    def is_worker(self, request: HTTPConnection) -> bool:
+        return self._has_bearer_token(request, worker_token())
 
     def may_issue_sessions(self, request: HTTPConnection, project: Project) -> bool:
         """A public project has no key, so it needs the operator."""

@@ -27,8 +27,9 @@ from .webhooks import Webhooks
 
 
 def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastAPI:
-    rate_limit, stored, reports = RateLimit.from_environment(), LocalStore(), Reports()
-    chat = TypedChat(config, stored)
+    stored = LocalStore()
+    rate_limit = RateLimit.from_environment(stored)
+    chat, reports = TypedChat(config, stored), Reports(stored.records)
     context = Context(chat, livekit, stored, reports, access, rate_limit, Metrics(reports))
     # FastAPI's own documentation pages would load from a CDN.
     app = FastAPI(
@@ -50,7 +51,7 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     context: Context = app.state.context
-    async with aclosing(context.store), aclosing(context.reports):
+    async with aclosing(context.store):
         await context.metrics.start()
         await context.chat.start()
         await (webhooks := Webhooks(context)).subscribe()

@@ -81,13 +81,18 @@ async def _operator(request: Request, context: Running) -> None:
         raise RefusedError("unauthorized", f"this route needs {TOKEN}, as a bearer token")
 
 
-OPERATOR_ONLY = [Depends(_operator)]
+async def _worker(request: Request, context: Running) -> None:
+    if not context.access.is_worker(request):
+        await _operator(request, context)
 
 
-def count_request(request: Request, context: Context) -> None:
+OPERATOR_ONLY, WORKERS_ONLY = [Depends(_operator)], [Depends(_worker)]
+
+
+async def count_request(request: Request, context: Context) -> None:
     """Refuses a visitor who is over the rate limit."""
     if not (context.rate_limit.spares_operator and context.access.is_operator(request)):
-        context.rate_limit.count(request.client.host if request.client else "")
+        await context.rate_limit.count(request.client.host if request.client else "")
 
 
 async def read_visit(
@@ -98,13 +103,14 @@ async def read_visit(
     limit: int = _MAX_BODY_BYTES,
 ) -> VisitBody:
     """The body of a visitor's request, if they have the project's key or an issued session."""
-    count_request(request, context)
+    await count_request(request, context)
 
     async def is_issued(session: str | None) -> bool:
         conversations = context.store.conversations
         return bool(session) and await conversations.context(project.id, session or "") is not None
 
-    if await is_issued(token := bearer_token(request)):
+    token = bearer_token(request)
+    if not context.access.has_secret(request, project) and await is_issued(token):
         return (await read_body(request, shape, limit)).model_copy(update={"session": token})
     if context.access.may_visit(request, project):
         return await read_body(request, shape, limit)

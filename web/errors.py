@@ -1,5 +1,6 @@
 """Turns every failure into `{"error": {"code", "message"}}`, with a suitable HTTP status."""
 
+import logging
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from typing import Any
@@ -13,7 +14,10 @@ from starlette.requests import ClientDisconnect
 
 from agent.errors import RefusedError
 from agent.logs import redact
+from agent.storage import StoreError
 from model_layer import AllModelsFailedError
+
+log = logging.getLogger(__name__)
 
 _STATUS = {
     "unauthorized": 401,
@@ -25,9 +29,11 @@ _STATUS = {
     "unknown_project": 404,
     "unknown_session": 404,
     "call_is_live": 409,
+    "superseded": 409,
     "text_too_long": 413,
     "image_too_large": 413,
     "too_large": 413,
+    "key_reused": 422,
     "rate_limited": 429,
     "busy": 503,
     "too_many_sessions": 503,
@@ -49,12 +55,16 @@ class Refusal(BaseModel):
     error: Problem
 
 
-def describe(error: Exception) -> tuple[int, dict[str, Any]]:
+def describe(error: Exception, *, is_operator: bool = False) -> tuple[int, dict[str, Any]]:
+    """Only the operator is told what a provider said."""
     match error:
         case RefusedError(code=code):
             status, message = _STATUS.get(code, 400), str(error)
         case AllModelsFailedError():
-            status, code, message = 503, _BY_BLAME[error.blame], str(error)
+            status, code = 503, _BY_BLAME[error.blame]
+            message = str(error) if is_operator else "no model answered; the server's log says why"
+        case StoreError():
+            status, code, message = 503, "store_unavailable", "the database is down; try again"
         case RequestValidationError():
             first = error.errors()[0]
             status, code, message = 400, "bad_request", f"{first['loc'][-1]}: {first['msg']}"
@@ -65,19 +75,22 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
     return status, {"error": {"code": code, "message": redact(message)}}
 
 
-def response_to(error: Exception) -> Response:
-    status, body = describe(error)
+def response_to(error: Exception, *, is_operator: bool = False) -> Response:
+    status, body = describe(error, is_operator=is_operator)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else getattr(error, "headers", None)
     return JSONResponse(body, status, headers)
 
 
-async def _respond(_: Request, error: Exception) -> Response:
-    return response_to(error)
+async def _respond(request: Request, error: Exception) -> Response:
+    if isinstance(error, StoreError):
+        log.error("refusing a request, since %s", error)
+    return response_to(error, is_operator=request.app.state.context.access.is_operator(request))
 
 
 HANDLERS: dict[int | type[Exception], Callable[..., Coroutine[Any, Any, Response]]] = dict.fromkeys(
     (
         RefusedError,
+        StoreError,
         AllModelsFailedError,
         HTTPException,
         RequestValidationError,

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agent.conversation import TypedChat
 from agent.launcher import Scope, config_changes
+from agent.storage import StoreError
 
 from .context import Context
 from .webhooks import Webhooks
@@ -37,8 +37,7 @@ async def delete_old_data(context: Context) -> None:
         with _logged("remove old conversations"):
             await context.store.conversations.expire()
         with _logged("remove old records"):
-            if retention := context.config.retention:
-                await context.store.records.expire(retention)
+            await context.store.records.expire(context.config.retention)
         await asyncio.sleep(
             min(_CLEAN_UP_SECONDS, max(1, context.config.retention or _CLEAN_UP_SECONDS))
         )
@@ -58,4 +57,4 @@ def _logged(job: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        log.error("could not %s: %r", job, error, exc_info=not isinstance(error, sqlite3.Error))
+        log.error("could not %s: %r", job, error, exc_info=not isinstance(error, StoreError))

@@ -1,18 +1,23 @@
 """Prometheus metrics for every process, counted from the records that they all send."""
 
 import asyncio
+import time
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from agent.storage import Reports, TurnRecord
+from agent.storage import Reports, StoreError, TurnRecord
 
 _SECONDS = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 10)
+_COMMIT_SECONDS = 10  # PostgreSQL may commit a turn after one that has a higher number
 
 
 class Metrics:
     def __init__(self, reports: Reports) -> None:
         self._reports = reports
-        self._counted = 0
+        self._counted: int | None = None  # every turn up to this number
+        self._recent: dict[int, float] = {}  # when each later turn was counted
+        self._restarts = 0
         self._counting = asyncio.Lock()
         self._registry = registry = CollectorRegistry()
 
@@ -37,13 +42,24 @@ class Metrics:
 
     async def start(self) -> None:
         """Skip the turns already stored, because Prometheus expects counters to start at zero."""
-        self._counted = await self._reports.last_turn_number()
+        with suppress(StoreError):
+            self._counted = await self._reports.last_turn_number()
 
     async def catch_up(self) -> None:
         async with self._counting:
-            while batch := await self._reports.turns_after(self._counted):
-                for self._counted, project, turn in batch:
-                    self._count(project, turn)
+            latest = await self._reports.last_turn_number()
+            if self._restarts != self._reports.restarts:
+                self._restarts, self._counted, self._recent = self._reports.restarts, 0, {}
+            number = counted = latest if self._counted is None else self._counted
+            settled = time.monotonic() - _COMMIT_SECONDS
+            while batch := await self._reports.turns_after(number):
+                for number, project, turn in batch:
+                    if number not in self._recent:
+                        self._recent[number] = time.monotonic()
+                        self._count(project, turn)
+            counted = max((n for n, at in self._recent.items() if at < settled), default=counted)
+            self._recent = {n: at for n, at in self._recent.items() if n > counted}
+            self._counted = counted
 
     async def exposition(self, skipped: dict[tuple[str, str], bool]) -> bytes:
         await self.catch_up()
@@ -55,8 +71,9 @@ class Metrics:
 
     def _count(self, project: str, turn: TurnRecord) -> None:
         if turn.source != "agent":
-            answered = "fallback" if turn.fallback else "primary" if turn.model else "interrupted"
-            self._turns.labels(project, turn.source, "failed" if turn.failed else answered).inc()
+            self._turns.labels(project, turn.source, _outcome(turn)).inc()
+        if turn.drill:  # its faults and delays must raise no alarm
+            return
         if turn.source == "speech" and turn.first_audio is not None:
             self._voice.labels(project).observe(turn.first_audio)
         for step in turn.steps:
@@ -69,3 +86,10 @@ class Metrics:
                 self._tokens.labels(name, "output").inc(max(0, step.output_tokens or 0))
                 use = "wasted" if step.wasted else "useful"
                 self._cost.labels(name, use).inc(max(0, step.cost or 0))
+
+
+def _outcome(turn: TurnRecord) -> str:
+    for name in ("drill", "failed", "fallback"):
+        if getattr(turn, name):
+            return name
+    return "primary" if turn.model else "interrupted"

@@ -1,5 +1,6 @@
 """How often one client may ask for a room or a typed turn."""
 
+from hashlib import sha256
 import ipaddress
 import math
 import time
@@ -11,6 +12,7 @@ from limits.strategies import MovingWindowRateLimiter
 
 from agent.config import count_setting, setting
 from agent.errors import RefusedError
+from agent.storage import LocalStore, or_default
 
 VARIABLE = "NEVERMUTE_RATE_LIMIT"
 
@@ -24,22 +26,34 @@ class RateLimitedError(RefusedError):
 
 
 class RateLimit:
-    def __init__(self, a_minute: int | None, *, spares_operator: bool = False) -> None:
+    """Each server counts for itself. Servers that share a database also count together there."""
+
+    def __init__(
+        self, a_minute: int | None, store: LocalStore | None = None, *, spares_operator: bool = False
+    ) -> None:
         self.spares_operator = spares_operator
         self._limit = RateLimitItemPerMinute(a_minute) if a_minute else None
         self._limiter = MovingWindowRateLimiter(MemoryStorage())
+        is_shared = store and store.conversations.database.is_shared
+        self._shared = store.conversations if store and is_shared else None
 
     @classmethod
-    def from_environment(cls) -> Self:
+    def from_environment(cls, store: LocalStore) -> Self:
         if setting(VARIABLE):
-            return cls(count_setting(VARIABLE))
-        return cls(_DEFAULT, spares_operator=True)
+            return cls(count_setting(VARIABLE), store)
+        return cls(_DEFAULT, store, spares_operator=True)
 
-    def count(self, address: str) -> None:
+    async def count(self, address: str) -> None:
         """Count one request, or raise `RateLimitedError`."""
-        if self._limit and not self._limiter.hit(self._limit, client := _client_at(address)):
-            resets_at = self._limiter.get_window_stats(self._limit, client).reset_time
-            raise RateLimitedError(self._limit.amount, resets_at - time.time())
+        if not (limit := self._limit):
+            return
+        if not self._limiter.hit(limit, client := _client_at(address)):
+            resets_at = self._limiter.get_window_stats(limit, client).reset_time
+            raise RateLimitedError(limit.amount, resets_at - time.time())
+        if self._shared:
+            counted = self._shared.count_request(sha256(client.encode()).hexdigest(), limit.amount)
+            if seconds := await or_default(counted, 0):
+                raise RateLimitedError(limit.amount, seconds)
 
 
 def _client_at(address: str) -> str:

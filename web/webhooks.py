@@ -6,13 +6,12 @@ import hashlib
 import hmac
 import logging
 import random
-import sqlite3
 import time
 from urllib.parse import urlsplit
 
 from agent import logs
 from agent.config import Project, Webhook, WebhookEvent, signing_key
-from agent.storage import Delivery
+from agent.storage import Delivery, StoreError, or_default
 from model_layer.network import client_for
 from model_layer.tasks import TaskSet
 
@@ -22,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
 _ANSWER_SECONDS = 15
+_CLAIM_SECONDS = 2 * _ANSWER_SECONDS  # after this, another server takes an event that one has claimed
 _RETRY_SECONDS = (2, 10, 60, 600, 1800, 3600, 7200, 14400, 28800, 28800)  # about a day in all
 _STORE_FAILED_SECONDS = 300  # or a full disk would have one event sent over and over
 
@@ -44,7 +44,7 @@ class Webhooks:
             self._has_receivers.set()
         try:
             await self._queue.subscribe(self._wanted)
-        except sqlite3.Error as error:  # a full disk must not stop the server
+        except StoreError as error:  # a full disk must not stop the server
             log.error("cannot store which webhooks to send: %r", error)
 
     async def run(self) -> None:
@@ -65,16 +65,21 @@ class Webhooks:
 
     async def _due(self) -> list[Delivery]:
         try:
+            await self._queue.subscribe(self._wanted)  # a damaged file may have been replaced
             return await self._queue.due()
         except Exception as error:
             log.error("cannot read the queue of webhooks: %r", error)
-            await asyncio.sleep(_RETRY_SECONDS[1])
+            await asyncio.sleep(_RETRY_SECONDS[0])
             return []
 
     async def _handle(self, delivery: Delivery) -> None:
         logs.label_this_task(call=delivery.call)
         try:
-            await (self._deliver if delivery.is_ready else self._prepare)(delivery)
+            if await or_default(self._queue.claim(delivery, _CLAIM_SECONDS), False):
+                await (self._deliver if delivery.is_ready else self._prepare)(delivery)
+        except asyncio.CancelledError:
+            await or_default(self._queue.release(delivery), None)
+            raise
         except Exception as error:  # its message may quote the record
             log.error("cannot update the queue of webhooks (%s)", type(error).__name__)
             await asyncio.sleep(_STORE_FAILED_SECONDS)

@@ -26,6 +26,10 @@ class Ticket(BaseModel):
     """These two are set for a room that we did not open, since its name may be used again."""
     is_waiting_for_person: bool = False
     """Set after a takeover or a reload, if a person had been asked for."""
+    fence: int = 0
+    """The agent's fencing number. It is higher for each later agent of the session."""
+    is_new_session: bool = False
+    """Nothing is stored for it yet, so the call can begin without asking the store."""
 
     def signed(self, secret: str, room: str) -> str:
         """A dispatch's metadata. Some clients choose their own, so ours carries a signature."""

@@ -12,7 +12,8 @@ from model_layer.tasks import TaskSet
 from ..api import Action, Call, End, HandOver
 from ..config.settings import Wording
 from ..knowledge import Passage
-from ..storage.store import Store
+from ..storage.leases import Lease, LeaseLostError
+from ..storage.store import Store, Written, confirmed
 from ..text import phrases
 from ..text.languages import detect
 from ..tools.injection import current_call
@@ -25,6 +26,8 @@ _CUT_SHORT = "The tool was cut short, and may or may not have taken effect. Tell
 
 BeforeTools = Callable[[Message], Awaitable[Message]]
 """Waits until a message's tool calls may run, and returns the message to store."""
+RecordTools = Callable[[Sequence[ToolCall]], Written | None]
+"""Records that these tools are about to run."""
 
 
 class Conversation:
@@ -38,17 +41,21 @@ class Conversation:
         *,
         context: Mapping[str, Any] | None = None,
         in_room: bool = False,
+        lease: Lease | None = None,
     ) -> None:
         self.session = session
         self.history = list(history)
         self.assistant = assistant
         self.actions = asyncio.Queue[Action]()
         """What tools have asked for through their `Call`."""
+        self.lease_lost = asyncio.Event()
+        """Set once the store has refused a write, because the conversation has a later owner."""
+        self._lease = lease
         self._store, self._context, self._in_room = store, context or {}, in_room
         self._tool_reply = ""
         self._notes: dict[Image, str] = {}
         self._running_tools = TaskSet(logs_failures=False)
-        self._stored: asyncio.Future[None] | None = None
+        self._stored: list[Written] = []  # the last write, if there was one
         project = assistant.project
         has_own_greeting = project.languages.get(browser_language or "", Wording()).greeting
         self._language: Language = (
@@ -86,9 +93,11 @@ class Conversation:
         self._describe_pictures(messages)
         self.history += messages
         kept = [with_notes(message, self._notes) for message in messages]
-        self._stored = self._store.append(
-            self.assistant.project.id, self.session, kept, replacing=replacing
+        written = self._store.append(
+            self.assistant.project.id, self.session, kept, replacing=replacing, lease=self._lease
         )
+        written.add_done_callback(lambda _: written.result() or self.lease_lost.set())
+        self._stored = [written]
 
     async def take_back_question(self) -> None:
         """Remove the visitor's last words, and any search for them. Pictures stay."""
@@ -109,16 +118,25 @@ class Conversation:
         if self.history and (calls := self.history[-1].all(ToolCall)):
             self.add(Message("tool", tuple(ToolResult(call.id, _CUT_SHORT) for call in calls)))
 
-    async def stored(self) -> None:
-        if self._stored:
-            await asyncio.wait([self._stored])
+    def is_unanswered(self, question: Message) -> bool:
+        """Whether this is the last question, and only tools have run for it."""
+        spoken = (each for each in reversed(self.history) if each.role == "user" or _is_answer(each))
+        return next(spoken, None) == question
+
+    async def stored(self, *others: Written) -> None:
+        """Waits for the writes so far. Raises `LeaseLostError` if the store refuses them."""
+        if not await confirmed(*self._stored, *others) or self.lease_lost.is_set():
+            raise LeaseLostError
 
     async def tools_finished(self) -> None:
         """Waits for an interrupted turn's tools, so that the model does not call them again."""
         await self._running_tools.wait()
 
     async def request(
-        self, unconfirmed: Sequence[Message], before_tools: BeforeTools
+        self,
+        unconfirmed: Sequence[Message],
+        before_tools: BeforeTools,
+        record_tools: RecordTools = lambda _: None,
     ) -> tuple[Request, list[Passage]]:
         """The request for the next reply, and the knowledge passages that it holds."""
         self._describe_pictures(unconfirmed)
@@ -128,7 +146,8 @@ class Conversation:
 
         async def around_tools(calls: Message, run: Callable[[], Awaitable[Message]]) -> Message:
             self.add(await before_tools(calls))
-            task = self.assistant.tasks.start(self._run_and_store(run))
+            recorded = record_tools(calls.all(ToolCall))
+            task = self.assistant.tasks.start(self._run_and_store(run, recorded))
             return await asyncio.shield(self._running_tools.add(task))
 
         request = replace(
@@ -144,14 +163,24 @@ class Conversation:
         words, self._tool_reply = self._tool_reply, ""
         return words
 
-    async def _run_and_store(self, run: Callable[[], Awaitable[Message]]) -> Message:
+    async def _run_and_store(
+        self, run: Callable[[], Awaitable[Message]], recorded: Written | None
+    ) -> Message:
+        """Tools run only after their calls are stored, so that no later owner runs them again."""
+        await self.stored(*filter(None, [recorded]))
         loop = asyncio.get_running_loop()
 
         def on_action(action: Action) -> None:  # a blocking tool runs in a thread
             loop.call_soon_threadsafe(self._note_action, action)
 
         current_call.set(
-            Call(self.session, self._context, in_room=self._in_room, on_action=on_action)
+            Call(
+                self.session,
+                self._context,
+                in_room=self._in_room,
+                idempotency_key=f"{self.session} {sum(map(_is_answer, self.history))}",
+                on_action=on_action,
+            )
         )
         self.add(results := await run())
         return results
@@ -176,6 +205,10 @@ class Conversation:
             self._notes[image] = full
         self.history = [_reworded(message, bare, full) for message in self.history]
         self._store.reword(self.session, bare, full)
+
+
+def _is_answer(message: Message) -> bool:
+    return message.role == "assistant" and not message.all(ToolCall)
 
 
 def _reworded(message: Message, old: str, new: str) -> Message:

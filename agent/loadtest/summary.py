@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from ..storage.reports import percentile
+from ..storage.trend import percentile
 from ..storage.schema import Stage, Step, TurnRecord
 from .results import Results
 

@@ -15,3 +15,12 @@ from .store import HEARTBEAT_SECONDS as HEARTBEAT_SECONDS
 from .store import LocalStore as LocalStore
 from .tracing import start_exporting as start_exporting
 from .webhook_queue import Delivery as Delivery
+from .call_filter import CallFilter as CallFilter
+from .call_filter import Outcome as Outcome
+from .database import StoreError as StoreError
+from .database import or_default as or_default
+from .leases import LeaseLostError as LeaseLostError
+from .leases import fence_after as fence_after
+from .remote import LeaseRequest as LeaseRequest
+from .remote import worker_token as worker_token
+from .store import Written as Written

@@ -3,36 +3,26 @@
 import asyncio
 import json
 import secrets
-import time
 from collections.abc import Callable, Mapping, Sequence
-from sqlite3 import Connection
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
+from sqlalchemy import Connection
 
 from model_layer import Message
 
+from . import keyed_turns, leases, migration, request_counts, tables
 from .database import Database
+from .keyed_turns import TurnKey
+from .leases import Lease
+from .sql import execute, lock, select, value
 
 LIFETIME_SECONDS = 24 * 3600  # counted from the last turn
 
-_MIGRATIONS = [
-    """
-    CREATE TABLE conversations (
-        session TEXT PRIMARY KEY, project TEXT NOT NULL, touched REAL NOT NULL);
-    CREATE INDEX conversations_by_age ON conversations (touched);
-    CREATE TABLE messages (
-        id INTEGER PRIMARY KEY,
-        session TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-        body TEXT NOT NULL);
-    CREATE INDEX messages_by_session ON messages (session)
-    """,
-    "ALTER TABLE conversations ADD last_write TEXT",
-    "CREATE TABLE erased (session TEXT PRIMARY KEY)",  # so that a late write is ignored
-    "ALTER TABLE conversations ADD context TEXT",  # NULL unless the session came from `issue`
-]
 _MESSAGE = TypeAdapter(Message)
+_CURRENT = "session = :session AND project = :project AND touched > :expiry"
+_DELETE_OLD = "DELETE FROM conversations WHERE touched <= :expiry"
 
 
 def new_session() -> str:
@@ -41,29 +31,39 @@ def new_session() -> str:
 
 
 class Conversations:
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
-        self._clock = clock
-        self._database = Database("conversations.sqlite", _MIGRATIONS)
+    def __init__(
+        self, clock: Callable[[], float] | None = None, database: Database | None = None
+    ) -> None:
+        self.database = database or Database.holding(migration.CONVERSATIONS)
+        self._clock = clock or self.database.now
 
     async def history(self, project: str, session: str) -> list[Message] | None:
         """The messages, or None if the project has no such conversation or it has expired."""
-        return await self._database.run(self._read, project, session)
+        query = (
+            "SELECT body FROM conversations LEFT JOIN messages USING (session)"
+            f" WHERE {_CURRENT} ORDER BY id"
+        )
+        key = {"session": session, "project": project, "expiry": self._expiry}
+        rows = await self.database.read(select, query, **key)
+        return [_MESSAGE.validate_json(r["body"]) for r in rows if r["body"]] if rows else None
 
     async def issue(self, project: str, context: Mapping[str, Any]) -> str:
         """Creates an empty conversation with a context, and returns its session."""
-        query = "INSERT INTO conversations (session, project, touched, context) VALUES (?, ?, ?, ?)"
-        row = (session := new_session(), project, self._clock(), json.dumps(context))
-        await self._database.run(lambda sql: sql.execute(query, row).rowcount)
+        await self.database.change(
+            execute,
+            "INSERT INTO conversations (session, project, touched, context)"
+            " VALUES (:session, :project, :now, :context) ON CONFLICT DO NOTHING",
+            session=(session := new_session()),
+            **{"project": project, "now": self._clock(), "context": json.dumps(context)},
+        )
         return session
 
     async def context(self, project: str, session: str) -> dict[str, Any] | None:
         """The context, or None unless `issue` made this session and it has not expired."""
-        query = (
-            "SELECT context FROM conversations WHERE session = ? AND project = ? AND touched > ?"
-        )
-        key = (session, project, self._expiry)
-        found = await self._database.run(lambda sql: sql.execute(query, key).fetchone())
-        return json.loads(found[0]) if found and found[0] else None
+        query = f"SELECT context FROM conversations WHERE {_CURRENT}"
+        key = {"session": session, "project": project, "expiry": self._expiry}
+        found = await self.database.read(value, query, **key)
+        return json.loads(found) if found else None
 
     def append(
         self,
@@ -73,81 +73,108 @@ class Conversations:
         write_id: str | None = None,
         *,
         replacing: int = 0,
+        lease: Lease | None = None,
     ) -> asyncio.Future[None]:
-        """Adds messages, and creates the conversation if new. Ignores a repeated last write."""
-        return self._database.run(self._write, project, session, messages, write_id, replacing)
+        """Adds messages, and creates the conversation if new. Ignores a repeated `write_id`."""
+        write = {"session": session, "id": write_id or secrets.token_hex(8)}
 
-    def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
-        """Replace a piece of text wherever the conversation holds it."""
-        return self._database.run(_reword, session, old, new)
+        def transaction(sql: Connection) -> None:
+            lock(sql, session)
+            if select(sql, "SELECT 1 FROM writes WHERE session = :session AND id = :id", **write):
+                return
+            if lease:
+                leases.check(sql, lease)
+            if self._touch(sql, project, session):
+                sql.execute(tables.writes.insert(), write)
+                _replace_last(sql, session, replacing, messages)
+            execute(sql, _DELETE_OLD, expiry=self._expiry)
+
+        return self.database.write(transaction)
+
+    def reword(self, session: str, old: str, new: str) -> asyncio.Future[int]:
+        """Replace a piece of text wherever the conversation holds it. It needs no lease."""
+        old, new = (to_json(text).decode()[1:-1] for text in (old, new))
+        query = "UPDATE messages SET body = replace(body, :old, :new) WHERE session = :session"
+        return self.database.write(execute, query, old=old, new=new, session=session)
+
+    async def next_fence(self, session: str) -> int:
+        return await self.database.read(leases.next_fence, session, self._clock())
+
+    async def queue_turn(self, session: str) -> Lease:
+        return await self.database.change(lambda sql: leases.queue_turn(sql, session, self._clock()))
+
+    def hold(self, lease: Lease, *, by_force: bool = False) -> asyncio.Future[bool]:
+        return self.database.write(
+            lambda sql: leases.hold(sql, lease, self._clock(), by_force=by_force)
+        )
+
+    def release(self, lease: Lease) -> asyncio.Future[None]:
+        return self.database.write(leases.release, lease)
+
+    async def reserve(self, key: TurnKey, session: str) -> str:
+        return await self.database.change(keyed_turns.reserve, key, session, self._clock())
+
+    async def answer(self, key: TurnKey) -> str | None:
+        return await self.database.read(keyed_turns.answer, key)
+
+    def keep_answer(self, key: TurnKey, lease: Lease, answer: str) -> asyncio.Future[None]:
+        return self.database.write(keyed_turns.keep_answer, key, lease, answer)
+
+    async def count_request(self, client: str, limit: int) -> float:
+        """Returns 0, or the seconds until the client is under `limit` requests a minute again."""
+        return await self.database.change(request_counts.count, client, limit, self._clock())
 
     async def count(self) -> int:
-        query = "SELECT count(*) FROM conversations WHERE touched > ?"
-        found = await self._database.run(lambda sql: sql.execute(query, [self._expiry]).fetchone())
-        return int(found[0])
+        query = "SELECT count(*) FROM conversations WHERE touched > :expiry"
+        return int(await self.database.read(value, query, expiry=self._expiry))
 
     async def delete(self, session: str) -> None:
-        await self._database.run(_erase, session)
-        await self._database.scrub()
+        await self.database.change(_erase, session, self._clock())
+        await self.database.scrub()
 
     async def expire(self) -> None:
-        await self._database.run(self._expire)
-        await self._database.scrub()
+        await self.database.write(_expire, self._expiry)
+        await self.database.write(request_counts.expire, self._clock())
+        await self.database.scrub()
 
     async def aclose(self) -> None:
-        await self._database.aclose()
+        await self.database.aclose()
 
     @property
     def _expiry(self) -> float:
         return self._clock() - LIFETIME_SECONDS
 
-    def _read(self, sql: Connection, project: str, session: str) -> list[Message] | None:
-        rows = sql.execute(
-            "SELECT body FROM conversations LEFT JOIN messages USING (session)"
-            " WHERE session = ? AND project = ? AND touched > ? ORDER BY id",
-            (session, project, self._expiry),
-        ).fetchall()
-        return [_MESSAGE.validate_json(body) for (body,) in rows if body] if rows else None
-
-    def _write(
-        self,
-        sql: Connection,
-        project: str,
-        session: str,
-        messages: Sequence[Message],
-        write_id: str | None,
-        replacing: int,
-    ) -> None:
-        repeated = "SELECT 1 FROM conversations WHERE session = ? AND last_write = ?"
-        if sql.execute(repeated, (session, write_id)).fetchall():
-            return
-        if sql.execute("SELECT 1 FROM erased WHERE session = ?", [session]).fetchall():
-            return
-        sql.execute(
-            "INSERT INTO conversations (session, project, touched, last_write)"
-            " VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
-            " SET touched = excluded.touched, last_write = excluded.last_write",
-            (session, project, self._clock(), write_id),
+    def _touch(self, sql: Connection, project: str, session: str) -> bool:
+        """Creates the conversation, or renews it. Returns False if it has been erased."""
+        if select(sql, "SELECT 1 FROM erased_sessions WHERE session = :session", session=session):
+            return False
+        execute(
+            sql,
+            "INSERT INTO conversations (session, project, touched) VALUES (:session, :project, :now)"
+            " ON CONFLICT (session) DO UPDATE SET touched = excluded.touched",
+            **{"session": session, "project": project, "now": self._clock()},
         )
-        last = "SELECT id FROM messages WHERE session = ? ORDER BY id DESC LIMIT ?"
-        sql.execute(f"DELETE FROM messages WHERE id IN ({last})", (session, replacing))
-        sql.executemany(
-            "INSERT INTO messages (session, body) VALUES (?, ?)",
-            [(session, _MESSAGE.dump_json(message).decode()) for message in messages],
-        )
-        self._expire(sql)
-
-    def _expire(self, sql: Connection) -> None:
-        sql.execute("DELETE FROM conversations WHERE touched <= ?", [self._expiry])
+        return True
 
 
-def _erase(sql: Connection, session: str) -> None:
-    sql.execute("INSERT OR IGNORE INTO erased VALUES (?)", [session])
-    sql.execute("DELETE FROM conversations WHERE session = ?", [session])
+def _replace_last(sql: Connection, session: str, count: int, messages: Sequence[Message]) -> None:
+    if count:
+        last = "SELECT id FROM messages WHERE session = :session ORDER BY id DESC LIMIT :count"
+        execute(sql, f"DELETE FROM messages WHERE id IN ({last})", session=session, count=count)
+    if bodies := [_MESSAGE.dump_json(message).decode() for message in messages]:
+        sql.execute(tables.messages.insert(), [{"session": session, "body": x} for x in bodies])
 
 
-def _reword(sql: Connection, session: str, old: str, new: str) -> None:
-    old, new = (to_json(text).decode()[1:-1] for text in (old, new))
-    sql.execute(
-        "UPDATE messages SET body = replace(body, ?, ?) WHERE session = ?", (old, new, session)
-    )
+def _erase(sql: Connection, session: str, now: float) -> None:
+    lock(sql, session)
+    remember = "INSERT INTO erased_sessions VALUES (:session, :now) ON CONFLICT DO NOTHING"
+    execute(sql, remember, session=session, now=now)
+    for table in ("conversations", "keyed_turns"):
+        execute(sql, f"DELETE FROM {table} WHERE session = :session", session=session)
+
+
+def _expire(sql: Connection, expiry: float) -> None:
+    execute(sql, _DELETE_OLD, expiry=expiry)
+    for table in ("erased_sessions", "keyed_turns"):
+        execute(sql, f"DELETE FROM {table} WHERE at <= :expiry", expiry=expiry)
+    leases.expire(sql, expiry)

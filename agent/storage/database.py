@@ -1,74 +1,175 @@
-"""A SQLite file in the data directory, used from one thread so that no call waits for the disk."""
+"""Runs transactions in threads, so that no call waits for the database, even while it restarts."""
 
 import asyncio
-import sqlite3
-from collections.abc import Callable, Sequence
+import logging
+import threading
+import time
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from functools import partial
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from filelock import FileLock
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
-from ..errors import SetupError
-from ..paths import data_dir
+from ..config.environment import setting
+from ..errors import SetupError, first_line
+from .backends import DATABASE_URL, READERS, Backend, Postgres, SqliteFile
+from .migration import Format
+from .sql import select, value
+
+log = logging.getLogger(__name__)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Work = Callable[Concatenate[Connection, Arguments], Result]
 
-_SETTINGS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
+CLOSING_SECONDS = 20
+"""How long a process that is stopping waits for its last writes."""
+
+_WRITE_SECONDS, _ASK_SECONDS, _OPTIONAL_SECONDS = 600, 5, 1
+_PAUSE_SECONDS = 0.1
+_MOST_WAITING = 10_000
+
+
+class StoreError(SetupError):
+    """The database is down or refuses a request. The message is not meant for visitors."""
 
 
 class Database:
-    def __init__(self, name: str, migrations: Sequence[str]) -> None:
-        """The file's version is the number of migrations applied. Never edit an old one."""
-        self._connection = _open(data_dir() / name, migrations)
-        self._thread = ThreadPoolExecutor(1)
+    """A transaction may run twice, if the connection is lost just as it commits."""
 
-    def run(
-        self,
-        work: Callable[Concatenate[sqlite3.Connection, Arguments], Result],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._in_order, self._readers = ThreadPoolExecutor(1), ThreadPoolExecutor(READERS)
+        self._waiting: set[asyncio.Future[object]] = set()
+        self._is_closed = threading.Event()
+        self._is_down = False
+        try:
+            self._transact(lambda _: None, is_write=False, deadline=0)
+        except StoreError as error:
+            if not self._is_down:
+                raise SetupError(f"cannot open {error}") from None
+
+    @classmethod
+    def holding(cls, form: Format) -> Self:
+        return cls(Postgres(url) if (url := setting(DATABASE_URL)) else SqliteFile(form))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it holds all the tables, for any number of machines."""
+        return isinstance(self.backend, Postgres)
+
+    def now(self) -> float:
+        """Unix time by the database's clock, on which all machines agree."""
+        return time.time() + self.backend.clock_offset
+
+    def write(
+        self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> asyncio.Future[Result]:
-        """Runs `work` as one transaction. Calls run in order, even if they are not awaited."""
+        """Writes run in order, even if they are not awaited. They wait out an outage."""
+        return self._start(lambda sql: work(sql, *args, **kwargs), _WRITE_SECONDS, is_write=True)
 
-        def transaction() -> Result:
-            with self._connection as connection:
-                return work(connection, *arguments, **keywords)
+    async def change(
+        self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """A write that someone waits for. It raises `StoreError` after a few seconds."""
+        return await self._in_time(
+            self._start(lambda sql: work(sql, *args, **kwargs), _ASK_SECONDS, is_write=True)
+        )
 
-        return asyncio.wrap_future(self._thread.submit(transaction))
+    async def read(
+        self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """A quick read that sees this process's earlier writes."""
+        return await self._in_time(
+            self._start(lambda sql: work(sql, *args, **kwargs), _ASK_SECONDS, is_write=False)
+        )
+
+    async def report(
+        self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """A read on a connection of its own, so that it delays no write and no other report."""
+        transaction = partial(
+            self._transact,
+            lambda sql: work(sql, *args, **kwargs),
+            is_write=False,
+            deadline=time.monotonic() + _OPTIONAL_SECONDS,
+        )
+        return await asyncio.wrap_future(self._readers.submit(transaction))
+
+    async def check(self, table: str) -> None:
+        await self._in_time(self.report(value, f"SELECT 1 FROM {table} LIMIT 1"))
 
     async def scrub(self) -> None:
-        """Empties the write-ahead log, so that it keeps no copy of deleted rows."""
-        await self.run(lambda sql: sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+        """Empties SQLite's write-ahead log, so that it keeps no copy of deleted rows."""
+        if not self.is_shared:
+            await self.report(select, "PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def aclose(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._connection.close))
-        self._thread.shutdown()
+        if self._waiting:
+            await asyncio.wait(self._waiting, timeout=CLOSING_SECONDS)
+        self._is_closed.set()
+        for threads in (self._in_order, self._readers):
+            threads.shutdown(wait=False, cancel_futures=True)
+        self.backend.engine.dispose()
+
+    def _start(
+        self, work: Callable[[Connection], Result], seconds: float, *, is_write: bool
+    ) -> asyncio.Future[Result]:
+        if len(self._waiting) >= _MOST_WAITING or self._is_closed.is_set():
+            refused = asyncio.Future[Result]()
+            refused.set_exception(StoreError(f"{self.backend.place} takes no more requests"))
+            return refused
+        deadline = time.monotonic() + seconds
+        running = self._in_order.submit(self._transact, work, is_write=is_write, deadline=deadline)
+        self._waiting.add(result := asyncio.wrap_future(running))  # type: ignore[arg-type]
+        result.add_done_callback(self._waiting.discard)  # type: ignore[arg-type]
+        return result
+
+    async def _in_time(self, result: Awaitable[Result]) -> Result:
+        try:
+            return await asyncio.wait_for(result, _ASK_SECONDS)
+        except TimeoutError:
+            raise StoreError(f"{self.backend.place} does not answer") from None
+
+    def _transact(
+        self, work: Callable[[Connection], Result], *, is_write: bool, deadline: float
+    ) -> Result:
+        backend, has_failed = self.backend, False
+        while True:
+            try:
+                backend.open()
+                with backend.engine.begin() as sql:
+                    if is_write:
+                        backend.begin_write(sql)
+                    result = work(sql)
+            except OSError as error:
+                raise StoreError(f"{backend.place}: {error} (NEVERMUTE_DATA_DIR moves it)") from None
+            except DBAPIError as error:
+                problem = StoreError(f"{backend.place}: {first_line(error.orig or error)}")
+                if not backend.recover(error):
+                    raise problem from None
+                if has_failed:  # one try is always free, for a stale connection or a new file
+                    self._note_outage(problem)
+                    if time.monotonic() > deadline or self._is_closed.wait(_PAUSE_SECONDS):
+                        raise problem from None
+                has_failed = True
+            else:
+                self._note_outage(None)
+                return result
+
+    def _note_outage(self, problem: StoreError | None) -> None:
+        if problem and not self._is_down:
+            log.error("%s; calls go on, and their writes wait for it", problem)
+        elif self._is_down and not problem:
+            log.warning("%s answers again", self.backend.place)
+        self._is_down = problem is not None
 
 
-def select(sql: sqlite3.Connection, query: str, *values: object) -> list[dict[str, Any]]:
-    cursor = sql.execute(query, values)
-    names = [column[0] for column in cursor.description or ()]
-    return [dict(zip(names, row, strict=True)) for row in cursor]
-
-
-def _open(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+async def or_default(request: Awaitable[Result], default: Result) -> Result:
+    """For what a visitor can do without, if the database is down or slow."""
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite does not wait for another process when it switches a new file to WAL.
-        with FileLock(path.with_suffix(".lock")), ExitStack() as on_failure:
-            sql = on_failure.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
-            (version,) = sql.execute("PRAGMA user_version").fetchone()
-            if version > len(migrations):
-                raise SetupError(f"{path} was written by a newer nevermute; upgrade to open it")
-            if version == 0:
-                sql.execute("PRAGMA journal_mode = WAL")
-            for number, script in enumerate(migrations[version:], version + 1):
-                sql.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
-            sql.executescript(_SETTINGS)
-            on_failure.pop_all()
-    except (OSError, sqlite3.Error) as error:
-        raise SetupError(f"cannot open {path}: {error} (NEVERMUTE_DATA_DIR moves it)") from None
-    return sql
+        return await asyncio.wait_for(request, _OPTIONAL_SECONDS)
+    except (TimeoutError, StoreError):
+        return default

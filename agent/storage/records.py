@@ -1,82 +1,28 @@
 """Stores calls, their turns, and each turn's attempts and tool runs."""
 
 import asyncio
+import itertools
 import json
-import sqlite3
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from sqlite3 import Connection
-from typing import Any
+
+from sqlalchemy import Connection
 
 from ..config.ticket import Ticket
-from . import spending, webhook_queue
-from .database import Database, select
-from .schema import WHOLE_TOOL_TEXTS, CallUpdate, HandoverState, Spent, TurnRecord
+from ..text.script import folded
+from . import migration, spending, tables, webhook_queue
+from .database import Database, or_default
+from .leases import LeaseLostError, fence_after
+from .schema import WHOLE_TOOL_TEXTS, CallUpdate, HandoverState, Spent, Step, TurnRecord
+from .sql import Row, execute, lock, select, value
 
-_MIGRATIONS = [
-    """
-    CREATE TABLE calls (
-        id TEXT PRIMARY KEY, project TEXT NOT NULL, kind TEXT NOT NULL, ticket TEXT NOT NULL,
-        began REAL NOT NULL, seen REAL NOT NULL, ending TEXT);
-    CREATE INDEX calls_by_age ON calls (began);
-    CREATE INDEX live_calls ON calls (seen) WHERE kind = 'room' AND ending IS NULL;
-    CREATE TABLE turns (
-        number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
-        call TEXT NOT NULL REFERENCES calls ON DELETE CASCADE,
-        at REAL NOT NULL, source TEXT NOT NULL, heard TEXT, reply TEXT, interrupted INTEGER,
-        model TEXT, fallback INTEGER, failed INTEGER, confirmed REAL, first_audio REAL,
-        passages TEXT NOT NULL);
-    CREATE INDEX turns_by_call ON turns (call);
-    CREATE INDEX turns_by_age ON turns (at);
-    CREATE TABLE steps (
-        turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
-        stage TEXT NOT NULL, name TEXT NOT NULL, outcome TEXT NOT NULL, why TEXT, error TEXT,
-        started REAL, first REAL, duration REAL, wasted INTEGER,
-        input_tokens INTEGER, output_tokens INTEGER, cost REAL, detail TEXT);
-    CREATE INDEX steps_by_turn ON steps (turn)
-    """,
-    "CREATE TABLE erased (call TEXT PRIMARY KEY)",  # a call's last turn may arrive after its end
-    """
-    ALTER TABLE calls ADD started REAL;
-    ALTER TABLE calls ADD handover TEXT;
-    ALTER TABLE calls ADD handover_reason TEXT NOT NULL DEFAULT '';
-    ALTER TABLE calls ADD cost REAL NOT NULL DEFAULT 0;
-    CREATE INDEX handovers ON calls (seen) WHERE handover IN ('waiting', 'joined');
-    CREATE INDEX open_typed_calls ON calls (seen) WHERE kind = 'typed' AND ending IS NULL;
-    CREATE TABLE spending (
-        project TEXT NOT NULL, period REAL NOT NULL, cost REAL NOT NULL, unpriced INTEGER NOT NULL,
-        PRIMARY KEY (project, period));
-    UPDATE calls SET cost = (
-        SELECT coalesce(sum(steps.cost), 0) FROM turns JOIN steps ON turn = number
-        WHERE call = calls.id);
-    INSERT INTO spending
-        SELECT project, CAST(at / 900 AS INTEGER) * 900, coalesce(sum(steps.cost), 0),
-            count(*) - count(steps.cost)
-        FROM calls JOIN turns ON call = calls.id JOIN steps ON turn = number
-        WHERE stage = 'model' AND outcome != 'skipped' GROUP BY 1, 2
-    """,
-    """
-    ALTER TABLE steps ADD arguments TEXT;
-    ALTER TABLE steps ADD result TEXT;
-    CREATE TABLE subscriptions (
-        project TEXT NOT NULL, event TEXT NOT NULL, receiver TEXT NOT NULL,
-        PRIMARY KEY (project, event, receiver));
-    CREATE TABLE deliveries (
-        number INTEGER PRIMARY KEY, id TEXT NOT NULL, receiver TEXT NOT NULL,
-        call TEXT NOT NULL REFERENCES calls ON DELETE CASCADE, type TEXT NOT NULL,
-        at REAL NOT NULL, due REAL NOT NULL, tries INTEGER NOT NULL DEFAULT 0, body TEXT,
-        UNIQUE (id, receiver));
-    CREATE INDEX deliveries_by_call ON deliveries (call);
-    CREATE INDEX deliveries_by_due ON deliveries (due)
-    """,
-]
 LIVE = "kind = 'room' AND ending IS NULL"
 
 _OPEN_TYPED = "kind = 'typed' AND ending IS NULL"
 _IDLE_SECONDS, _IDLE_ENDING = 600, "there was no turn for 10 minutes"
 
 _RELOAD_SECONDS = 30
+_ERASED_SECONDS = 24 * 3600
 _BATCH, _PAUSE_SECONDS = 1000, 0.05  # so that live calls can write while a backlog is deleted
 
 
@@ -84,68 +30,101 @@ _BATCH, _PAUSE_SECONDS = 1000, 0.05  # so that live calls can write while a back
 class LiveCall:
     room: str
     ticket: Ticket
+    """It has the fencing number of the call's latest agent."""
     began: float
-    has_beaten: bool
-    """Whether any agent has sent a heartbeat for this call."""
+    seen: float
     has_turns: bool
+    has_started: bool
     handover: HandoverState | None = None
+
+    @property
+    def has_beaten(self) -> bool:
+        """Whether any agent has sent a heartbeat for this call."""
+        return self.seen > self.began
 
 
 class Records:
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
-        self.clock = clock
-        self.database = Database("records.sqlite", _MIGRATIONS)
-        self.webhooks = webhook_queue.WebhookQueue(self.database, clock)
+    def __init__(
+        self, clock: Callable[[], float] | None = None, database: Database | None = None
+    ) -> None:
+        self.database = database or Database.holding(migration.RECORDS)
+        self.clock = clock or self.database.now
+        self.webhooks = webhook_queue.WebhookQueue(self.database, self.clock)
 
     def note(self, entry: CallUpdate) -> asyncio.Future[None]:
-        """Stores an update with this machine's time, since a worker's clock may differ."""
-        return self.database.run(_note, entry, self.clock())
+        """Stores an update, or raises `LeaseLostError` if its agent has been replaced."""
+        return self.database.write(lambda sql: _note(sql, entry, self.clock()))
 
     async def silent_calls(self, seconds: float) -> list[LiveCall]:
         """The calls that have not ended and have sent no heartbeat for `seconds`."""
         query = (
-            "SELECT id AS room, ticket, began, handover, seen > began AS has_beaten,"
-            " EXISTS (SELECT 1 FROM turns WHERE call = calls.id) AS has_turns"
-            f" FROM calls WHERE {LIVE} AND seen < ?"
+            "SELECT *, EXISTS (SELECT 1 FROM turns WHERE call = calls.id) AS has_turns"
+            f" FROM calls WHERE {LIVE} AND seen < :due AND replacing_until < :now"
         )
-        rows = await self.database.run(select, query, self.clock() - seconds)
-        return [LiveCall(ticket=Ticket.model_validate_json(r.pop("ticket")), **r) for r in rows]
+        now = self.clock()
+        rows = await self.database.read(select, query, due=now - seconds, now=now)
+        return [_live_call(row) for row in rows]
+
+    async def claim_takeover(self, call: LiveCall, seconds: float) -> int | None:
+        """The next agent's fencing number. None if the call woke up, or another server was first.
+
+        Other servers leave the call alone for `seconds`, or until that agent's first heartbeat.
+        """
+        query = (
+            "UPDATE calls SET fence = :next, replacing_until = :until"
+            f" WHERE id = :id AND fence = :fence AND seen <= :seen AND {LIVE}"
+        )
+        fence = fence_after(call.ticket.fence, now := self.clock())
+        last = {"id": call.room, "fence": call.ticket.fence, "seen": call.seen}
+        is_won = await self.database.change(execute, query, next=fence, until=now + seconds, **last)
+        return fence if is_won else None
 
     async def ticket_of(self, call: str) -> Ticket | None:
-        rows = await self.database.run(select, "SELECT ticket FROM calls WHERE id = ?", call)
-        return Ticket.model_validate_json(rows[0]["ticket"]) if rows else None
+        found = await self.database.read(value, "SELECT ticket FROM calls WHERE id = :id", id=call)
+        return Ticket.model_validate_json(found) if found else None
+
+    async def calls_of(self, session: str) -> dict[str, bool]:
+        """The calls of a conversation, and whether each is live."""
+        query = f"SELECT id, {LIVE} AS live FROM calls WHERE session = :session"
+        rows = await self.database.read(select, query, session=session)
+        return {row["id"]: bool(row["live"]) for row in rows}
 
     async def was_handed_over(self, session: str) -> bool:
         """Whether a call of the session was cut off just now, with a person or waiting for one."""
-        query = "SELECT ticket FROM calls WHERE handover IN ('waiting', 'joined') AND seen > ?"
-        rows = await self.database.run(select, query, self.clock() - _RELOAD_SECONDS)
-        return any(json.loads(row["ticket"])["session"] == session for row in rows)
+        query = (
+            "SELECT 1 FROM calls"
+            " WHERE session = :session AND handover IN ('waiting', 'joined') AND seen > :since"
+        )
+        since = self.clock() - _RELOAD_SECONDS
+        return bool(await self.database.read(select, query, session=session, since=since))
 
-    async def typed_call_id(self, base: str) -> str:
+    async def typed_call_id(self, base: str, session: str) -> str:
         """The record for a typed conversation's next turn: `base`, then `base.2` and so on."""
-        try:
-            return await self.database.run(_typed_call_id, base, self.clock())
-        except sqlite3.Error:  # a full disk must not fail the turn, and `note` will log it
-            return base
+        found = self.database.change(_typed_call_id, base, session, self.clock())
+        return await or_default(found, base)
 
     async def end_idle_typed_calls(self) -> None:
-        await self.database.run(_end_idle_typed_calls, self.clock())
+        await self.database.write(_end_idle_typed_calls, self.clock())
 
     async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
         day_began = spending.midnight(self.clock(), timezone)
-        return await self.database.run(spending.spent, project, call, day_began)
+        return await self.database.read(spending.spent, project, call, day_began)
 
-    async def delete(self, call: str) -> None:
-        await self.database.run(select, "INSERT OR IGNORE INTO erased VALUES (?)", call)
-        await self.database.run(select, "DELETE FROM calls WHERE id = ?", call)
+    async def delete(self, *calls: str) -> None:
+        await self.database.change(_erase, calls, self.clock())
         await self.database.scrub()
 
-    async def expire(self, seconds: float) -> None:
-        oldest = self.clock() - seconds
-        for table, is_old in (("turns", "at < ?"), ("calls", "seen < ?")):
-            some = f"SELECT rowid FROM {table} WHERE {is_old} LIMIT {_BATCH}"
-            query = f"DELETE FROM {table} WHERE rowid IN ({some}) RETURNING 1"
-            while await self.database.run(select, query, oldest):  # noqa: ASYNC110
+    async def expire(self, seconds: float | None) -> None:
+        """Deletes the records that are older than `seconds`. None keeps them all."""
+        now, write = self.clock(), self.database.write
+        await write(execute, "DELETE FROM erased WHERE at < :old", old=now - _ERASED_SECONDS)
+        await write(spending.expire, now)
+        if not seconds:
+            return
+        for table, moment in (("turns", "at"), ("calls", "seen")):
+            some = f"SELECT id FROM {table} WHERE {moment} < :old LIMIT {_BATCH}"
+            query = f"DELETE FROM {table} WHERE id IN ({some})"
+            while await write(execute, query, old=now - seconds):  # noqa: ASYNC110
                 await asyncio.sleep(_PAUSE_SECONDS)
         await self.database.scrub()
 
@@ -153,17 +132,24 @@ class Records:
         await self.database.aclose()
 
 
+def _live_call(row: Row) -> LiveCall:
+    return LiveCall(
+        room=row["id"],
+        ticket=Ticket.model_validate_json(row["ticket"]).model_copy(update={"fence": row["fence"]}),
+        began=row["began"],
+        seen=row["seen"],
+        has_turns=bool(row["has_turns"]),
+        has_started=row["started"] is not None,
+        handover=row["handover"],
+    )
+
+
 def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
     ticket, turn = entry.ticket, entry.turn
-    if select(sql, "SELECT 1 FROM erased WHERE call = ?", entry.call):
-        spending.add(sql, ticket.project, entry.call, turn.steps if turn else (), now)
+    if (call := _mark_seen(sql, entry, now)) is None:
+        if turn and not turn.is_partial:
+            spending.add(sql, ticket.project, entry.call, spending.total(turn.steps), now)
         return
-    (call,) = select(
-        sql,
-        "INSERT INTO calls (id, project, kind, ticket, began, seen) VALUES (?, ?, ?, ?, ?, ?)"
-        " ON CONFLICT (id) DO UPDATE SET seen = excluded.seen RETURNING *",
-        *(entry.call, ticket.project, entry.kind, ticket.model_dump_json(), now, now),
-    )
     was_over = _is_over(call)
     # A released worker never sends `has_started`, but it takes no turn before the visitor joins.
     if call["started"] is None and (entry.has_started or turn or entry.handover):
@@ -171,8 +157,8 @@ def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
         if entry.has_started:  # another client's dispatch names its visitor only now
             _update(sql, call, ticket=ticket.model_dump_json())
         webhook_queue.add(sql, call, "call.started", now)
-    if turn and not select(sql, "SELECT 1 FROM turns WHERE id = ?", turn.id):
-        _add_turn(sql, call, turn, now)
+    if turn:
+        _store_turn(sql, call, turn, now)
     # Nobody answers a typed conversation's request, so each one is new.
     if entry.handover and (entry.handover != call["handover"] or entry.kind == "typed"):
         is_new = entry.handover == "waiting" or call["handover"] == "returned"
@@ -188,54 +174,87 @@ def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
         webhook_queue.note_complete(sql, entry.call, now)
 
 
-def _is_over(call: dict[str, Any]) -> bool:
+def _mark_seen(sql: Connection, entry: CallUpdate, now: float) -> Row | None:
+    """The call's row, which is created if it is new. None if the call has been erased."""
+    ticket = entry.ticket
+    beat = "UPDATE calls SET seen = :now, replacing_until = 0 WHERE id = :id RETURNING *"
+    if not (rows := select(sql, beat, id=entry.call, now=now)):
+        lock(sql, entry.call)
+        if select(sql, "SELECT 1 FROM erased WHERE call = :id", id=entry.call):
+            return None
+        rows = select(
+            sql,
+            "INSERT INTO calls (id, project, session, fence, kind, ticket, began, seen)"
+            " VALUES (:id, :project, :session, :fence, :kind, :ticket, :now, :now)"
+            " ON CONFLICT (id) DO UPDATE SET seen = excluded.seen RETURNING *",
+            **ticket.model_dump(include={"project", "session", "fence"}),
+            **{"id": entry.call, "kind": entry.kind, "ticket": ticket.model_dump_json(), "now": now},
+        )
+    if 0 < ticket.fence < rows[0]["fence"]:  # a released worker sends no fencing number
+        raise LeaseLostError
+    return rows[0]
+
+
+def _is_over(call: Row) -> bool:
     """Whether the call took place and has ended. It is False if the visitor never came."""
     return call["started"] is not None and call["ending"] is not None
 
 
-def _add_turn(sql: Connection, call: dict[str, Any], turn: TurnRecord, now: float) -> None:
-    row = turn.model_dump(exclude={"steps"})
-    row |= {"call": call["id"], "passages": json.dumps(turn.passages, ensure_ascii=False)}
-    number = _insert(sql, "turns", row)
-    is_sent = webhook_queue.receivers(sql, call["project"], "call.ended")
-    for step in turn.steps:
-        fields = step.model_dump(exclude=None if is_sent else WHOLE_TOOL_TEXTS)
-        _insert(sql, "steps", {"turn": number} | fields)
-    spending.add(sql, call["project"], call["id"], turn.steps, now)
+def _store_turn(sql: Connection, call: Row, turn: TurnRecord, now: float) -> None:
+    """A turn is stored once, but it replaces its own partial record."""
+    cost, unpriced = spending.total(turn.steps)
+    if earlier := select(sql, "SELECT number, is_partial FROM turns WHERE id = :id", id=turn.id):
+        if not earlier[0]["is_partial"]:
+            return
+        rows = select(sql, "SELECT * FROM steps WHERE turn = :number", **earlier[0])
+        counted = spending.total(map(Step.model_validate, rows))
+        cost, unpriced = cost - counted[0], unpriced - counted[1]
+        execute(sql, "DELETE FROM turns WHERE number = :number", **earlier[0])
+    row = turn.model_dump(exclude={"steps"}) | {
+        "call": call["id"],
+        "passages": json.dumps(turn.passages, ensure_ascii=False),
+        "useful_cost": sum(step.cost or 0 for step in turn.steps if not step.wasted),
+        "wasted_cost": sum(step.cost or 0 for step in turn.steps if step.wasted),
+    }
+    number = sql.execute(tables.turns.insert().returning(tables.turns.c.number), row).scalar()
+    if turn.steps:
+        is_sent = webhook_queue.receivers(sql, call["project"], "call.ended")
+        steps = [step.model_dump(exclude=None if is_sent else WHOLE_TOOL_TEXTS) for step in turn.steps]
+        placed = [step | {"turn": number, "place": place} for place, step in enumerate(steps)]
+        sql.execute(tables.steps.insert(), placed)
+    if words := folded(f"{turn.heard or ''} {turn.reply or ''}"):
+        found_by = {"turn": number, "session": call["session"], "words": words}
+        sql.execute(tables.turn_words.insert(), found_by)
+    spending.add(sql, call["project"], call["id"], (cost, unpriced), now)
 
 
-def _typed_call_id(sql: Connection, base: str, now: float) -> str:
+def _typed_call_id(sql: Connection, base: str, session: str, now: float) -> str:
     _end_idle_typed_calls(sql, now)
     # Marking the open one as seen keeps it open while the turn is answered.
-    reopen = "UPDATE calls SET seen = ? WHERE id = ? AND ending IS NULL RETURNING id"
-    used = sql.execute(
-        "SELECT id FROM calls WHERE id = :base OR id BETWEEN :low AND :high"
-        " UNION SELECT call FROM erased WHERE call = :base OR call BETWEEN :low AND :high",
-        {"base": base, "low": f"{base}.0", "high": f"{base}.:"},  # ":" follows the digits
-    )
-    numbered = [(int(call.removeprefix(base).lstrip(".") or 1), call) for (call,) in used]
-    if not numbered:
-        return base
-    number, latest = max(numbered)
-    return str(latest) if select(sql, reopen, now, latest) else f"{base}.{number + 1}"
+    reopen = f"UPDATE calls SET seen = :now WHERE session = :session AND {_OPEN_TYPED} RETURNING id"
+    if is_open := select(sql, reopen, session=session, now=now):
+        return str(is_open[0]["id"])
+    used = "SELECT 1 FROM calls WHERE id = :id UNION SELECT 1 FROM erased WHERE call = :id"
+    names = itertools.chain([base], (f"{base}.{number}" for number in itertools.count(2)))
+    return next(name for name in names if not select(sql, used, id=name))
 
 
 def _end_idle_typed_calls(sql: Connection, now: float) -> None:
-    idle = f"SELECT * FROM calls WHERE {_OPEN_TYPED} AND seen < ?"
-    for call in select(sql, idle, now - _IDLE_SECONDS):
-        _update(sql, call, ending=_IDLE_ENDING)
-        if _is_over(call):
-            webhook_queue.add(sql, call, "call.ended", now)
-            webhook_queue.note_complete(sql, call["id"], now)
+    end = f"UPDATE calls SET ending = :ending WHERE {_OPEN_TYPED} AND seen < :old RETURNING *"
+    for call in filter(_is_over, select(sql, end, ending=_IDLE_ENDING, old=now - _IDLE_SECONDS)):
+        webhook_queue.add(sql, call, "call.ended", now)
+        webhook_queue.note_complete(sql, call["id"], now)
 
 
-def _update(sql: Connection, call: dict[str, Any], **changes: object) -> None:
+def _erase(sql: Connection, calls: tuple[str, ...], now: float) -> None:
+    for call in calls:
+        lock(sql, call)
+        execute(sql, "INSERT INTO erased VALUES (:id, :at) ON CONFLICT DO NOTHING", id=call, at=now)
+        execute(sql, "DELETE FROM calls WHERE id = :id", id=call)
+
+
+def _update(sql: Connection, call: Row, **changes: object) -> None:
     """Changes a call's row, both in the database and in `call`."""
     call |= changes
     assignments = ", ".join(f"{name} = :{name}" for name in changes)
-    sql.execute(f"UPDATE calls SET {assignments} WHERE id = :id", call)
-
-
-def _insert(sql: Connection, table: str, row: dict[str, Any]) -> int | None:
-    marks = ", ".join(f":{name}" for name in row)
-    return sql.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", row).lastrowid
+    execute(sql, f"UPDATE calls SET {assignments} WHERE id = :id", id=call["id"], **changes)

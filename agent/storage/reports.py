@@ -1,75 +1,83 @@
-"""Queries on the records. They use their own connection, so that they never delay a write."""
+"""Queries on the records. Each has its own connection, so that it delays no other and no write."""
 
-import itertools
 import json
 import math
-from collections.abc import AsyncIterator, Sequence
-from sqlite3 import Connection
-from typing import Any
+from collections import defaultdict
+from collections.abc import AsyncIterator
+
+from sqlalchemy import Connection
 
 from ..config import Project
-from . import spending
-from .database import select
+from ..config.ticket import Ticket
+from . import spending, trend
+from .call_filter import CallFilter
 from .records import LIVE, Records
 from .schema import WHOLE_TOOL_TEXTS, TurnRecord
-
-Row = dict[str, Any]
+from .sql import Row, select, value
+from .tables import OUTCOMES
 
 _PAGE = 50
 _BATCH = 500
+_COUNT = "(SELECT count(*) FROM turns WHERE call = calls.id AND {})"
 _CALLS = f"""
-    SELECT id, project, kind, began, seen, ending, {LIVE} AS live,
+    SELECT id, project, kind, began, seen, ending, CASE WHEN {LIVE} THEN 1 ELSE 0 END AS live,
         cost, handover, handover_reason,
-        (SELECT count(*) FROM turns WHERE call = calls.id AND source != 'agent') AS turn_count,
-        (SELECT count(*) FROM turns WHERE call = calls.id AND fallback) AS fallbacks
+        {_COUNT.format("source != 'agent'")} AS turn_count,
+        {_COUNT.format("fallback")} AS fallbacks
     FROM calls"""
 _NOT_SHOWN = {"steps": {"__all__": WHOLE_TOOL_TEXTS}}
-_SPEND = "(SELECT total(steps.cost) FROM steps WHERE turn = number AND wasted = {})"
 
 
 class Reports:
-    def __init__(self) -> None:
-        self._records = Records()
-        self._run = self._records.database.run
+    def __init__(self, records: Records | None = None) -> None:
+        self._records = records or Records()
+        self._run = self._records.database.report
+
+    @property
+    def restarts(self) -> int:
+        """How often the turns' numbers have begun again, because a damaged file was replaced."""
+        return self._records.database.backend.replacements
 
     async def calls(self, before: float = math.inf) -> Row:
         """All live calls, and one page of the calls that began before `before`, newest first."""
         live = await self._run(select, f"{_CALLS} WHERE {LIVE} ORDER BY began DESC")
-        query = f"{_CALLS} WHERE began < ? ORDER BY began DESC LIMIT {_PAGE}"
-        page = await self._run(select, query, before)
+        query = f"{_CALLS} WHERE began < :before ORDER BY began DESC LIMIT {_PAGE}"
+        page = await self._run(select, query, before=before)
         return {
             "live": live,
             "calls": page,
             "next": page[-1]["began"] if page[_PAGE - 1 :] else None,
         }
 
+    async def conversations(
+        self, wanted: CallFilter, *, before: float | None = None, after: float | None = None
+    ) -> Row:
+        """One page of conversations, by last activity, and where the pages beside it begin."""
+        return await self._run(_conversations, wanted, before, after)
+
+    async def conversation(self, call: str) -> Row | None:
+        """The conversation that a call belongs to, with every call's turns."""
+        return await self._run(_whole_conversation, call)
+
     async def live_count(self) -> int:
-        return await self._number(f"SELECT count(*) AS n FROM calls WHERE {LIVE}")
+        return int(await self._run(value, f"SELECT count(*) FROM calls WHERE {LIVE}"))
 
     async def call(self, call: str) -> Row | None:
-        if not (rows := await self._run(select, f"{_CALLS} WHERE id = ?", call)):
-            return None
-        turns = await self._run(_turns, "call = ? ORDER BY number", call)
-        ticket = await self._records.ticket_of(call)
-        return rows[0] | {
-            "context": ticket.context if ticket else {},
-            "turns": [_turn_in(row).model_dump(exclude=_NOT_SHOWN) for row in turns],
-        }
+        return await self._run(_whole_call, call)
 
     async def every_call(
         self, since: float = -math.inf, project: str | None = None
     ) -> AsyncIterator[Row]:
         """Yields every call that was active at or after `since`, with its turns, oldest first."""
         query = (
-            "SELECT rowid, id FROM calls WHERE rowid > ? AND seen >= ?"
-            f" AND project = coalesce(?, project) ORDER BY 1 LIMIT {_BATCH}"
+            "SELECT began, id FROM calls WHERE (began, id) > (:began, :id) AND seen >= :since"
+            f" AND project = coalesce(:project, project) ORDER BY 1, 2 LIMIT {_BATCH}"
         )
-        last = 0
-        while rows := await self._run(select, query, last, since, project):
-            for row in rows:
-                if call := await self.call(row["id"]):
+        last: Row = {"began": -math.inf, "id": ""}
+        while rows := await self._run(select, query, since=since, project=project, **last):
+            for last in rows:
+                if call := await self.call(last["id"]):
                     yield call
-            last = rows[-1]["rowid"]
 
     async def costs(self, project: Project) -> Row:
         """US dollars spent today, and in the 30 days that end today, by the project's clock."""
@@ -81,56 +89,100 @@ class Reports:
         return {"today": today, "month": month, "has_unpriced": has_unpriced}
 
     async def last_turn_number(self) -> int:
-        return await self._number("SELECT coalesce(max(number), 0) AS n FROM turns")
+        return int(await self._run(value, "SELECT coalesce(max(number), 0) FROM turns"))
 
     async def turns_after(self, number: int) -> list[tuple[int, str, TurnRecord]]:
-        """The next batch of turns, each with its number (always increasing) and its project."""
-        rows = await self._run(_turns, f"number > ? ORDER BY number LIMIT {_BATCH}", number)
+        """The next batch of finished turns, each with its number and its project."""
+        where = f"number > :number AND NOT is_partial ORDER BY number LIMIT {_BATCH}"
+        rows = await self._run(_turns, where, number=number)
         return [(row["number"], row["project"], _turn_in(row)) for row in rows]
 
     async def trend(self, seconds: float, buckets: int) -> Row:
         """Statistics for the last `seconds`, in total and in `buckets` equal periods."""
         until = self._records.clock()
-        return {"until": until} | await self._run(_trend, until - seconds, seconds / buckets)
+        return {"until": until} | await self._run(trend.of, until - seconds, until, buckets)
 
     async def aclose(self) -> None:
         await self._records.aclose()
 
-    async def _number(self, query: str) -> int:
-        return int((await self._run(select, query))[0]["n"])
+
+def _conversations(
+    sql: Connection, wanted: CallFilter, before: float | None, after: float | None
+) -> Row:
+    found = wanted.sessions(sql, _PAGE + 1, before=before, after=after)
+    page, has_more = found[:_PAGE], len(found) > _PAGE
+    if after is not None and not has_more:  # it has reached the newest, so fill the page
+        return _conversations(sql, wanted, None, None)
+    page.sort(key=lambda row: -row["seen"])
+    has_newer, has_older = before is not None or after is not None, has_more
+    live = select(sql, f"SELECT id, handover FROM calls WHERE {LIVE}")
+    return {
+        "conversations": list(filter(None, (_conversation(sql, row["session"]) for row in page))),
+        "older": page[-1]["seen"] if has_older else None,
+        "newer": (page[0]["seen"] if page else before) if has_newer else None,
+        "live": len(live),
+        "waiting": [row["id"] for row in live if row["handover"] == "waiting"],
+    }
 
 
-def _turns(sql: Connection, where: str, *values: object) -> list[Row]:
+def _conversation(sql: Connection, session: str) -> Row | None:
+    """Its id is that of its first call, since the session must stay secret."""
+    calls = select(sql, f"{_CALLS} WHERE session = :session ORDER BY began", session=session)
+    if not calls:
+        return None
+    turns = "calls JOIN turns ON call = calls.id"
+    counts = ", ".join(f"count(*) FILTER (WHERE {x}) AS {name}" for name, x in OUTCOMES.items())
+    query = f"SELECT {counts} FROM {turns} WHERE session = :session"
+    (outcomes,) = select(sql, query, session=session)
+    (prices,) = select(
+        sql,
+        "SELECT count(*) - count(steps.cost) AS unpriced,"
+        f" count(*) FILTER (WHERE is_estimate) AS estimated FROM {turns} JOIN steps ON turn = number"
+        " WHERE session = :session AND stage = 'model' AND outcome != 'skipped'",
+        session=session,
+    )
+    return {
+        "id": calls[0]["id"],
+        "project": calls[0]["project"],
+        "began": calls[0]["began"],
+        "seen": max(call["seen"] for call in calls),
+        "seconds": sum(call["seen"] - call["began"] for call in calls),
+        "turn_count": sum(call["turn_count"] for call in calls),
+        "cost": sum(call["cost"] for call in calls),
+        "has_unpriced": prices["unpriced"] > 0,
+        "is_estimate": prices["estimated"] > 0,
+        "outcomes": outcomes,
+        "calls": calls,
+    }
+
+
+def _whole_conversation(sql: Connection, call: str) -> Row | None:
+    session = value(sql, "SELECT session FROM calls WHERE id = :id", id=call)
+    if not (found := session and _conversation(sql, session)):
+        return None
+    return found | {"calls": [x for each in found["calls"] if (x := _whole_call(sql, each["id"]))]}
+
+
+def _whole_call(sql: Connection, call: str) -> Row | None:
+    ticket = value(sql, "SELECT ticket FROM calls WHERE id = :id", id=call)
+    if not (ticket and (rows := select(sql, f"{_CALLS} WHERE id = :id", id=call))):
+        return None
+    turns = _turns(sql, "call = :call ORDER BY number", call=call)
+    return rows[0] | {
+        "context": Ticket.model_validate_json(ticket).context,
+        "turns": [_turn_in(row).model_dump(exclude=_NOT_SHOWN) for row in turns],
+    }
+
+
+def _turns(sql: Connection, where: str, **values: object) -> list[Row]:
     project = "(SELECT project FROM calls WHERE calls.id = call) AS project"
-    steps = "SELECT * FROM steps WHERE turn = ? ORDER BY rowid"
-    rows = select(sql, f"SELECT *, {project} FROM turns WHERE {where}", *values)
-    return [row | {"steps": select(sql, steps, row["number"])} for row in rows]
+    rows = select(sql, f"SELECT *, {project} FROM turns WHERE {where}", **values)
+    numbers = f"SELECT number FROM turns WHERE {where}"
+    steps = defaultdict[int, list[Row]](list)
+    for step in select(sql, f"SELECT * FROM steps WHERE turn IN ({numbers}) ORDER BY place", **values):
+        steps[step["turn"]].append(step)
+    return [row | {"steps": steps[row["number"]]} for row in rows]
 
 
 def _turn_in(row: Row) -> TurnRecord:
     return TurnRecord.model_validate(row | {"passages": json.loads(row["passages"])})
-
-
-def _trend(sql: Connection, since: float, width: float) -> Row:
-    rows = select(
-        sql,
-        "SELECT at, fallback, failed, CASE source WHEN 'speech' THEN first_audio END AS wait,"
-        f" {_SPEND.format(0)} AS useful, {_SPEND.format(1)} AS wasted"
-        " FROM turns WHERE at >= ? AND source != 'agent' ORDER BY at",
-        since,
-    )
-    parts = itertools.groupby(rows, lambda row: (row["at"] - since) // width)
-    buckets = [{"at": since + (n + 0.5) * width} | _summary(list(part)) for n, part in parts]
-    return {"since": since, "whole": _summary(rows), "buckets": buckets}
-
-
-def _summary(rows: Sequence[Row]) -> Row:
-    waits = sorted(row["wait"] for row in rows if row["wait"] is not None)
-    sums = {
-        key: sum(row[key] for row in rows) for key in ("fallback", "failed", "useful", "wasted")
-    }
-    return {"turns": len(rows), "p50": percentile(waits, 50), "p95": percentile(waits, 95)} | sums
-
-
-def percentile(ordered: Sequence[float], rank: int) -> float | None:
-    return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None

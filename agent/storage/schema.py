@@ -32,7 +32,9 @@ class Step(BaseModel):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
-    """US dollars. It is our own estimate if the provider gave no token count."""
+    """US dollars."""
+    is_estimate: bool = False
+    """The provider gave no token count, so `cost` is from our own."""
     detail: str | None = None
     """The start of a tool's arguments and result."""
     arguments: str | None = None
@@ -58,7 +60,17 @@ class TurnRecord(BaseModel):
     model: str | None = None
     fallback: bool = False
     failed: bool = False
-    """True if no model answered."""
+    """True if no model answered, or the turn is `unheard` or `unspoken`."""
+    unheard: bool = False
+    """No recogniser could transcribe the visitor."""
+    unspoken: bool = False
+    """No voice could speak the reply, or a part of it."""
+    drill: bool = False
+    """A fault in this turn was made on purpose."""
+    by_operator: bool = False
+    """The reply is the operator's own text."""
+    is_partial: bool = False
+    """It was stored as a tool started. It stays so only if the process died before the turn's end."""
     confirmed: float | None = None
     """Seconds until the visitor was judged to have finished."""
     first_audio: float | None = None

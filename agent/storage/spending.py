@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from datetime import datetime, time, timedelta
-from sqlite3 import Connection
 from zoneinfo import ZoneInfo
 
-from .database import select
+from sqlalchemy import Connection
+
 from .schema import Spent, Step
+from .sql import execute, select, value
 
 MONTH_DAYS = 30
 
@@ -27,31 +28,37 @@ def total(steps: Iterable[Step]) -> tuple[float, int]:
     return sum(max(0, each or 0) for each in costs), costs.count(None)
 
 
-def add(sql: Connection, project: str, call: str, steps: Iterable[Step], now: float) -> None:
-    cost, unpriced = total(steps)
+def add(sql: Connection, project: str, call: str, spend: tuple[float, int], now: float) -> None:
+    """`spend` is as `total` gives it."""
+    cost, unpriced = spend
     if not (cost or unpriced):
         return
-    sql.execute(
-        "INSERT INTO spending VALUES (?, ?, ?, ?) ON CONFLICT (project, period) DO UPDATE"
+    execute(sql, "UPDATE calls SET cost = cost + :cost WHERE id = :id", cost=cost, id=call)
+    execute(
+        sql,
+        "INSERT INTO spending (project, period, cost, unpriced)"
+        " VALUES (:project, :period, :cost, :unpriced) ON CONFLICT (project, period) DO UPDATE"
         " SET cost = spending.cost + excluded.cost,"
         " unpriced = spending.unpriced + excluded.unpriced",
-        (project, now - now % _PERIOD_SECONDS, cost, unpriced),
+        period=now - now % _PERIOD_SECONDS,
+        **{"project": project, "cost": cost, "unpriced": unpriced},
     )
-    sql.execute("UPDATE calls SET cost = cost + ? WHERE id = ?", (cost, call))
-    sql.execute(
-        "DELETE FROM spending WHERE project = ? AND period < ?", (project, now - _KEPT_SECONDS)
-    )
+
+
+def expire(sql: Connection, now: float) -> None:
+    execute(sql, "DELETE FROM spending WHERE period < :old", old=now - _KEPT_SECONDS)
 
 
 def since(sql: Connection, project: str, moment: float) -> tuple[float, bool]:
     """The cost from a midnight onwards, and whether any request had no known price."""
-    cost, unpriced = sql.execute(
-        "SELECT sum(cost), sum(unpriced) FROM spending WHERE project = ? AND period >= ?",
-        (project, moment),
-    ).fetchone()
-    return cost or 0.0, bool(unpriced)
+    query = (
+        "SELECT sum(cost) AS cost, sum(unpriced) AS unpriced FROM spending"
+        " WHERE project = :project AND period >= :moment"
+    )
+    (sums,) = select(sql, query, project=project, moment=moment)
+    return sums["cost"] or 0.0, bool(sums["unpriced"])
 
 
 def spent(sql: Connection, project: str, call: str | None, day_began: float) -> Spent:
-    calls = select(sql, "SELECT cost FROM calls WHERE id = ?", call)
-    return Spent(today=since(sql, project, day_began)[0], call=calls[0]["cost"] if calls else 0)
+    cost = value(sql, "SELECT cost FROM calls WHERE id = :id", id=call)
+    return Spent(today=since(sql, project, day_began)[0], call=cost or 0)

@@ -1,4 +1,4 @@
-"""Where a call keeps its conversation and records: this machine's files, or the web server's."""
+"""Where a call keeps its conversation and records: in the database, or through the web server."""
 
 import asyncio
 import logging
@@ -10,13 +10,22 @@ from typing import Any, Literal
 from model_layer import Message
 
 from ..config.ticket import Ticket
+from ..errors import first_line
+from .keyed_turns import TurnKey
 from .conversations import Conversations
+from .database import StoreError
+from .leases import Lease, LeaseLostError
 from .records import Records
 from .schema import CallUpdate, HandoverState, Spent, TurnRecord
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 1.0
+
+_CONFIRMING_WAITS, _CONFIRMING_WAIT_SECONDS = 30, 0.1
+
+Written = asyncio.Future[bool]
+"""False if the writer has lost its lease. Any other failure is logged, and the call goes on."""
 
 
 class Store(ABC):
@@ -25,7 +34,8 @@ class Store(ABC):
     _is_failing = False
 
     @abstractmethod
-    async def history(self, project: str, session: str) -> list[Message] | None: ...
+    async def history(self, project: str, session: str) -> list[Message] | None:
+        """Raises `StoreError` if the store does not answer."""
 
     @abstractmethod
     def append(
@@ -35,14 +45,22 @@ class Store(ABC):
         messages: Sequence[Message],
         *,
         replacing: int = 0,
-    ) -> asyncio.Future[None]:
+        lease: Lease | None = None,
+    ) -> Written:
         """Appends messages, after removing the conversation's last `replacing` messages."""
 
     @abstractmethod
-    def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]: ...
+    def reword(self, session: str, old: str, new: str) -> Written: ...
 
     @abstractmethod
-    def note(self, entry: CallUpdate) -> asyncio.Future[None]: ...
+    def note(self, entry: CallUpdate) -> Written: ...
+
+    @abstractmethod
+    def hold(self, lease: Lease, *, by_force: bool = False) -> Written:
+        """It is also False while an earlier owner has the conversation."""
+
+    @abstractmethod
+    def release(self, lease: Lease) -> Written: ...
 
     @abstractmethod
     async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
@@ -51,25 +69,30 @@ class Store(ABC):
     @abstractmethod
     async def aclose(self) -> None: ...
 
-    def _logging_failure(self, write: asyncio.Future[None]) -> asyncio.Future[None]:
-        """Logs a failed write instead of raising. Repeated failures are logged once."""
-        settled = asyncio.get_running_loop().create_future()
+    def _written(self, write: asyncio.Future[Any]) -> Written:
+        """Repeated failures are logged once. Cancelling the result does not cancel the write."""
+        written = Written()
 
         def settle(_: object) -> None:
-            error = None if write.cancelled() else write.exception()
-            if error and not self._is_failing:
-                log.error("going on without storing: %s", str(error) or type(error).__name__)
-            self._is_failing = error is not None
-            if not settled.done():
-                settled.set_result(None)
+            error = StoreError("it has closed") if write.cancelled() else write.exception()
+            is_refused = isinstance(error, LeaseLostError) or (not error and write.result() is False)
+            if error and not (is_refused or self._is_failing):
+                log.error("going on without storing: %s", first_line(error))
+            self._is_failing = error is not None and not is_refused
+            if not written.done():
+                written.set_result(not is_refused)
 
         write.add_done_callback(settle)
-        return settled
+        return written
 
 
 class LocalStore(Store):
+    """Uses the database directly."""
+
     def __init__(self) -> None:
-        self.conversations, self.records = Conversations(), Records()
+        self.conversations = Conversations()
+        database = self.conversations.database
+        self.records = Records(database=database if database.is_shared else None)
 
     async def history(self, project: str, session: str) -> list[Message] | None:
         return await self.conversations.history(project, session)
@@ -82,23 +105,38 @@ class LocalStore(Store):
         write_id: str | None = None,
         *,
         replacing: int = 0,
-    ) -> asyncio.Future[None]:
-        return self._logging_failure(
-            self.conversations.append(project, session, messages, write_id, replacing=replacing)
+        lease: Lease | None = None,
+    ) -> Written:
+        append = self.conversations.append
+        return self._written(
+            append(project, session, messages, write_id, replacing=replacing, lease=lease)
         )
 
-    def reword(self, session: str, old: str, new: str) -> asyncio.Future[None]:
-        return self._logging_failure(self.conversations.reword(session, old, new))
+    def reword(self, session: str, old: str, new: str) -> Written:
+        return self._written(self.conversations.reword(session, old, new))
 
-    def note(self, entry: CallUpdate) -> asyncio.Future[None]:
-        return self._logging_failure(self.records.note(entry))
+    def note(self, entry: CallUpdate) -> Written:
+        return self._written(self.records.note(entry))
+
+    def hold(self, lease: Lease, *, by_force: bool = False) -> Written:
+        return self._written(self.conversations.hold(lease, by_force=by_force))
+
+    def release(self, lease: Lease) -> Written:
+        return self._written(self.conversations.release(lease))
+
+    def keep_answer(self, key: TurnKey, lease: Lease, answer: str) -> Written:
+        return self._written(self.conversations.keep_answer(key, lease, answer))
 
     async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
         return await self.records.spent(project, timezone, call)
 
+    async def check(self) -> None:
+        """Raises `StoreError` unless both conversations and records can be read."""
+        await self.conversations.database.check("conversations")
+        await self.records.database.check("calls")
+
     async def aclose(self) -> None:
-        await self.conversations.aclose()
-        await self.records.aclose()
+        await asyncio.gather(self.conversations.aclose(), self.records.aclose())
 
 
 class NoStore(Store):
@@ -107,17 +145,30 @@ class NoStore(Store):
     async def history(self, project: str, session: str) -> None:
         return None
 
-    def append(self, *_: object, **__: object) -> asyncio.Future[None]:
-        (done := asyncio.Future[None]()).set_result(None)
+    def append(self, *_: object, **__: object) -> Written:
+        (done := Written()).set_result(True)
         return done
 
-    reword = note = append
+    reword = note = hold = release = append
 
     async def spent(self, project: str, timezone: str | None, call: str | None) -> Spent:
         return Spent()
 
     async def aclose(self) -> None:
         pass
+
+
+async def confirmed(*writes: Written) -> bool:
+    """Waits up to 3 s for writes. Returns False only if the store refuses one.
+
+    It counts short waits instead of reading the clock. So a process that was frozen meanwhile
+    still waits for the store's answer.
+    """
+    for _ in range(_CONFIRMING_WAITS):
+        if not (pending := [write for write in writes if not write.done()]):
+            break
+        await asyncio.wait(pending, timeout=_CONFIRMING_WAIT_SECONDS)
+    return all(write.result() for write in writes if write.done() and not write.cancelled())
 
 
 @dataclass
@@ -129,17 +180,17 @@ class CallLog:
     kind: Literal["room", "typed"] = "room"
     _ending: str | None = None
 
-    def keep(self, turn: TurnRecord) -> asyncio.Future[None]:
+    def keep(self, turn: TurnRecord) -> Written:
         return self._note(turn=turn if self.keeps_transcripts else turn.without_transcript())
 
-    def start(self) -> asyncio.Future[None]:
+    def start(self) -> Written:
         return self._note(has_started=True)
 
-    def note_handover(self, state: HandoverState, reason: str = "") -> asyncio.Future[None]:
+    def note_handover(self, state: HandoverState, reason: str = "") -> Written:
         """The reason may quote the visitor, so it counts as a transcript."""
         return self._note(handover=state, handover_reason=reason if self.keeps_transcripts else "")
 
-    def end(self, ending: str, *, is_complete: bool = False) -> asyncio.Future[None]:
+    def end(self, ending: str, *, is_complete: bool = False) -> Written:
         self._ending = ending
         return self._note(ending=ending, is_complete=is_complete)
 
@@ -149,11 +200,14 @@ class CallLog:
             self.end(self._ending, is_complete=True)
 
     async def send_heartbeats(self) -> None:
-        while True:
-            await self._note()
+        """Returns once another agent has been sent to replace this one."""
+        while await self.send_heartbeat():  # noqa: ASYNC110
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
-    def _note(self, **fields: Any) -> asyncio.Future[None]:
+    def send_heartbeat(self) -> Written:
+        return self._note()
+
+    def _note(self, **fields: Any) -> Written:
         return self.store.note(
             CallUpdate(call=self.call, ticket=self.ticket, kind=self.kind, **fields)
         )

@@ -5,7 +5,7 @@ import math
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from pydantic_core import from_json
@@ -55,6 +55,12 @@ class Timeline:
                 self.add()
             case ToolResult() if event.call_id in self._tools:
                 self.add(_traced(_step_of_tool(*self._tools.pop(event.call_id), event)))
+
+    def start_tools(self, calls: Sequence[ToolCall]) -> TurnRecord:
+        """The turn so far, to be stored before these tools run."""
+        for call in calls:
+            self.trace(call)
+        return self.record().model_copy(update={"is_partial": True})
 
     def record(self) -> TurnRecord:
         running = [_step_of_tool(*each, None) for each in self._tools.values()]
@@ -113,6 +119,7 @@ def _step_of_attempt(attempt: Attempt) -> Step:
         input_tokens=attempt.usage.input_tokens,
         output_tokens=attempt.usage.output_tokens,
         cost=attempt.estimated_cost,
+        is_estimate=attempt.cost is None and bool(attempt.estimated_cost),
     )
 
 

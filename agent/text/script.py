@@ -1,12 +1,19 @@
 """Converts Chinese text between Simplified and Traditional characters."""
 
 import functools
+import unicodedata
 
 import opencc
 
 
 def simplified(text: str) -> str:
     return str(_converter("t2s").convert(text.encode(errors="replace").decode()))
+
+
+def folded(text: str) -> str:
+    """The text in one letter case, width and script, so that a search ignores all three."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\0", " ").split())
+    return text if text.isascii() else simplified(text)
 
 
 def traditional(text: str) -> str:

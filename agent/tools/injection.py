@@ -1,16 +1,21 @@
 """Gives a tool its `Call`, and hides that parameter from the model."""
 
+import copy
 import functools
 import inspect
+import json
 import typing
+import uuid
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from ..api import Call
 
 current_call = ContextVar[Call]("current_call")
-"""Set for the task that runs a round of tools."""
+"""Set for the task that runs a round of tools. Its `idempotency_key` names the turn."""
 
 
 def with_call_injected(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,7 +32,7 @@ def with_call_injected(function: Callable[..., Any]) -> Callable[..., Any]:
     ]
 
     def blocking(**arguments: Any) -> Any:
-        arguments |= dict.fromkeys(hidden, current_call.get())
+        arguments |= dict.fromkeys(hidden, _call_for(function.__name__, arguments))
         return function(*(arguments.pop(name) for name in by_position), **arguments)
 
     async def awaited(**arguments: Any) -> Any:
@@ -39,6 +44,13 @@ def with_call_injected(function: Callable[..., Any]) -> Callable[..., Any]:
     wrapper.__signature__ = signature.replace(parameters=shown)  # type: ignore[union-attr]
     wrapper.__annotations__ = {name: hint for name, hint in hints.items() if name not in hidden}
     return wrapper
+
+
+def _call_for(tool: str, arguments: dict[str, Any]) -> Call:
+    call = copy.copy(current_call.get())
+    run = [call.idempotency_key, tool, to_jsonable_python(arguments, fallback=str)]
+    call.idempotency_key = str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(run, sort_keys=True)))
+    return call
 
 
 def _is_call(hint: object) -> bool:

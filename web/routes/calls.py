@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from agent.conversation import checked_text
 from agent.errors import RefusedError
 from agent.rooms import MAX_SPOKEN_CHARACTERS, AgentCommand
+from agent.storage import CallFilter, Outcome
 
 from ..context import OPERATOR_ONLY, Running, read_body, takes
 
@@ -24,6 +25,8 @@ router = APIRouter(tags=["operator"], dependencies=OPERATOR_ONLY)
 _BUCKETS = 48
 # JSON allows these in a string, but many readers take them for the end of a line.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+Moment = Annotated[str, Query(description="Unix time, or ISO 8601 (UTC by default).")]
 
 
 class Speak(BaseModel):
@@ -39,11 +42,11 @@ async def calls(context: Running, before: float | None = None) -> dict[str, Any]
 @router.get("/api/calls.jsonl")
 async def export(
     context: Running,
-    since: Annotated[str, Query(description="Unix time, or ISO 8601 (UTC by default).")] = "",
+    since: Moment = "",
     project: str = "",
 ) -> StreamingResponse:
     """Every call that was active at or after `since`, as one JSON object on each line."""
-    found = context.reports.every_call(_unix_time(since.strip() or "-1"), project.strip() or None)
+    found = context.reports.every_call(_unix_time("since", since, -math.inf), project.strip() or None)
 
     async def lines() -> AsyncIterator[str]:
         async for call in found:
@@ -53,7 +56,9 @@ async def export(
     return StreamingResponse(lines(), media_type="application/x-ndjson", headers=saved)
 
 
-def _unix_time(text: str) -> float:
+def _unix_time(name: str, text: str, default: float) -> float:
+    if not (text := text.strip()):
+        return default
     if re.fullmatch(r"-?\d+(\.\d*)?", text):
         return float(text)
     try:
@@ -61,7 +66,7 @@ def _unix_time(text: str) -> float:
         moment = datetime.fromisoformat(re.sub(r"(:[\d.]+) (?=\d)", r"\1+", text.upper()))
     except ValueError:
         expected = "Unix time or ISO 8601, such as 2026-12-01T08:00:00Z"
-        raise RefusedError("bad_request", f"since: expected {expected}") from None
+        raise RefusedError("bad_request", f"{name}: expected {expected}") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
@@ -74,12 +79,39 @@ async def one_call(call: str, context: Running) -> dict[str, Any]:
 
 @router.delete("/api/calls/{call}", status_code=204)
 async def delete(call: str, context: Running) -> None:
-    """Delete the call's records, and its conversation, which holds the same text."""
-    if (await one_call(call, context))["live"]:
-        raise RefusedError("call_is_live", "the call is still going on; delete it once it ends")
-    if ticket := await context.store.records.ticket_of(call):
-        await context.store.conversations.delete(ticket.session)
-    await context.store.records.delete(call)
+    """Deletes the whole conversation that the call belongs to, with all its calls' records."""
+    if not (ticket := await context.store.records.ticket_of(call)):
+        raise RefusedError("unknown_call", "there is no such call")
+    is_live = await context.store.records.calls_of(ticket.session)
+    if any(is_live.values()):
+        raise RefusedError("call_is_live", "the conversation is still going on; delete it later")
+    await context.store.conversations.delete(ticket.session)
+    await context.store.records.delete(*is_live)
+
+
+@router.get("/api/conversations")
+async def conversations(
+    context: Running,
+    project: str = "",
+    since: Moment = "",
+    until: Moment = "",
+    outcome: Outcome | None = None,
+    words: Annotated[str, Query(max_length=200, description="One turn has them all.")] = "",
+    before: Annotated[float | None, Query(description="An earlier answer's `older`.")] = None,
+    after: Annotated[float | None, Query(description="An earlier answer's `newer`.")] = None,
+) -> dict[str, Any]:
+    """One page of conversations, latest activity first. Each holds one visit's calls."""
+    period = _unix_time("since", since, -math.inf), _unix_time("until", until, math.inf)
+    wanted = CallFilter(project.strip(), *period, outcome, words)
+    return await context.reports.conversations(wanted, before=before, after=after)
+
+
+@router.get("/api/conversations/{call}")
+async def one_conversation(call: str, context: Running) -> dict[str, Any]:
+    """The conversation that a call belongs to, with the turns of all its calls."""
+    if (found := await context.reports.conversation(call)) is None:
+        raise RefusedError("unknown_call", "there is no such call")
+    return found
 
 
 @router.post("/api/calls/{room}/speak", openapi_extra=takes(Speak))

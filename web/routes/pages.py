@@ -34,6 +34,13 @@ async def healthz() -> dict[str, str]:
     return {"status": "ok"}
 
 
+@router.get("/readyz")
+async def readyz(context: Running) -> dict[str, str]:
+    """503 while the database cannot be read. `/healthz` only says that the process runs."""
+    await context.store.check()
+    return {"status": "ok"}
+
+
 @router.get("/", response_class=HTMLResponse)
 async def home(request: Request, context: Running) -> HTMLResponse:
     is_operator = context.access.is_operator(request)

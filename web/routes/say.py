@@ -3,15 +3,18 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing
-from typing import Any
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing, suppress
+from typing import Annotated, Any
+import functools
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
+from starlette.types import Message, Send
 
+from agent.errors import SetupError
 from agent import Card
 from agent.conversation import MAX_PICTURE_BYTES, TypedTurn, from_base64
 from model_layer import AllModelsFailedError, Attempt, Reply, TextDelta, Usage
@@ -26,6 +29,7 @@ log = logging.getLogger(__name__)
 router = APIRouter(tags=["visitors"])
 
 _MAX_BODY_BYTES = MAX_PICTURE_BYTES * 3 // 2  # room for base64, with line breaks, and the text
+_SENDING_SECONDS = 1
 _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
@@ -51,32 +55,64 @@ class Answer(BaseModel):
     handover: bool
 
 
+class _EventStream(StreamingResponse):
+    """Gives up on a client that has stopped reading, once `seconds` have passed."""
+
+    def __init__(self, events: AsyncGenerator[str, None], seconds: float) -> None:
+        super().__init__(events, media_type="text/event-stream", headers=_UNBUFFERED)
+        self._events, self._seconds = events, seconds
+
+    async def stream_response(self, send: Send) -> None:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self._seconds
+
+        async def send_in_time(message: Message) -> None:
+            async with asyncio.timeout(max(deadline - clock(), _SENDING_SECONDS)):
+                await send(message)
+
+        with suppress(TimeoutError):
+            async with aclosing(self._events):
+                await super().stream_response(send_in_time)
+
+
 @router.post("/api/run/{project_id}/say", response_model=Answer, openapi_extra=takes(Say))
-async def say(request: Request, project: NamedProject, context: Running) -> Response:
+async def say(
+    request: Request,
+    project: NamedProject,
+    context: Running,
+    idempotency_key: Annotated[
+        str, Header(max_length=255, description="A repeat of the request gets the first answer.")
+    ] = "",
+) -> Response:
     """Answers one typed turn. With `stream`, it sends `text` events, and then `done` or `error`."""
     body = await read_visit(request, project, context, Say, _MAX_BODY_BYTES)
     images = [await asyncio.to_thread(from_base64, body.image)] if body.image else []
-    turn = await context.chat.say(project, body.text, body.session, images)
+    key, is_operator = idempotency_key.strip('" '), context.access.is_operator(request)
+    turn = await context.chat.say(project, body.text, body.session, images, key)
+    answer = functools.partial(_answer, turn, "all" if is_operator else project.say_details)
     if body.stream:
-        return StreamingResponse(_stream(turn), media_type="text/event-stream", headers=_UNBUFFERED)
-    answering, leaving = asyncio.create_task(_whole(turn)), asyncio.ensure_future(request.receive())
+        return _EventStream(_stream(turn, answer, is_operator), project.policy.turn_seconds)
+    answering = asyncio.create_task(_whole(turn))
+    leaving = asyncio.ensure_future(request.receive())
     try:
         # After the body is read, `receive` returns only when the client disconnects.
         await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
         if not answering.done():
             raise ClientDisconnect
-        return answering.result()
+        return JSONResponse(answer(answering.result()))
     finally:
         answering.cancel()
         leaving.cancel()
 
 
-async def _whole(turn: TypedTurn) -> Response:
+async def _whole(turn: TypedTurn) -> Reply:
     (reply,) = [event async for event in turn.events() if isinstance(event, Reply)]
-    return JSONResponse(_answer(reply, turn))
+    return reply
 
 
-async def _stream(turn: TypedTurn) -> AsyncIterator[str]:
+async def _stream(
+    turn: TypedTurn, answer: Callable[[Reply], dict[str, Any]], is_operator: bool
+) -> AsyncGenerator[str, None]:
     try:
         async with aclosing(turn.events()) as events:
             async for event in events:
@@ -87,18 +123,18 @@ async def _stream(turn: TypedTurn) -> AsyncIterator[str]:
                         | ({"retracts": event.retracts} if event.retracts else {}),
                     )
                 elif isinstance(event, Reply):
-                    yield _event("done", _answer(event, turn))
+                    yield _event("done", answer(event))
     except Exception as error:
-        if not isinstance(error, AllModelsFailedError):
+        if not isinstance(error, AllModelsFailedError | SetupError):
             log.exception("a streamed turn failed")
-        yield _event("error", describe(error)[1])
+        yield _event("error", describe(error, is_operator=is_operator)[1])
 
 
 def _event(name: str, data: dict[str, Any]) -> str:
     return f"event: {name}\ndata: {json.dumps(data)}\n\n"
 
 
-def _answer(reply: Reply, turn: TypedTurn) -> dict[str, Any]:
+def _answer(turn: TypedTurn, details: str, reply: Reply) -> dict[str, Any]:
     answer = Answer(
         reply=reply.text,
         model=reply.model,
@@ -107,11 +143,11 @@ def _answer(reply: Reply, turn: TypedTurn) -> dict[str, Any]:
         finish=reply.finish,
         attempts=reply.attempts,
         usage=reply.usage,
-        passages=[passage.source for passage in turn.passages],
+        passages=turn.effects.passages,
         cost=reply.cost,
         timings=reply.timings,
-        cards=turn.cards,
-        ended=turn.ends_call,
-        handover=turn.asks_for_person,
+        cards=turn.effects.cards,
+        ended=turn.effects.ends_call,
+        handover=bool(turn.effects.handovers),
     )
     return answer.model_dump()

@@ -32,7 +32,7 @@ async def create_session(
 ) -> IssuedSession:
     """Starts a conversation that holds `context`. Its session then needs no key."""
     if not context.access.may_issue_sessions(request, project):
-        count_request(request, context)
+        await count_request(request, context)
         code = "key_required" if project.access_key_env else "unauthorized"
         raise RefusedError(code, f"send the project's key or {TOKEN}, as a bearer token")
     limit = f"a context is limited to {_MAX_BODY_BYTES} bytes"

@@ -1,0 +1,55 @@
+"""Finds conversations by project, time, outcome and words."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from ..text.script import folded
+from .sql import Row, select
+from .tables import OUTCOMES
+
+Outcome = Literal["failed", "unheard", "unspoken", "fallback", "slow", "handover", "live"]
+
+_ON_CALLS = {"handover": "handover IS NOT NULL", "live": "kind = 'room' AND ending IS NULL"}
+
+
+@dataclass(frozen=True, slots=True)
+class CallFilter:
+    project: str = ""
+    since: float = -math.inf
+    until: float = math.inf
+    outcome: Outcome | None = None
+    words: str = ""
+    """One turn must have them all, in any letter case and either Chinese script."""
+
+    def sessions(
+        self, sql: Connection, most: int, *, before: float | None, after: float | None
+    ) -> list[Row]:
+        """Sessions, with when their matching calls were last `seen`. The nearest come first."""
+        words = {f"word{n}": _pattern(word) for n, word in enumerate(folded(self.words).split())}
+        conditions = ["seen >= :since AND began < :until"]
+        if self.project:
+            conditions.append("project = :project")
+        if self.outcome in _ON_CALLS:
+            conditions.append(_ON_CALLS[self.outcome])
+        elif self.outcome:
+            in_time = f"{OUTCOMES[self.outcome]} AND at >= :since AND at < :until"
+            conditions.append(f"id IN (SELECT call FROM turns WHERE {in_time})")
+        if words:
+            has_all = " AND ".join(f"words LIKE :{name} ESCAPE '!'" for name in words)
+            conditions.append(f"session IN (SELECT session FROM turn_words WHERE {has_all})")
+        side, order = ("<", "DESC") if after is None else (">", "ASC")
+        return select(
+            sql,
+            f"SELECT session, max(seen) AS seen FROM calls WHERE {' AND '.join(conditions)}"
+            f" GROUP BY session HAVING max(seen) {side} :edge ORDER BY 2 {order} LIMIT {most}",
+            edge=next(edge for edge in (after, before, math.inf) if edge is not None),
+            **{"project": self.project, "since": self.since, "until": self.until} | words,
+        )
+
+
+def _pattern(word: str) -> str:
+    return "%" + re.sub(r"[!%_]", r"!\g<0>", word) + "%"

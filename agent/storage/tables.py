@@ -1,0 +1,199 @@
+"""The tables, in two groups. With SQLite, each group is a file.
+
+To change them, add a table, an index or a column, and raise the group's version in migration.py.
+Times are Unix time, and costs are US dollars.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    false,
+    text,
+)
+
+SLOW_SECONDS = 3
+OUTCOMES = {
+    "failed": "failed",
+    "unheard": "unheard",
+    "unspoken": "unspoken",
+    "fallback": "fallback",
+    "slow": f"source = 'speech' AND first_audio > {SLOW_SECONDS}",
+}
+"""The conditions on a turn by which calls can be found. Each has an index."""
+
+CONVERSATIONS, RECORDS = MetaData(), MetaData()
+
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _columns(kind: Any, names: str, **options: Any) -> list[Column[Any]]:
+    return [Column(name, kind, **options) for name in names.split()]
+
+
+def _required(kind: Any, names: str) -> list[Column[Any]]:
+    return _columns(kind, names, nullable=False)
+
+
+def _zero(kind: Any, names: str) -> list[Column[Any]]:
+    default = false() if kind is Boolean else text("0")
+    return _columns(kind, names, nullable=False, server_default=default)
+
+
+def _part_of(name: str, parent: str, **options: Any) -> Column[Any]:
+    return Column(name, ForeignKey(parent, ondelete="CASCADE"), nullable=False, **options)
+
+
+def _index_where(name: str, columns: str, condition: str) -> Index:
+    where = text(condition)
+    return Index(name, *columns.split(), sqlite_where=where, postgresql_where=where)
+
+
+conversations = Table(
+    "conversations",
+    CONVERSATIONS,
+    Column("session", Text, primary_key=True),
+    *_required(Text, "project"),
+    *_required(Double, "touched"),
+    Column("context", Text),  # NULL unless the business's backend asked for the session
+    Index("conversations_by_age", "touched"),
+)
+messages = Table(
+    "messages",
+    CONVERSATIONS,
+    Column("id", _SERIAL, primary_key=True),
+    _part_of("session", "conversations.session"),
+    *_required(Text, "body"),
+    Index("messages_by_session", "session"),
+)
+writes = Table(  # so that a write which is sent again is ignored
+    "writes",
+    CONVERSATIONS,
+    _part_of("session", "conversations.session", primary_key=True),
+    Column("id", Text, primary_key=True),
+)
+erased_sessions = Table(  # so that a late write is ignored
+    "erased_sessions",
+    CONVERSATIONS,
+    Column("session", Text, primary_key=True),
+    *_required(Double, "at"),
+)
+leases = Table(
+    "leases",
+    CONVERSATIONS,
+    *_columns(Text, "session kind", primary_key=True),
+    Column("fence", BigInteger, primary_key=True, autoincrement=False),
+    *_required(Double, "expires"),
+    *_zero(Boolean, "has_begun"),
+)
+keyed_turns = Table(
+    "keyed_turns",
+    CONVERSATIONS,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "session request"),
+    *_required(Double, "at"),
+    Column("answer", Text),
+    Index("keyed_turns_by_session", "session"),
+)
+client_requests = Table(
+    "client_requests",
+    CONVERSATIONS,
+    *_required(Text, "client"),
+    *_required(Double, "at"),
+    Index("client_requests_by_client", "client", "at"),
+)
+
+calls = Table(
+    "calls",
+    RECORDS,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "project kind ticket"),
+    *_required(Double, "began seen"),
+    *_columns(Text, "ending session handover"),
+    Column("handover_reason", Text, nullable=False, server_default=""),
+    Column("started", Double),
+    *_zero(Double, "cost replacing_until"),
+    *_zero(BigInteger, "fence"),
+    Index("calls_by_age", "began"),
+    Index("calls_by_session", "session", "seen", "began", "project", "id"),
+    _index_where("live_calls", "seen", "kind = 'room' AND ending IS NULL"),
+    _index_where("open_typed_calls", "seen", "kind = 'typed' AND ending IS NULL"),
+)
+turns = Table(
+    "turns",
+    RECORDS,
+    Column("number", _SERIAL, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    _part_of("call", "calls.id"),
+    *_required(Double, "at"),
+    *_required(Text, "source passages"),
+    *_columns(Text, "heard reply model"),
+    *_columns(Boolean, "interrupted fallback failed"),
+    *_columns(Double, "confirmed first_audio"),
+    *_zero(Boolean, "unheard unspoken drill by_operator is_partial"),
+    *_zero(Double, "useful_cost wasted_cost"),
+    Index("turns_by_call", "call"),
+    Index(  # the trend reads only this index
+        "turns_for_trend",
+        *("at", "source", "fallback", "failed", "first_audio", "useful_cost", "wasted_cost"),
+    ),
+    *(_index_where(f"{name}_turns", "at call", where) for name, where in OUTCOMES.items()),
+    sqlite_autoincrement=True,
+)
+steps = Table(
+    "steps",
+    RECORDS,
+    _part_of("turn", "turns.number"),
+    *_zero(Integer, "place"),
+    *_required(Text, "stage name outcome"),
+    *_columns(Text, "why error detail arguments result"),
+    *_columns(Double, "started first duration cost"),
+    Column("wasted", Boolean),
+    *_zero(Boolean, "is_estimate"),
+    *_columns(BigInteger, "input_tokens output_tokens"),
+    Index("steps_by_turn", "turn"),
+)
+turn_words = Table(  # a narrow copy of the transcript, in one letter case, for searching
+    "turn_words",
+    RECORDS,
+    _part_of("turn", "turns.number", primary_key=True, autoincrement=False),
+    *_required(Text, "session words"),
+)
+erased = Table(  # a call's last turn may arrive after its end
+    "erased", RECORDS, Column("call", Text, primary_key=True), *_zero(Double, "at")
+)
+spending = Table(
+    "spending",
+    RECORDS,
+    Column("project", Text, primary_key=True),
+    Column("period", Double, primary_key=True),
+    *_required(Double, "cost"),
+    *_required(Integer, "unpriced"),
+)
+subscriptions = Table(
+    "subscriptions", RECORDS, *_columns(Text, "project event receiver", primary_key=True)
+)
+deliveries = Table(
+    "deliveries",
+    RECORDS,
+    Column("number", _SERIAL, primary_key=True),
+    _part_of("call", "calls.id"),
+    *_required(Text, "id receiver type"),
+    *_required(Double, "at due"),
+    *_zero(Integer, "tries"),
+    *_zero(Double, "claimed_until"),
+    Column("body", Text),
+    UniqueConstraint("id", "receiver"),
+    Index("deliveries_by_call", "call"),
+    Index("deliveries_by_due", "due"),
+)

@@ -1,0 +1,60 @@
+"""Counts, costs and waiting times over a period. The database adds them up."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from .sql import Row, select
+
+_MOST_WAITS = 1000  # for each bucket; with more turns, percentiles come from an even sample
+_TURNS = "FROM turns WHERE at >= :since AND at < :until"
+_SUMS = f"""
+    SELECT count(*) AS turns,
+        count(*) FILTER (WHERE fallback) AS fallback, count(*) FILTER (WHERE failed) AS failed,
+        sum(useful_cost) AS useful, sum(wasted_cost) AS wasted
+    {_TURNS} AND source != 'agent'"""
+# Multiplying by a prime mixes the numbers, so that the sample follows no pattern in the turns.
+_WAITS = f"""
+    SELECT first_audio {_TURNS} AND number * 40503 % 65521 < :share
+        AND source = 'speech' AND first_audio IS NOT NULL"""
+_SHARES = 65521
+
+Wait = tuple[float, float]
+"""Seconds, and how many turns they stand for."""
+
+
+def of(sql: Connection, since: float, until: float, count: int) -> Row:
+    width, buckets, every_wait = (until - since) / count, list[Row](), list[Wait]()
+    for index in range(count):
+        is_last = index == count - 1  # it also takes turns from a worker whose clock is ahead
+        start = since + index * width
+        period = {"since": start, "until": math.inf if is_last else since + (index + 1) * width}
+        (sums,) = select(sql, _SUMS, **period)
+        if sums["turns"]:
+            share = min(_SHARES, _SHARES * _MOST_WAITS // sums["turns"])
+            sample = select(sql, _WAITS, share=share, **period)
+            waits = [(row["first_audio"], _SHARES / share) for row in sample]
+            buckets.append({"at": start + width / 2} | sums | _percentiles(waits))
+            every_wait += waits
+    whole = {
+        key: sum(bucket[key] for bucket in buckets)
+        for key in ("turns", "fallback", "failed", "useful", "wasted")
+    }
+    whole |= _percentiles(every_wait)
+    return {"since": since, "width": width, "whole": whole, "buckets": buckets}
+
+
+def percentile(ordered: Sequence[float], rank: int) -> float | None:
+    return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
+
+
+def _percentiles(waits: list[Wait]) -> Row:
+    waits = sorted(waits)
+    below = list(itertools.accumulate(weight for _, weight in waits))
+    return {
+        f"p{rank}": waits[bisect.bisect_left(below, below[-1] * rank / 100)][0] if waits else None
+        for rank in (50, 95)
+    }
