@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import unicodedata
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
@@ -35,7 +36,7 @@ class SpokenReply:
         self.has_failed = False
         self._ask, self._confirmed, self._conversation = ask, confirmed, conversation
         self._chunks = asyncio.Queue[llm.ChatChunk | None]()
-        self._length = 0
+        self._text = ""
         self._phrase_spans: list[tuple[int, int]] = []
         self._model: str | None = None
         self._silent_from = math.inf
@@ -45,7 +46,7 @@ class SpokenReply:
         try:
             while (chunk := await self._next()) is not None:
                 if isinstance(chunk, str):
-                    for each in self._stock_phrase(chunk):
+                    for each in self._stock_phrase(chunk + _space_after(chunk)):
                         yield each
                 else:
                     yield self._track(chunk)
@@ -75,7 +76,7 @@ class SpokenReply:
         while not self._phrase_spans and self._chunks.empty():
             if self._confirmed.is_set() and self._silent_from == math.inf:
                 self._silent_from = now()
-            is_waiting = not self._length or self._conversation.is_running_tools
+            is_waiting = not self._text or self._conversation.is_running_tools
             if is_waiting and passed(self._silent_from + _FILLER_AFTER_SECONDS):
                 return self._conversation.words_for(phrases.FILLER)
             try:
@@ -87,7 +88,7 @@ class SpokenReply:
 
     def _track(self, chunk: llm.ChatChunk) -> llm.ChatChunk:
         if chunk.delta and chunk.delta.content and chunk.delta.extra:
-            self._length += len(chunk.delta.content)
+            self._text += chunk.delta.content
             speaking = len(chunk.delta.content.encode()) * _SPEAKING_SECONDS_A_BYTE
             began = now() if self._silent_from == math.inf else max(now(), self._silent_from)
             self._silent_from = began + speaking
@@ -98,16 +99,25 @@ class SpokenReply:
 
     def _stock_phrase(self, phrase: str) -> list[Chunk]:
         """Chunks that give the phrase its own segment, so its cached audio is played whole."""
-        self._phrase_spans.append((self._length, self._length + len(phrase)))
-        self._length += len(phrase)
+        phrase = _space_after(self._text) + phrase
+        self._phrase_spans.append((len(self._text), len(self._text) + len(phrase)))
+        self._text += phrase
         mark = llm.ChoiceDelta(extra={_PHRASE_SPANS: list(self._phrase_spans)})
         marked = llm.ChatChunk(id=utils.shortuuid(), delta=mark)
         return [marked, FlushSentinel(), phrase, FlushSentinel()]
+
+
+def _space_after(text: str) -> str:
+    """What must come between `text` and the next sentence. Chinese and Japanese need nothing."""
+    if not text or text[-1].isspace() or unicodedata.east_asian_width(text[-1]) in ("W", "F"):
+        return ""
+    return " "
 
 
 def without_stock_phrases(message: llm.ChatMessage) -> str:
     """The text without fillers and apologies, which a model would copy from its history."""
     text = message.text_content or ""
     for start, end in reversed(message.extra.get(_PHRASE_SPANS, ())):
-        text = text[:start] + text[end:]
+        before, after = text[:start], text[end:]
+        text = before + (_space_after(before) if after[:1].strip() else "") + after
     return text

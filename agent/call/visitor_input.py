@@ -34,6 +34,7 @@ class VisitorInput:
         self._uploads = TaskSet()
         room.local_participant.register_rpc_method(topics.GREET_METHOD, self._on_sound_allowed)
         room.local_participant.register_rpc_method(topics.TALK_METHOD, self._on_talk_button)
+        room.local_participant.register_rpc_method(topics.TYPING_METHOD, self._on_typing)
         room.register_byte_stream_handler(topics.PICTURE, self._on_picture)
 
     async def receive_text(
@@ -50,6 +51,10 @@ class VisitorInput:
 
     def _on_sound_allowed(self, _: rtc.RpcInvocationData) -> str:
         self._agent.greet_again()
+        return ""
+
+    def _on_typing(self, _: rtc.RpcInvocationData) -> str:
+        self._agent.silence.note_visitor()
         return ""
 
     def _on_talk_button(self, call: rtc.RpcInvocationData) -> str:

@@ -37,6 +37,7 @@ from ..speaking.speaker import Speaker
 from ..text import phrases
 from ..tools import RESERVED_NAMES
 from . import livekit_compat
+from .open_question import has_open_question
 from .page_updates import PageUpdates
 from .session import ListenerSTT, PausableOutput, is_replying
 from .spoken_reply import Chunk, SpokenReply, without_stock_phrases
@@ -98,14 +99,16 @@ class VoiceAgent(Agent):
                     self.say_phrase(phrases.NOT_HEARD)
 
     async def begin(self, *, is_taking_over: bool) -> None:
-        """Greets a new visitor, or answers the question that a crashed agent left open."""
+        """Greets a new visitor, or answers the question that an earlier agent left open."""
         history = self.conversation.history
         if not (history or self.is_quiet) and (greeting := self.conversation.greeting):
             self.listener.protect_reply()
             await self.session.say(greeting)
-        elif history and is_taking_over:
-            self.conversation.close_open_calls()
-            if self.conversation.history[-1].role != "assistant" and not self.is_quiet:
+        elif history:
+            if is_taking_over:
+                self.conversation.close_open_calls()
+            is_owed = await has_open_question(self.conversation)
+            if is_owed and not (self.is_quiet or is_replying(self.session)):
                 await self.session.generate_reply()
 
     def greet_again(self) -> None:

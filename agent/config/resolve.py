@@ -24,6 +24,7 @@ from .schema import (
     ProjectSection,
     RecogniserSection,
     Section,
+    ThemeSection,
     VoiceSection,
 )
 from .settings import (
@@ -36,10 +37,11 @@ from .settings import (
     Project,
     PythonTool,
     SpeechModel,
+    Theme,
     Webhook,
     Wording,
 )
-from .values import origin_of
+from .values import is_off, origin_of
 
 
 def load_config() -> Config:
@@ -105,6 +107,8 @@ def _project(
         embeddings = _embeddings(section, chain[0], chains)
     with checking("face"):
         face = _face(section.face)
+    with checking("theme"):
+        theme = _theme(shared.theme.model_copy(update=_given(own.theme)))
     return Project(
         id=project_id,
         own_keys=own_keys,
@@ -136,6 +140,8 @@ def _project(
         face=face,
         allowed_origins=section.allowed_origins or (),
         access_key_env=section.access_key_env and secret_variable(section.access_key_env),
+        theme=theme,
+        notice=None if is_off(section.notice) else section.notice,
         kiosk=section.kiosk,
         timezone=section.timezone,
         budget=Budget(**section.budget.model_dump()),
@@ -212,6 +218,15 @@ def _face(section: FaceSection) -> Face:
     elif section.glb:  # if the file is missing, the page says so and shows the portrait
         glb = config_folder() / Path(section.glb).expanduser()
     return Face(section.look, glb, section.plugin, section.options)
+
+
+def _theme(section: ThemeSection) -> Theme:
+    if not section.logo or section.logo.startswith(("http://", "https://")):
+        return Theme(section.accent, section.logo or None)
+    logo = config_folder() / Path(section.logo).expanduser()
+    if logo.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp", ".gif", ".svg"):
+        raise SpecError("the logo must be a PNG, JPEG, WebP, GIF or SVG file, or a URL")
+    return Theme(section.accent, logo)
 
 
 def _mcp_server(section: McpSection) -> McpServer:

@@ -22,6 +22,7 @@ from ..text import phrases
 from .settings import AudioFormat, Look, Patience, Script, TurnTaking, WebhookEvent
 from .values import (
     BaseUrl,
+    Colour,
     Dollars,
     HeaderName,
     HeaderValue,
@@ -237,6 +238,11 @@ class HandoverSection(Section):
     on_outage: Annotated[bool, BeforeValidator(fold)] = False
 
 
+class ThemeSection(Section):
+    accent: Colour | None = None
+    logo: str | None = None
+
+
 class WebhookSection(Section):
     url: HttpUrl
     secret_env: VariableName
@@ -267,6 +273,8 @@ class ProjectSection(Section):
     face: FaceSection = FaceSection()
     allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(one_or_many)] | None = None
     access_key_env: VariableName | None = None
+    theme: ThemeSection = ThemeSection()
+    notice: str | None = None
     kiosk: Annotated[bool, BeforeValidator(fold)] = False
     timezone: TimezoneName | None = None
     budget: BudgetSection = BudgetSection()

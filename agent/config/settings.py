@@ -122,6 +122,14 @@ class HandoverRules:
 
 
 @dataclass(frozen=True, slots=True)
+class Theme:
+    accent: str | None
+    """As `#rrggbb`."""
+    logo: Path | str | None
+    """A file or a URL."""
+
+
+@dataclass(frozen=True, slots=True)
 class Webhook:
     url: str = field(repr=False)
     secret_env: str
@@ -162,6 +170,9 @@ class Project:
     allowed_origins: tuple[str, ...]
     access_key_env: str | None
     """None for a public project."""
+    theme: Theme
+    notice: str | None
+    """What a visitor must accept before the page opens their microphone."""
     kiosk: bool
     timezone: str | None
     """None for this machine's."""

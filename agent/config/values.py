@@ -120,6 +120,12 @@ def _timezone_name(value: str) -> str:
     return name
 
 
+def _colour(value: str) -> str:
+    if not (match := re.fullmatch(r"#?([0-9a-f]{3}|[0-9a-f]{6})", value.lower())):
+        raise ValueError(f'expected a colour in quotes, such as "#0b5fff", not {value!r}')
+    return "#" + (match[1] if len(match[1]) == 6 else "".join(2 * digit for digit in match[1]))
+
+
 def _url_segment(value: str) -> str:
     if not re.fullmatch(r"[\w-]+", value):
         raise ValueError("a name may hold only letters, digits, - and _")
@@ -135,6 +141,7 @@ VariableName = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, AfterValidator(_url_segment)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_header_value)]
+Colour = Annotated[str, AfterValidator(_colour)]
 Dollars = Annotated[float, BeforeValidator(_dollars)]
 TimezoneName = Annotated[str, AfterValidator(_timezone_name)]
 

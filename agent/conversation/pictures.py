@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import re
+import re
 from dataclasses import replace
 
 import PIL.Image
@@ -60,6 +61,12 @@ def note_for(image: Image, summary: str = "") -> str:
     line = " ".join(summary.replace("]", ")").split())[:200]
     facts = f"{len(data)} bytes, sha256 {hashlib.sha256(data).hexdigest()[:16]}"
     return f"[picture: {line}; {facts}]" if line else f"[picture: {facts}]"
+
+
+def count_notes(text: str) -> tuple[int, str]:
+    """How many pictures' notes the text holds, and the text without them."""
+    words, count = re.subn(r"\[picture: [^]]*sha256 \w+\]", "", text)
+    return count, words.strip()
 
 
 def with_notes(message: Message, notes: dict[Image, str]) -> Message:

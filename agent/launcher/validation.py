@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from model_layer import Registry, SpecError, Usage
 from model_layer.request import TOOL_CHOICES
@@ -92,6 +93,8 @@ def describe(config: Config, *, speech: bool) -> None:
             log.info("project %s %s: %s%s", project.id, label, " -> ".join(chain), suffix)
             for spec, problem in _problems(config, chain).items():
                 log.warning("project %s skips %s: %s", project.id, spec, problem)
+        if isinstance(logo := project.theme.logo, Path) and not logo.is_file():
+            log.warning("project %s shows no logo, since %s does not exist", project.id, logo)
         unread = Index(project.knowledge).problems() if project.knowledge else {}
         for name, problem in unread.items():
             log.warning("knowledge: leaving out %r, since %s", name, problem)

@@ -9,6 +9,7 @@ ORDER = "nevermute.order"  # signed packets from the web server
 DRILL_METHOD = "nevermute.drill"
 GREET_METHOD = "nevermute.greet"  # for a browser that had blocked the sound
 TALK_METHOD = "nevermute.talk"  # the push-to-talk button: {"down": true}, then false
+TYPING_METHOD = "nevermute.typing"  # the visitor is writing a message, and so is still there
 
 AGENT_ATTRIBUTE = "nevermute.agent"  # tells our agent from others in the same room
 READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over

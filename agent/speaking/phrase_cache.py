@@ -39,7 +39,7 @@ class PhraseCache:
                     self._audio[text] = self._path(link.spec, text).read_bytes()
 
     def audio(self, text: str) -> bytes | None:
-        return self._audio.get(text)
+        return self._audio.get(text.strip())
 
     async def prepare(self, first: Language, is_idle: Callable[[], bool]) -> None:
         """Synthesizes the phrases that are not cached yet."""

@@ -25,6 +25,7 @@ from .interfaces import NoResultError, Recogniser, Synthesizer, Utterance
 _HEDGE_SECONDS = 1.0  # fixed, so that mere jitter does not cause an audible change of voice
 _HOSTED_SECONDS, _LOCAL_SECONDS = 5.0, 15.0  # a local model may be sharing a busy machine
 _LONGEST_STREAM = 60.0
+_BACKOFF_SECONDS = 0.1
 
 Service = TypeVar("Service", Recogniser, Synthesizer)
 Item = TypeVar("Item")
@@ -104,7 +105,7 @@ class Chain(Generic[Service]):
             policy,
             [Candidate(spec, self.health[spec], link.limits) for spec, link in by_spec.items()],
             deadline=now() + policy.turn_seconds,
-            start=lambda run: self._drilled(by_spec[run.spec], call),
+            start=lambda run: self._drilled(by_spec[run.spec], call, run.number),
             report=self._report,
         )
         try:
@@ -131,9 +132,12 @@ class Chain(Generic[Service]):
             await link.service.aclose()
 
     def _drilled(
-        self, link: Link[Service], call: Callable[[Link[Service]], AsyncGenerator[Item, None]]
+        self,
+        link: Link[Service],
+        call: Callable[[Link[Service]], AsyncGenerator[Item, None]],
+        attempt: int = 1,
     ) -> AsyncGenerator[Item, None]:
-        if link.fault is None:
+        if link.fault is None or (attempt - 1) % link.fault.every:
             return call(link)
         return with_fault(link.fault, call(link), chunks=self._chunks_before_a_cut)
 
@@ -146,7 +150,7 @@ class Chain(Generic[Service]):
 
 
 def _policy(links: Sequence[Link[Service]], extra_seconds: float, local_seconds: float) -> Policy:
-    """A policy with one attempt for each link. A failure moves on to the next link."""
+    """A failure moves on to the next link. Only a link with no backup is tried again."""
     first, *backups = (link.spec for link in links)
     has_local = any(link.is_local for link in links)
     hedge_after = max(_HEDGE_SECONDS, local_seconds if links[0].is_local else 0)
@@ -154,7 +158,8 @@ def _policy(links: Sequence[Link[Service]], extra_seconds: float, local_seconds:
         primary=first,
         fallback=backups,
         timeout=(_LOCAL_SECONDS if has_local else _HOSTED_SECONDS) + extra_seconds,
-        max_attempts=1,
+        max_attempts=1 if backups else 2,
+        backoff=_BACKOFF_SECONDS,
         hedge_after=hedge_after if backups else "off",
         deadline=_LONGEST_STREAM,
     )

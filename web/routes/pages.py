@@ -1,4 +1,4 @@
-"""The routes for the HTML pages, the face model and the health check."""
+"""The routes for the HTML pages, their files, the widget and the health check."""
 
 from pathlib import Path
 from typing import Any
@@ -7,11 +7,14 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse
 from jinja2 import Environment, PackageLoader
+from pydantic import BaseModel
 
 from agent.config import Project, origin_of, setting
 from agent.conversation import MAX_TEXT_CHARACTERS
+from agent.errors import RefusedError
 from agent.launcher import MEDIA_PORTS
 
+from ..access import TOKEN
 from ..context import Context, NamedProject, Running
 
 STATIC = Path(__file__).parents[1] / "static"
@@ -27,6 +30,12 @@ _POLICY = {
     "form-action": ["'none'"],
     "frame-ancestors": ["'self'"],
 }
+
+
+class Appearance(BaseModel):
+    name: str
+    language: str | None
+    accent: str | None
 
 
 @router.get("/healthz")
@@ -56,7 +65,11 @@ async def console(request: Request, context: Running) -> HTMLResponse:
 
 
 @router.get("/run/{project_id}", response_class=HTMLResponse)
-async def run(request: Request, project: NamedProject, context: Running) -> HTMLResponse:
+async def run(request: Request, project_id: str, context: Running) -> HTMLResponse:
+    if (project := context.config.projects.get(project_id)) is None:
+        page = _page("missing", {})
+        page.status_code = 404
+        return page
     glb = project.face.glb
     settings = {
         "project": project.id,
@@ -65,6 +78,8 @@ async def run(request: Request, project: NamedProject, context: Running) -> HTML
             "look": project.face.look,
             "glb": f"/run/{project.id}/face.glb" if isinstance(glb, Path) else glb,
         },
+        "accent": project.theme.accent,
+        "notice": project.notice,
         "inspects": context.access.may_inspect(request),
         "kiosk": project.kiosk,
         "hasKey": project.access_key_env is not None,
@@ -73,7 +88,10 @@ async def run(request: Request, project: NamedProject, context: Running) -> HTML
         "limits": {"text": MAX_TEXT_CHARACTERS},
     }
     policy = _extra_policy(project, _peers(request, context))
-    return _page("run", policy, name=project.name, settings=settings)
+    logo = project.theme.logo
+    if isinstance(logo, Path):
+        logo = f"/run/{project.id}/logo" if logo.is_file() else None
+    return _page("run", policy, name=project.name, logo=logo, settings=settings)
 
 
 @router.get("/run/{project_id}/face.glb")
@@ -81,6 +99,33 @@ async def face(project: NamedProject) -> FileResponse:
     if not (isinstance(glb := project.face.glb, Path) and glb.is_file()):
         raise HTTPException(404, "the project's face names no file that exists")
     return FileResponse(glb, media_type="model/gltf-binary")
+
+
+@router.get("/run/{project_id}/logo")
+async def logo(project: NamedProject) -> FileResponse:
+    if not (isinstance(file := project.theme.logo, Path) and file.is_file()):
+        raise HTTPException(404, "the project's logo names no file that exists")
+    # An SVG file may hold a script, which would run if its address were opened.
+    return FileResponse(file, headers={"Content-Security-Policy": "sandbox"})
+
+
+@router.get("/widget.js")
+async def widget() -> FileResponse:
+    """The script that adds a floating call button to another site."""
+    return FileResponse(STATIC / "widget.js", media_type="text/javascript")
+
+
+@router.get("/api/run/{project_id}/widget")
+async def widget_appearance(project: NamedProject) -> Appearance:
+    """What the widget needs to draw its button."""
+    return Appearance(name=project.name, language=project.language, accent=project.theme.accent)
+
+
+@router.get("/api/inspector", status_code=204)
+async def may_inspect(request: Request, context: Running) -> None:
+    """Succeeds if a call that is started with the same credentials may run drills."""
+    if not context.access.may_inspect(request):
+        raise RefusedError("unauthorized", f"the inspector needs {TOKEN}, as a bearer token")
 
 
 def _peers(request: Request, context: Context) -> list[str]:

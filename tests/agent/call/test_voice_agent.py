@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from agent.text import phrases
-from model_layer import TransientError
+from model_layer import Message, TransientError
 from tests.support.fakes import FOREVER, FakeModel, calls, now, spoken
 from tests.support.roomless import roomless_call
 
@@ -13,6 +13,7 @@ pytestmark = pytest.mark.looptime
 
 QUESTION, ANSWER = "What is the capital of France?", "It is Paris, which lies on the Seine."
 LONG = "The first hall has bronzes. The second has maps. The third has coins from the south."
+NOTE = "[picture: a map; 75 bytes, sha256 0123456789abcdef]"
 bookings = []
 
 
@@ -71,7 +72,24 @@ async def test_a_slow_answer_gets_one_filler_which_is_kept_out_of_the_history():
     async with roomless_call(FakeModel(spoken(ANSWER, after=4)), FakeModel([FOREVER])) as call:
         await call.say(QUESTION, then=12)
     assert call.spoken == f"{phrases.FILLER['en']} {ANSWER}"
+    assert call.records[0].reply == f"{phrases.FILLER['en']} {ANSWER}"
     assert call.history[-1] == ("assistant", ANSWER)
+
+
+@pytest.mark.parametrize(
+    ("said", "is_answered"),
+    [
+        ([Message.user(QUESTION)], True),
+        ([Message.user(QUESTION), Message.assistant("Paris.")], False),
+        ([Message.user(NOTE)], False),
+        ([Message.user(NOTE), Message.user(QUESTION)], True),  # though the picture never comes
+    ],
+)
+async def test_a_new_call_answers_only_a_question_that_was_left_open(said, is_answered):
+    async with roomless_call(FakeModel(spoken(ANSWER)), FakeModel()) as call:
+        call.agent.conversation.add(*said)
+        await call.agent.begin(is_taking_over=False)
+    assert call.spoken == (ANSWER if is_answered else "")
 
 
 async def test_an_acknowledgement_only_pauses_the_reply():

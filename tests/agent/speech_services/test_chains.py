@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -93,7 +94,18 @@ async def test_a_hung_recogniser_costs_a_second_once_and_comes_back():
 
 async def test_a_lone_recogniser_that_never_answers_is_given_up_on():
     async with chain_of(FakeRecogniser("", FOREVER)) as chain:
-        assert await hear(chain) == (None, 5)
+        assert await hear(chain) == (None, pytest.approx(10.15, abs=0.06))
+
+
+@pytest.mark.parametrize("fault", ["hang", "break", "503"])
+async def test_a_lone_link_is_tried_again(fault):
+    every_other = replace(Fault.parse(fault), every=2)
+    async with chain_of(FakeRecogniser("one")) as ears, chain_of(FakeSpeaker()) as voice:
+        ears.drill("a:m", every_other)
+        voice.drill("a:m", every_other)
+        for _ in range(3):
+            assert (await hear(ears))[0] == "one"
+            assert len(await speak(voice)) == 2 * SAMPLE_RATE
 
 
 async def test_a_streaming_recogniser_hears_the_utterance_as_it_is_spoken():

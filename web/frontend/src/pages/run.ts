@@ -4,15 +4,18 @@ import { Face } from "../face/index";
 import { Call } from "../run/call";
 import { Composer } from "../run/composer";
 import { showControls } from "../run/controls";
+import { serveWidget } from "../run/host-page";
 import { Inspector } from "../run/inspector";
 import { forgetWhenIdle, keepOverReload } from "../run/lifetime";
 import { showNotice } from "../run/notices";
 import { settings } from "../run/settings";
 import { strings } from "../run/strings";
+import { applyAccent } from "../run/theme";
 import { byId, urlFragment } from "../shared/dom";
-import { PageError, setCredential } from "../shared/http";
+import { PageError, setAccessKey } from "../shared/http";
 import { language, onLanguageChange, setLanguage, translatePage } from "../shared/language";
 
+if (settings.accent) applyAccent(settings.accent);
 translatePage(strings);
 onLanguageChange(() => translatePage(strings));
 byId("language").onclick = () => setLanguage(language === "zh" ? "en" : "zh");
@@ -20,7 +23,7 @@ byId("language").onclick = () => setLanguage(language === "zh" ? "en" : "zh");
 // A key or a session is in the URL fragment, which browsers do not send, so no server logs it.
 const [, kind, secret] = /^(key|session)=(.+)/.exec(urlFragment()) ?? [];
 if (secret) history.replaceState(null, "", location.pathname + location.search);
-if (secret && kind === "key") setCredential(secret);
+if (secret && kind === "key") setAccessKey(secret);
 // A browser does not reload the page when only the fragment changes.
 addEventListener("hashchange", () => location.reload());
 
@@ -33,3 +36,4 @@ const composer = new Composer(call, (question, answer) => inspector.showAnswer(q
 keepOverReload(call, composer, kind === "session" ? secret?.trim() : undefined);
 if (settings.kiosk) forgetWhenIdle(call);
 showControls(call, face);
+if (parent !== window) serveWidget(call);

@@ -4,9 +4,11 @@ import type { Face } from "../face/index";
 import { PageError } from "../shared/http";
 import { erase } from "./api";
 import { isCalling, nextPhase, type CallEvent, type CallState, type Phase } from "./call-state";
+import { consent } from "./consent";
 import { conversation } from "./conversation";
 import { Microphone } from "./microphone";
 import { dismiss, showNotice } from "./notices";
+import { PendingPictures } from "./pending-pictures";
 import { CallRoom, type InspectorUpdate } from "./room";
 import { settings } from "./settings";
 
@@ -23,12 +25,15 @@ export class Call {
     isSoundBlocked: false,
   };
   room?: CallRoom;
+  /** When the call last stopped being live, by `performance.now()`. */
+  downSince = 0;
   readonly microphone = new Microphone({
     onState: (microphone) => this.update({ microphone }),
     onTalk: (isDown) => this.room?.sendTalkState(isDown),
   });
 
   private readonly watchers: ((state: CallState) => void)[] = [];
+  private readonly pictures = new PendingPictures();
   private timer?: number;
   private redialUntil = 0;
 
@@ -47,6 +52,7 @@ export class Call {
     const previous = this.state.phase;
     const phase = nextPhase(previous, event);
     if (!phase) return;
+    if (previous === "live" || previous === "idle") this.downSince = performance.now();
     this.update({ phase });
     this.enter(phase, previous);
   }
@@ -54,6 +60,7 @@ export class Call {
   start(): void {
     if (this.state.phase === "ended") this.startOver();
     if (!conversation.canGoOn) return showNotice("call", new PageError("needs_link"));
+    if (!consent.isGiven) return consent.ask(() => this.start());
     this.microphone.isMuted = false;
     this.send("start");
   }
@@ -93,13 +100,14 @@ export class Call {
       case "ended":
         this.leaveRoom();
         this.microphone.close();
+        this.pictures.clear();
         if (phase === "ended" && isCalling(previous) && settings.kiosk) this.startOver();
     }
   }
 
   private async dial(): Promise<void> {
     this.leaveRoom();
-    const room = (this.room = new CallRoom(this.face, {
+    const room = (this.room = new CallRoom(this.face, this.pictures, {
       onActivity: (activity) => {
         if (activity) this.update({ activity });
         this.send(activity ? "answer" : "stall");

@@ -3,8 +3,10 @@
 import { byId, make } from "../shared/dom";
 import { onLanguageChange } from "../shared/language";
 import type { ModelLabel } from "./api";
-import { drawCard, type Card } from "./cards";
+import { announceCard, drawCard, type Card } from "./cards";
 import { conversation } from "./conversation";
+import { drawMarkdown } from "./markdown";
+import { isOperator, onOperator } from "./operator";
 import { strings } from "./strings";
 
 export interface CaptionData {
@@ -15,6 +17,8 @@ export interface CaptionData {
   hasPicture?: boolean;
   label?: ModelLabel;
   interrupted?: boolean;
+  /** The agent will not know these words if the page is left now. */
+  isPending?: boolean;
   note?: "askAboutIt" | "notSent";
 }
 
@@ -26,13 +30,14 @@ let autoScroll = true;
 
 export class Caption {
   private readonly item = make("li");
-  private readonly body = make("p");
+  private readonly body: HTMLElement;
   private readonly footnote = make("small");
 
   constructor(
     readonly data: CaptionData,
     picture?: string,
   ) {
+    this.body = data.speaker === "agent" ? make("div", { className: "markdown" }) : make("p");
     const name = data.speaker === "visitor" ? strings.you : document.title;
     this.item.append(make("b", { className: "unseen" }, name), this.body, this.footnote);
     if (picture) this.body.before(make("img", { src: picture, alt: strings.picture }));
@@ -45,6 +50,7 @@ export class Caption {
   }
 
   static forCard(card: Card): Caption {
+    announceCard(card);
     return new Caption({ speaker: "tool", text: "", card });
   }
 
@@ -65,11 +71,13 @@ export class Caption {
 
   update(changes: Partial<CaptionData>): void {
     Object.assign(this.data, changes);
-    const { speaker, text, card, hasPicture, label, interrupted, note } = this.data;
+    const { speaker, text, card, hasPicture, interrupted, note } = this.data;
+    const label = isOperator ? this.data.label : undefined;
     this.item.className = speaker;
     this.item.classList.toggle("interrupted", Boolean(interrupted));
     this.item.hidden = !text.trim() && !hasPicture && !card;
-    this.body.textContent = text.trimStart();
+    if (speaker === "agent") drawMarkdown(this.body, text.trimStart());
+    else this.body.textContent = text.trimStart();
     this.footnote.textContent = [
       label && (label.model ?? strings.noModel),
       label?.fallback && strings.fallback,
@@ -110,5 +118,7 @@ list.addEventListener("scroll", () => {
 new ResizeObserver(scroll).observe(list);
 list.addEventListener("load", scroll, { capture: true }); // a picture has taken its height
 
-onLanguageChange(() => captions.forEach((caption) => caption.update({})));
+const redraw = () => captions.forEach((caption) => caption.update({}));
+onLanguageChange(redraw);
+onOperator(redraw);
 conversation.onForget(() => [...captions].forEach((caption) => caption.remove()));

@@ -9,7 +9,18 @@ export interface Card {
   links: { label: string; url: string }[];
 }
 
-const SAFE_LINK = /^(https?:\/\/|mailto:|tel:)/i;
+export const SAFE_LINK = /^(https?:\/\/|mailto:|tel:)/i;
+
+const watchers: ((card: Card) => void)[] = [];
+
+/** Calls `watcher` for each new card, but not for one that is drawn again after a reload. */
+export function onCard(watcher: (card: Card) => void): void {
+  watchers.push(watcher);
+}
+
+export function announceCard(card: Card): void {
+  for (const watcher of watchers) watcher(card);
+}
 
 export function drawCard({ title, text, picture, links }: Card): HTMLElement {
   const anchors = links

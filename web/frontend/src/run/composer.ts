@@ -19,7 +19,7 @@ interface Picture {
 
 const MAX_SIDE_PIXELS = 1568; // models shrink larger images, and a phone photo is over 5 MB
 const MAX_PICTURES = 4; // for one question, as in the agent
-const RECONNECT_WAIT_MS = 8000; // after this, a message goes to `/say`
+const RECONNECT_WAIT_MS = 8000; // once the call has been down this long, messages go to `/say`
 
 const form = byId<HTMLFormElement>("composer");
 const input = byId<HTMLInputElement>("text");
@@ -40,6 +40,7 @@ export class Composer {
     onLanguageChange(() => (input.placeholder = strings.placeholder));
     byId("attach").onclick = () => fileInput.click();
     fileInput.onchange = () => this.attach(fileInput.files?.[0]);
+    input.oninput = () => call.room?.sendTyping();
     input.onpaste = (event) => this.attach(event.clipboardData?.files[0]);
     preview.querySelector("button")!.onclick = () => {
       this.setPicture(undefined);
@@ -109,19 +110,21 @@ export class Composer {
   private async deliver(question: Caption, picture: Picture | undefined): Promise<void> {
     const [{ text }, { signal }] = [question.data, conversation];
     dismiss("message");
-    question.update({ note: undefined });
+    question.update({ note: undefined, isPending: true });
     this.sending++;
     this.updateButton();
     try {
       const { phase } = await this.waitWhileConnecting();
       signal.throwIfAborted();
       if (phase === "ended") return question.update({ note: "notSent" });
+      if (isCalling(phase) && phase !== "live") showNotice("call", new PageError("stalled"));
       if (phase !== "live") return await this.sendWithoutCall(text, picture);
       await this.call.room!.send(text, picture?.file, () => void this.deliver(question, picture));
       if (!text) question.update({ note: "askAboutIt" });
     } catch (error) {
       if (!signal.aborted) this.showFailure(question, picture, error);
     } finally {
+      question.update({ isPending: false });
       this.sending--;
       this.updateButton();
     }
@@ -141,7 +144,7 @@ export class Composer {
 
   /** Waits until the call is live or over, or has been reconnecting for too long. */
   private async waitWhileConnecting(): Promise<CallState> {
-    const deadline = performance.now() + RECONNECT_WAIT_MS;
+    const deadline = this.call.downSince + RECONNECT_WAIT_MS;
     const mustWait = ({ phase }: CallState) =>
       phase === "dialling" ||
       (isCalling(phase) && phase !== "live" && performance.now() < deadline);
@@ -151,13 +154,14 @@ export class Composer {
 
   private async sendWithoutCall(text: string, picture: Picture | undefined): Promise<void> {
     const { signal } = conversation;
-    const reply = new Caption({ speaker: "agent", text: "" });
+    const reply = new Caption({ speaker: "agent", text: "", isPending: true });
     this.call.noteTypedTurn("thinking");
     try {
       const answer = await say(text, picture?.url, (...piece) => reply.append(...piece));
       const { model, fallback } = answer;
       // A tool may reply in place of a model.
-      reply.update({ text: answer.reply, label: model ? { model, fallback } : undefined });
+      const label = model ? { model, fallback } : undefined;
+      reply.update({ text: answer.reply, label, isPending: false });
       this.call.noteTypedTurn("answered");
       this.onAnswer(text, answer);
       this.actOn(answer);
@@ -169,11 +173,7 @@ export class Composer {
   }
 
   private actOn({ cards = [], ended, handover }: Answer): void {
-    const { phase } = this.call.state;
     cards.forEach(Caption.forCard);
-    if (phase === "recovering" || phase === "redialling") {
-      showNotice("call", new PageError("stalled"));
-    }
     if (handover) showNotice("message", new PageError("typed_handover"));
     if (ended) this.call.send("end");
   }

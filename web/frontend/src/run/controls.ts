@@ -49,6 +49,8 @@ function draw(state: CallState, face: Face): void {
   document.body.classList.toggle("calling", isCalling(phase));
   // A screen reader would announce the same text again.
   if (byId("status").textContent !== strings[status]) byId("status").textContent = strings[status];
+  byId("disclosure").textContent =
+    status === "joined" ? strings.disclosureWithStaff : strings.disclosure;
   callButton.lastChild!.textContent = isCalling(phase) ? strings.hangUp : strings.start;
   callButton.disabled = phase === "ended" && conversation.isOnlyOne;
   continueButton.hidden = phase !== "ended" || settings.kiosk;

@@ -2,15 +2,15 @@
 
 import { button, byId, make, secretForm, showFormError } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
-import { get, hasCredential, tryOperatorToken, type PageError } from "../shared/http";
+import { hasCredential, request, tryOperatorToken, type PageError } from "../shared/http";
 import { onLanguageChange, translated } from "../shared/language";
 import { readStored, writeStored } from "../shared/session-storage";
 import { stageNames, timeline, type Step, type Turn } from "../shared/timeline";
 import type { Answer } from "./api";
 import type { Call } from "./call";
 import { conversation } from "./conversation";
+import { isOperator, noteOperator, onOperator } from "./operator";
 import type { InspectorUpdate } from "./room";
-import { settings } from "./settings";
 
 const strings = translated({
   drills: ["Break it, for this call only", "故障演练（仅影响本次通话）"],
@@ -47,12 +47,16 @@ export class Inspector {
   private lastHealth: Health[] = [];
 
   constructor(private readonly call: () => Call) {
-    if (!settings.inspects && location.hash !== "#inspect") return;
+    if (!isOperator && location.hash !== "#inspect") return;
     toggle.hidden = false;
     toggle.onclick = () => this.open(panel.hidden === true);
     this.open(location.hash === "#inspect" || (readStored<boolean>("inspecting") ?? false));
     this.draw();
     onLanguageChange(() => this.draw());
+    onOperator(() => this.draw());
+    // The token survives a reload, but the page request does not send it, so check it here.
+    if (!isOperator && hasCredential())
+      request("GET", "/api/inspector").then(noteOperator, () => {});
     conversation.onForget(() => {
       this.turns.replaceChildren();
       this.turnElements.clear();
@@ -85,6 +89,7 @@ export class Inspector {
   }
 
   private draw(): void {
+    if (!isOperator) return panel.replaceChildren(this.tokenForm());
     const rows = Object.entries(DRILLS).map(([chain, faults]) => {
       const name = make("span", { className: "kind" }, stageNames[chain as keyof typeof DRILLS]);
       const buttons = [...faults, "heal" as const].map((fault) => this.drillButton(chain, fault));
@@ -94,12 +99,11 @@ export class Inspector {
     const heading = (text: string) => make("h2", {}, text);
     panel.replaceChildren(heading(strings.drills), this.drills, this.statusText, this.health);
     panel.append(heading(strings.turns), this.turns);
-    if (!settings.inspects) this.askForToken();
     this.show({ health: this.lastHealth });
   }
 
   private showTurn(turn: Turn): void {
-    if (toggle.hidden || !turn.steps.length) return;
+    if (!isOperator || !turn.steps.length) return;
     const [previous, drawn] = [this.turnElements.get(turn.id), timeline(turn)];
     if (previous) previous.replaceWith(drawn);
     else this.turns.prepend(drawn);
@@ -117,14 +121,16 @@ export class Inspector {
   }
 
   private drillButton(chain: string, fault: keyof typeof strings): HTMLElement {
-    const drill = () =>
+    const element = button(strings[fault], () => {
+      const heals = fault === "heal" || element.ariaPressed === "true";
       this.call()
-        .room?.rpc("drill", { chain, fault: fault === "heal" ? null : fault })
+        .room?.rpc("drill", { chain, fault: heals ? null : fault })
         .catch((error) => (this.statusText.textContent = error.message));
-    return Object.assign(button(strings[fault], drill), { value: `${chain} ${fault}` });
+    });
+    return Object.assign(element, { value: `${chain} ${fault}` });
   }
 
-  private askForToken(): void {
+  private tokenForm(): HTMLElement {
     const form = secretForm(strings.token, strings.unlock, async (token) => {
       try {
         await tryOperatorToken(token);
@@ -132,18 +138,11 @@ export class Inspector {
         const isWrong = (error as PageError).code === "unauthorized";
         return showFormError(form, isWrong ? strings.wrongToken : strings.unreachable);
       }
-      if (!form.isConnected) return; // it was submitted twice
-      form.remove();
+      if (isOperator) return; // it was submitted twice
       toggle.focus();
-      this.show({ health: [] });
+      noteOperator();
       this.call().send("drop"); // only a new room can be an operator's
     });
-    panel.prepend(form);
-    if (!hasCredential()) return;
-    // The token survives a reload, but the page request does not send it, so check it here.
-    get("/api/health").then(
-      () => form.remove(),
-      () => {},
-    );
+    return form;
   }
 }

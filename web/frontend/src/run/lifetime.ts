@@ -5,6 +5,7 @@ import type { Call } from "./call";
 import { isCalling } from "./call-state";
 import { Caption, type CaptionData } from "./captions";
 import type { Composer } from "./composer";
+import { consent } from "./consent";
 import { conversation } from "./conversation";
 import { settings } from "./settings";
 
@@ -64,10 +65,15 @@ function takeSaved(): Saved | undefined {
 function restore(saved: Saved, call: Call, composer: Composer): void {
   conversation.session = saved.session;
   conversation.isIssued = saved.isIssued;
-  for (const data of saved.captions) new Caption(data);
+  for (const { isPending, ...data } of saved.captions) {
+    if (!isPending) new Caption(data);
+    else if (data.speaker === "visitor") new Caption({ ...data, note: "notSent" });
+  }
   composer.draft = saved.draft;
   call.microphone.isMuted = saved.isMuted;
-  if (saved.wasCalling) call.send("resume");
+  if (!saved.wasCalling) return;
+  consent.isGiven = true; // or there would have been no call
+  call.send("resume");
 }
 
 /** For a kiosk. A typed conversation has no hang-up, so it is forgotten when nobody is there. */

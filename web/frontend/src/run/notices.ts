@@ -1,9 +1,10 @@
 /** Error notices that tell the visitor, in their language, what went wrong and what to do. */
 
 import { button, byId, make, moveFocus, secretForm, showFormError } from "../shared/dom";
-import { hasCredential, PageError, setCredential } from "../shared/http";
+import { hasCredential, PageError, setAccessKey } from "../shared/http";
 import { onLanguageChange, translated } from "../shared/language";
 import { conversation } from "./conversation";
+import { isOperator } from "./operator";
 import { settings } from "./settings";
 
 /** Each category shows at most one notice at a time. */
@@ -139,10 +140,10 @@ export function showNotice(category: Category, error: unknown, retry?: () => voi
   const { code, message } = error instanceof PageError ? error : new PageError("", String(error));
   const explanation = explanations[code];
   const unlock = (key: string) => {
-    setCredential(key);
+    setAccessKey(key);
     retry?.();
   };
-  const isDetailed = !explanation || settings.inspects || category === "face";
+  const isDetailed = !explanation || isOperator || category === "face";
   const form = code === "key_required" && secretForm(strings.key, strings.unlock, unlock);
   const notice = make(
     "div",

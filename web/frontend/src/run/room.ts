@@ -19,6 +19,7 @@ import type { Activity } from "./call-state";
 import { Caption } from "./captions";
 import type { Card } from "./cards";
 import { showNotice } from "./notices";
+import type { PendingPictures } from "./pending-pictures";
 
 export interface InspectorUpdate {
   turn?: Turn;
@@ -46,6 +47,7 @@ const HANDOVER = "nevermute.handover";
 const OPERATOR = "nevermute.operator";
 const MEDIA_TIMEOUT_MS = 8000;
 const AFTER_RECONNECT_MS = 10_000;
+const TYPING_REPORT_MS = 2000;
 const EXPECTED_REASONS = [
   DisconnectReason.CLIENT_INITIATED,
   DisconnectReason.ROOM_DELETED,
@@ -71,9 +73,13 @@ export class CallRoom {
   private readonly leaving = new AbortController();
   private isLookingUp = false;
   private lastReconnectAt = -Infinity;
+  private lastTypingAt = -Infinity;
+  /** The agent that has been sent the pending pictures. */
+  private knownAgent?: RemoteParticipant;
 
   constructor(
     private readonly face: Face,
+    private readonly pictures: PendingPictures,
     private readonly listener: RoomListener,
   ) {
     const report = () => this.reportActivity();
@@ -81,6 +87,7 @@ export class CallRoom {
       .on(RoomEvent.TrackSubscribed, (track, _, sender) => this.play(track, sender))
       .on(RoomEvent.ParticipantAttributesChanged, (changed) => {
         if (changed[AGENT_STATE] || changed[HANDOVER]) this.resends = [];
+        if (changed[AGENT_STATE] === "listening") pictures.noteAnswerEnded();
         report();
       })
       .on(RoomEvent.ParticipantConnected, report)
@@ -100,6 +107,7 @@ export class CallRoom {
     this.subscribe("nevermute.event", (event: AgentEvent) => this.handleEvent(event));
     this.subscribe("nevermute.inspector", listener.onInspectorUpdate);
     this.subscribe("nevermute.model", (label: ModelLabel) => {
+      if (label.model) pictures.noteAnswerBegan();
       if (this.agentCaption) this.agentCaption.update({ label });
       else this.nextLabel = label;
     });
@@ -143,11 +151,24 @@ export class CallRoom {
 
   /** A dead agent stays in the room for some seconds. If the message went to one, `resend` runs. */
   async send(text: string, picture: File | undefined, resend: () => void): Promise<void> {
-    const visitor = this.room.localParticipant;
-    if (picture) await visitor.sendFile(picture, { topic: "images" });
+    if (picture) {
+      await this.sendPicture(picture);
+      this.pictures.add(picture);
+    }
     if (!text) return;
-    await visitor.sendText(text, { topic: "lk.chat" });
-    if (!this.handover) this.resends.push(resend); // the agent does not answer during one
+    await this.room.localParticipant.sendText(text, { topic: "lk.chat" });
+    if (this.handover) return; // the agent does not answer during one
+    this.resends.push(() => {
+      if (picture) this.pictures.delete(picture); // it goes again with its question
+      resend();
+    });
+  }
+
+  /** Tells the agent that the visitor is still there. The error when it is absent is ignored. */
+  sendTyping(): void {
+    if (performance.now() - this.lastTypingAt < TYPING_REPORT_MS) return;
+    this.lastTypingAt = performance.now();
+    this.rpc("typing").catch(() => {});
   }
 
   /** Tells the agent whether the talk button is down. The error when it is absent is ignored. */
@@ -167,9 +188,10 @@ export class CallRoom {
     return this.leaving.signal.aborted;
   }
 
+  /** The newest, since a dead agent may still be listed. */
   private get agent(): RemoteParticipant | undefined {
     const everyone = [...this.room.remoteParticipants.values()];
-    return everyone.find((each) => each.attributes[AGENT_STATE] && !isOperator(each));
+    return everyone.findLast((each) => each.attributes[AGENT_STATE] && !isOperator(each));
   }
 
   /** A person in the room keeps the call alive, even with no agent. */
@@ -188,9 +210,22 @@ export class CallRoom {
     if (this.hasLeft) return;
     const isConnected = this.room.state === "connected";
     this.listener.onActivity(isConnected ? (this.handover ?? this.agentActivity) : undefined);
-    if (this.agent || !isConnected) return;
+    if (isConnected && this.agent !== this.knownAgent) this.handleAgentChange();
+  }
+
+  /** Repeats whatever the last agent may not have passed on. */
+  private handleAgentChange(): void {
+    this.knownAgent = this.agent;
     this.isLookingUp = false;
+    this.pictures.noteAgentLost();
     for (const resend of this.resends.splice(0)) resend();
+    if (!this.agent) return;
+    // If one fails, the agent answers from its summary of the picture.
+    for (const picture of this.pictures.all()) this.sendPicture(picture).catch(() => {});
+  }
+
+  private async sendPicture(picture: File): Promise<void> {
+    await this.room.localParticipant.sendFile(picture, { topic: "images" });
   }
 
   /** To reconnect, LiveKit may leave and rejoin the room. The agent treats that as a hang-up. */

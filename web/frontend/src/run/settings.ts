@@ -6,6 +6,9 @@ import { byId } from "../shared/dom";
 interface Settings {
   project: string;
   face: FaceSettings;
+  accent: string | null;
+  /** Markdown, to be accepted before the microphone opens. */
+  notice: string | null;
   inspects: boolean;
   kiosk: boolean;
   hasKey: boolean;

@@ -5,6 +5,11 @@ import { translated } from "../shared/language";
 export const strings = translated({
   start: ["Start talking", "开始对话"],
   hangUp: ["Hang up", "挂断"],
+  disclosure: ["You are talking to an AI.", "你正在与 AI 对话。"],
+  disclosureWithStaff: ["A person has taken over from the AI.", "工作人员已接替 AI。"],
+  beforeYouTalk: ["Before you talk to this AI", "与 AI 通话之前"],
+  accept: ["Accept", "同意"],
+  decline: ["Not now", "暂不"],
   soundOn: ["Turn the sound on", "打开声音"],
   mute: ["Mute the microphone", "麦克风静音"],
   talk: ["Hold to talk", "按住说话"],

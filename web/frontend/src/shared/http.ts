@@ -13,25 +13,32 @@ export class PageError extends Error {
   }
 }
 
-let credential = readStored<string>("credential");
+// The operator's token holds for the whole tab. An access key holds for one project's page.
+const ACCESS_KEY = `key.${location.pathname}`;
+let operatorToken = readStored<string>("credential");
+let accessKey = readStored<string>(ACCESS_KEY);
 
-export function setCredential(secret: string): void {
-  credential = secret.replace(/[^\x20-\x7e]/g, ""); // a header allows only printable ASCII
-  writeStored("credential", credential);
+/** A header allows only printable ASCII. */
+const printable = (secret: string) => secret.replace(/[^\x20-\x7e]/g, "");
+
+/** Sets the operator's token. An empty one signs out. */
+export function setCredential(token: string): void {
+  writeStored("credential", (operatorToken = printable(token)));
+}
+
+export function setAccessKey(key: string): void {
+  writeStored(ACCESS_KEY, (accessKey = printable(key)));
 }
 
 export function hasCredential(): boolean {
-  return Boolean(credential);
+  return Boolean(accessKey || operatorToken);
 }
 
 /** Keeps the token only if the server accepts it, so that a typo does not erase the access key. */
 export async function tryOperatorToken(token: string): Promise<void> {
-  const previous = credential ?? "";
+  await request("GET", "/api/inspector", undefined, undefined, printable(token));
   setCredential(token);
-  await get("/api/health").catch((error) => {
-    setCredential(previous);
-    throw error;
-  });
+  setAccessKey(""); // the token opens every project
 }
 
 export async function request(
@@ -39,6 +46,7 @@ export async function request(
   path: string,
   body?: object,
   signal?: AbortSignal,
+  credential = accessKey || operatorToken,
 ): Promise<Response> {
   const headers = new Headers({
     "Accept-Language": acceptLanguage.replace(/[^\w,-]/g, ""),

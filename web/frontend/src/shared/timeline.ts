@@ -86,9 +86,14 @@ export function timeline(turn: Turn): HTMLElement {
   );
 }
 
-/** Hides the TTS steps after the first clause, except those that did not succeed at once. */
+/** Hides the TTS steps after the answer's first clause, unless they did not succeed at once. */
 function visibleSteps(steps: Step[]): Step[] {
-  const first = steps.find((step) => step.stage === "tts" && !step.wasted);
+  const useful = (stage: Stage) => steps.filter((step) => step.stage === stage && !step.wasted);
+  const textAt = Math.min(
+    ...useful("model").map((step) => step.started + (step.first ?? Infinity)),
+  );
+  // A clause that began before the model's first text is a filler.
+  const first = useful("tts").find((step) => step.started >= textAt) ?? useful("tts")[0];
   const isRoutine = (step: Step) => step.why === "first choice" && step.outcome === "ok";
   const isLaterClause = (step: Step) => step.stage === "tts" && step.started > first!.started;
   const isNotable = (step: Step) => !isRoutine(step) && step.outcome !== "skipped";

@@ -1,0 +1,178 @@
+/** A floating button, and the run page in a frame. It uses no storage and no cookies. */
+
+import { textColourOn } from "../shared/colour";
+import { make } from "../shared/dom";
+import { HANDSHAKE, type ToPage, type ToWidget } from "./messages";
+import styles from "./widget.css";
+
+interface Options {
+  server: string;
+  project: string;
+  session?: string;
+  /** An address on the site, which answers a POST with `{"session": "…"}`. */
+  sessionUrl?: string;
+  lang?: string;
+}
+
+interface Appearance {
+  name: string;
+  language: string | null;
+  accent: string | null;
+}
+
+const SVG = "http://www.w3.org/2000/svg";
+const OPEN_ICON = "M9 6a3 3 0 0 1 6 0v5a3 3 0 0 1-6 0zM6 11a6 6 0 0 0 12 0M12 17v4";
+const CLOSE_ICON = "M6 6l12 12M18 6L6 18";
+const REQUEST_MS = 10_000;
+
+export class Widget {
+  private readonly root: ShadowRoot;
+  private readonly button = make("button", { type: "button", hidden: true });
+  private readonly icon = document.createElementNS(SVG, "path");
+  private appearance?: Appearance;
+  private frame?: HTMLIFrameElement;
+  private port?: MessagePort;
+  private isOpen = false;
+  /** The latest call of `open` that is still waiting. */
+  private opening?: symbol;
+  private readonly ready: Promise<void>;
+
+  constructor(private readonly options: Options) {
+    const host = document.createElement("nevermute-widget");
+    const sheet = new CSSStyleSheet(); // a site's Content-Security-Policy may forbid <style>
+    sheet.replaceSync(styles);
+    this.root = host.attachShadow({ mode: "open" });
+    this.root.adoptedStyleSheets = [sheet];
+    const svg = document.createElementNS(SVG, "svg");
+    svg.setAttribute("viewBox", "0 0 24 24");
+    svg.append(this.icon);
+    this.button.append(svg);
+    this.button.onclick = ({ detail }) => detail > 1 || (this.isOpen ? this.close() : this.open());
+    this.root.append(this.button);
+    (document.body ?? document.documentElement).append(host);
+    this.ready = this.load();
+  }
+
+  /** A session other than the current one replaces the conversation. */
+  async open(session?: string): Promise<void> {
+    const opening = (this.opening = Symbol());
+    await this.ready;
+    if (!this.appearance || this.opening !== opening) return;
+    if (session && session !== this.options.session) {
+      this.removeFrame();
+      this.options.session = session;
+    }
+    if (!this.frame) {
+      this.button.ariaBusy = "true";
+      try {
+        session = this.options.session ?? (await this.fetchSession());
+      } catch (error) {
+        return fail("no_session", `${this.options.sessionUrl} gave no session: ${error}`);
+      } finally {
+        this.button.ariaBusy = "false";
+      }
+      if (this.opening !== opening) return;
+      this.addFrame(session);
+    }
+    this.setOpen(true);
+    this.frame!.focus();
+  }
+
+  /** Also hangs up, so that the microphone is never open behind a closed panel. */
+  close(): void {
+    this.opening = undefined;
+    this.port?.postMessage({ type: "closed" } satisfies ToPage);
+    if (this.root.activeElement) this.button.focus();
+    this.setOpen(false);
+  }
+
+  /** Forgets the conversation and its session, as when the site's user signs out. */
+  reset(): void {
+    this.close();
+    this.removeFrame();
+    this.options.session = undefined;
+  }
+
+  private async load(): Promise<void> {
+    const { server, project } = this.options;
+    try {
+      const url = `${server}/api/run/${encodeURIComponent(project)}/widget`;
+      this.appearance = await fetchJson<Appearance>(url, "GET");
+    } catch {
+      const check = `project ${project} exists, and that its allowed-origins has ${location.origin}`;
+      return fail("unavailable", `check that ${server} is running, that ${check}`);
+    }
+    const { accent } = this.appearance;
+    if (accent) {
+      this.button.style.setProperty("--brand", accent);
+      this.button.style.setProperty("--on-brand", textColourOn(accent));
+    }
+    this.button.hidden = false;
+    this.draw();
+    emit("ready");
+  }
+
+  private async fetchSession(): Promise<string | undefined> {
+    if (!this.options.sessionUrl) return undefined;
+    const { session } = await fetchJson<{ session: unknown }>(this.options.sessionUrl, "POST");
+    if (typeof session !== "string" || !session) throw new Error('expected {"session": "…"}');
+    return session;
+  }
+
+  private addFrame(session: string | undefined): void {
+    const { server, project, lang } = this.options;
+    const url = new URL(`/run/${encodeURIComponent(project)}`, server);
+    if (lang) url.searchParams.set("lang", lang);
+    if (session) url.hash = `session=${encodeURIComponent(session)}`;
+    const title = this.appearance!.name;
+    const frame = (this.frame = make("iframe", { src: url.href, title }));
+    frame.setAttribute("allow", "microphone; autoplay");
+    frame.onload = () => {
+      const { port1, port2 } = new MessageChannel();
+      this.port = port1;
+      port1.onmessage = ({ data }: MessageEvent<ToWidget>) =>
+        data.type === "escape" ? this.close() : emit(data.type, data.detail);
+      frame.contentWindow!.postMessage(HANDSHAKE, server, [port2]);
+    };
+    this.root.append(frame);
+  }
+
+  private removeFrame(): void {
+    this.port?.close();
+    this.frame?.remove();
+    this.frame = this.port = undefined;
+  }
+
+  private setOpen(isOpen: boolean): void {
+    if (isOpen === this.isOpen) return;
+    this.isOpen = isOpen;
+    this.draw();
+    emit(isOpen ? "open" : "close");
+  }
+
+  private draw(): void {
+    const { name, language } = this.appearance!;
+    const [open, close] = /^zh/i.test(this.options.lang ?? language ?? navigator.language)
+      ? [`与 ${name}（AI）对话`, "关闭对话"]
+      : [`Talk to ${name}, an AI`, "Close the conversation"];
+    this.button.title = this.button.ariaLabel = this.isOpen ? close : open;
+    this.button.ariaExpanded = String(this.isOpen);
+    this.icon.setAttribute("d", this.isOpen ? CLOSE_ICON : OPEN_ICON);
+    if (this.frame) this.frame.hidden = !this.isOpen;
+  }
+}
+
+async function fetchJson<T>(url: string, method: string): Promise<T> {
+  const response = await fetch(url, { method, signal: AbortSignal.timeout(REQUEST_MS) });
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  return response.json();
+}
+
+function emit(type: string, detail: object = {}): void {
+  dispatchEvent(new CustomEvent(`nevermute:${type}`, { detail }));
+}
+
+function fail(code: string, message: string): void {
+  console.error(`nevermute: ${message}`);
+  emit("error", { code, message });
+}
