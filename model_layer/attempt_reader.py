@@ -15,6 +15,7 @@ from .errors import (
     InvalidOutputError,
     LoopError,
     PrefixRefusedError,
+    RunawayError,
     TransientError,
 )
 from .events import Attempt, Finish, Flaw, Manifest, Outcome, Progress, TextDelta
@@ -33,6 +34,9 @@ from .tokens import count, schema_text
 from .usage import Usage
 
 _FENCE = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
+_LONGEST_REPLY = 64_000  # characters, unless the request allows more tokens than that
+_LONGEST_TOKEN = 8
+_TAIL = 4000  # of a reply that was too long, for the model that finishes it
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,9 +93,9 @@ class AttemptReader:
         self, prompter: Prompter, request: Request, *, briefly: bool
     ) -> AsyncGenerator[Piece | None, None]:
         """Yields speakable text, or None for progress that has nothing to show yet."""
-        self.prompt = prompt = prompter.prompt(
-            request, without_repeats(self._said), briefly=briefly
-        )
+        is_too_long = len(self._said) > _longest_reply(request) - _TAIL
+        said = self._said[-_TAIL:] if is_too_long else without_repeats(self._said)
+        self.prompt = prompt = prompter.prompt(request, said, briefly=briefly)
         health = self.run.candidate.health
         thinks = self.model.starts_in_thought or STARTS_IN_THOUGHT in health.quirks
         continues = prompt.is_prefix and bool(self._said)  # its template opens no thought then
@@ -165,18 +169,21 @@ class AttemptReader:
     async def _visible(
         self, stream: CleanStream, request: Request
     ) -> AsyncGenerator[str | None, None]:
-        finish = None
+        finish, longest = None, _longest_reply(request)
         try:
             async with aclosing(stream.events()) as events:
                 async for event in events:
                     self._mark("byte")
                     if isinstance(event, TextDelta):
                         self._mark("part")
+                        _check_length(len(self._written) + len(event.text), longest)
                         self._written += event.text
                         yield event.text
                     elif isinstance(event, Usage):
                         self._usage = event
                     elif isinstance(event, Finish):
+                        calls = (part for part in event.parts if isinstance(part, ToolCall))
+                        _check_length(sum(len(call.arguments) for call in calls), longest)
                         finish = event
                     elif event is Progress.REASONING:
                         self._mark("part")
@@ -222,6 +229,15 @@ class AttemptReader:
         refused = self.run.outcome == "error" and "byte" not in self._firsts
         taken = self._usage.input_tokens or self.prompt.tokens
         return self.model.cost(Usage(0, 0) if refused else Usage(taken, count(self._written)))
+
+
+def _longest_reply(request: Request) -> int:
+    return max(_LONGEST_REPLY, _LONGEST_TOKEN * (request.settings.max_output_tokens or 0))
+
+
+def _check_length(characters: int, longest: int) -> None:
+    if characters > longest:
+        raise RunawayError(f"its reply is longer than {longest} characters")
 
 
 def _validated(text: str, shape: type[pydantic.BaseModel]) -> str:

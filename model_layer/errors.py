@@ -70,6 +70,10 @@ class LoopError(ModelError):
     flaw = "loop"
 
 
+class RunawayError(ModelError):
+    """The model's output is far longer than any real one."""
+
+
 class ModelNotFoundError(ModelError):
     """The provider knows no such model, or the base URL is wrong."""
 

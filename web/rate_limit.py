@@ -1,9 +1,9 @@
 """How often one client may ask for a room or a typed turn."""
 
-from hashlib import sha256
 import ipaddress
 import math
 import time
+from hashlib import sha256
 from typing import Self
 
 from limits import RateLimitItemPerMinute
@@ -29,7 +29,11 @@ class RateLimit:
     """Each server counts for itself. Servers that share a database also count together there."""
 
     def __init__(
-        self, a_minute: int | None, store: LocalStore | None = None, *, spares_operator: bool = False
+        self,
+        a_minute: int | None,
+        store: LocalStore | None = None,
+        *,
+        spares_operator: bool = False,
     ) -> None:
         self.spares_operator = spares_operator
         self._limit = RateLimitItemPerMinute(a_minute) if a_minute else None

@@ -61,7 +61,7 @@ class _Takeover:
         await asyncio.sleep(_SETTLING_SECONDS)
 
     async def _replace_if_dead(self) -> str | None:
-        """Replace the call's agent if it is dead. If the call cannot continue, return the reason."""
+        """Replace the call's agent if it is dead. If the call cannot go on, return why."""
         call, age = self._call, self._store.records.clock() - self._call.began
         agents = await self._livekit.agents(self._room, call.ticket)
         if agents and not call.has_beaten and age < _STARTING_SECONDS:
@@ -69,8 +69,9 @@ class _Takeover:
         if agents and await self._is_alive(agents):
             return None
         if not await self._has_visitor():
-            has_come = call.has_started or call.has_turns or call.ticket.room
-            return None if age < JOIN_SECONDS and not has_come else _BOTH_GONE
+            if call.has_started or call.has_turns or call.ticket.room:
+                return _BOTH_GONE
+            return None if age < JOIN_SECONDS else "the visitor never came"
         progress = {
             "seconds_used": age if call.has_started else 0,  # a late joiner's call begins now
             "is_waiting_for_person": call.handover == "waiting",

@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
 _ANSWER_SECONDS = 15
-_CLAIM_SECONDS = 2 * _ANSWER_SECONDS  # after this, another server takes an event that one has claimed
+_CLAIM_SECONDS = (
+    2 * _ANSWER_SECONDS
+)  # after this, another server takes an event that one has claimed
 _RETRY_SECONDS = (2, 10, 60, 600, 1800, 3600, 7200, 14400, 28800, 28800)  # about a day in all
 _STORE_FAILED_SECONDS = 300  # or a full disk would have one event sent over and over
 

@@ -68,7 +68,8 @@ class CallControl:
                     turn = await self._turns.get()
             except TimeoutError:
                 continue
-            failures = failures + 1 if turn.failed else 0 if turn.model else failures
+            is_outage = turn.failed and any(step.stage == "model" for step in turn.steps)
+            failures = 0 if turn.model else failures + 1 if is_outage else failures
             if failures >= _FAILURES_IN_AN_OUTAGE and self._project.handover.on_outage:
                 failures = 0
                 self._agent.say_phrase(phrases.HANDING_OVER)

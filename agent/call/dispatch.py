@@ -24,7 +24,9 @@ def ticket_for(metadata: str, room: str, config: Config) -> Ticket:
         log.warning("a dispatch names no project of ours (%.40r), so %s answers", project, default)
         project = default
     call = f"nevermute-{project}-{secrets.token_hex(8)}"
-    return Ticket(project=project, session=new_session(), visitor="", call=call, room=room)
+    ticket = Ticket(project=project, session=new_session(), visitor="", call=call, room=room)
+    ticket.fence, ticket.is_new_session = 1, True
+    return ticket
 
 
 def _fields_in(metadata: str) -> dict[str, Any]:

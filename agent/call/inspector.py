@@ -19,6 +19,7 @@ from ..rooms import topics
 from ..speech_services.chain import Chain, voices_for
 from ..speech_services.vendors import SpeechServices
 from .page_updates import PageUpdates
+from .turn_recorder import TurnRecorder
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Inspector:
         speech: SpeechServices,
         cluster: Cluster,
         page: PageUpdates,
+        recorder: TurnRecorder,
     ) -> None:
         gateway, project = conversation.assistant.gateway, conversation.assistant.project
         self._chains: dict[Kind, Gateway | Chain[Any]] = {
@@ -50,7 +52,7 @@ class Inspector:
         }
         self._models = [spec for spec in project.policy.chain if not config.key_problem(spec)]
         self._conversation, self._speech = conversation, speech
-        self._cluster, self._page = cluster, page
+        self._cluster, self._page, self._recorder = cluster, page, recorder
         self._drills: dict[Kind, tuple[str, Fault]] = {}
         gateway.drill(self._models[0], None)  # so that a later fault can hit a reply in progress
 
@@ -82,6 +84,7 @@ class Inspector:
             self._drills[wanted.chain] = target, fault
             # With no fallback, fail every second request, so that the retry can succeed.
             chain.drill(target, replace(fault, every=2) if len(specs) == 1 else fault)
+        self._recorder.note_drill(is_on=bool(self._drills))
         log.info("drill in this call: %s is %s", target, f"set to {fault}" if fault else "healed")
         return target
 

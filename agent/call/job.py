@@ -15,6 +15,7 @@ from ..cluster import Cluster
 from ..config import Config, Project, Ticket, last_good, load_config, load_dotenv, setting
 from ..conversation.assistant import Assistant
 from ..conversation.conversation import Conversation
+from ..conversation.ownership import take_call
 from ..errors import SetupError
 from ..listening.listener import Listener
 from ..rooms import JOIN_SECONDS, bypass_proxy_if_exempt
@@ -23,9 +24,9 @@ from ..speaking.speaker import Speaker
 from ..speech_services.interfaces import INPUT_SAMPLE_RATE
 from ..speech_services.vendors import SpeechServices
 from ..storage import tracing
-from ..storage.remote import RemoteStore
+from ..storage.remote import RemoteStore, worker_token
 from ..storage.schema import TurnRecord
-from ..storage.store import CallLog, LocalStore, NoStore, Store
+from ..storage.store import CallLog, LocalStore, NoStore, Store, Written
 from .control import CallControl
 from .dispatch import ticket_for
 from .inspector import Inspector
@@ -102,9 +103,14 @@ async def _start_call(
     resources.callback(call_log.close)
     page, finished_turns = PageUpdates(job.room, ticket), asyncio.Queue[TurnRecord]()
 
-    def keep(turn: TurnRecord) -> None:
-        call_log.keep(turn)
-        finished_turns.put_nowait(turn)
+    history, lease = await take_call(store, ticket)
+    if lease:
+        resources.callback(store.release, lease)
+
+    def keep(turn: TurnRecord) -> Written:
+        if not turn.is_partial:
+            finished_turns.put_nowait(turn)
+        return call_log.keep(turn)
 
     recorder = own_sync(closing(TurnRecorder(project.policy.primary, keep, page.note_turn)))
 
@@ -119,7 +125,6 @@ async def _start_call(
 
     # Listen, answer, speak.
     listener = own_sync(closing(Listener(project, speech.recognisers, job.proc.userdata["vad"])))
-    history = await store.history(project.id, ticket.session) or []
     conversation = Conversation(
         assistant,
         store,
@@ -128,23 +133,26 @@ async def _start_call(
         ticket.language,
         context=ticket.context,
         in_room=True,
+        lease=lease,
+        keep_aside=call_log.keep,
     )
-    speaker = Speaker(speech.voices, PhraseCache(project, speech.voices), conversation.language)
+    phrase_cache = PhraseCache(project, speech.voices)
+    speaker = Speaker(speech.voices, phrase_cache, conversation.language, recorder.note_unspoken)
     session = make_session(listener, GatewayLLM(assistant.gateway), speaker)
     agent = VoiceAgent(session, listener, conversation, speaker, recorder, page)
 
     control = CallControl(agent, page, call_log, finished_turns)
     call = await own(aclosing(CallLifecycle(job, session, agent, control, page, call_log)))
     if ticket.operator:
-        inspector = Inspector(config, conversation, speech, cluster, page)
+        inspector = Inspector(config, conversation, speech, cluster, page, recorder)
         call.tasks.start(inspector.run(job.room))
     await call.start()
     call.tasks.start(assistant.warm(history, ticket.context, is_local=config.hosts_local_models))
 
 
 def _open_store() -> Store:
-    if url := setting("NEVERMUTE_WEB_URL"):
-        return RemoteStore(url, setting("NEVERMUTE_OPERATOR_TOKEN"))
+    if (url := setting("NEVERMUTE_WEB_URL")) and not setting("NEVERMUTE_DATABASE_URL"):
+        return RemoteStore(url, setting("NEVERMUTE_OPERATOR_TOKEN") or worker_token())
     try:
         return LocalStore()
     except SetupError as error:  # such as a full disk

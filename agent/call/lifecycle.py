@@ -10,7 +10,7 @@ from livekit.agents import AgentSession, CloseEvent, CloseReason, JobContext, ro
 from model_layer.tasks import TaskSet
 
 from ..config import setting
-from ..rooms import JOIN_SECONDS, AgentCommand, topics
+from ..rooms import AgentCommand, topics
 from ..storage.store import CallLog
 from .avatar import start_avatar
 from .control import CallControl
@@ -22,6 +22,7 @@ from .voice_agent import VoiceAgent
 
 log = logging.getLogger(__name__)
 
+_WAIT_SECONDS = 14  # for the visitor; a call that waits holds one of the worker's slots
 _ROOM_IS_GONE = (rtc.DisconnectReason.ROOM_DELETED, rtc.DisconnectReason.ROOM_CLOSED)
 _PEOPLE = (rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD, rtc.ParticipantKind.PARTICIPANT_KIND_SIP)
 
@@ -50,10 +51,11 @@ class CallLifecycle:
         room.on("data_received", self._on_command)
         room.on("disconnected", self._on_disconnected)
         self._session.on("close", self._on_session_closed)
-        self.tasks.start(self._log.send_heartbeats())
+        self.tasks.start(self._beat_until_replaced())
+        self.tasks.start(self._end_if_lease_is_lost())
         if not self._ticket.operator:
             room.local_participant.register_rpc_method(topics.DRILL_METHOD, refuse_drill)
-        visitor_input = VisitorInput(room, agent)
+        messages = VisitorInput(room, agent).typed
         if self._project.face.plugin and not await self._start_avatar():
             self._page.send(topics.EVENT, type="no_avatar")
         await self._session.start(
@@ -62,12 +64,13 @@ class CallLifecycle:
             room_options=room_io.RoomOptions(
                 participant_identity=visitor,
                 audio_input=AUDIO_INPUT,
-                text_input=room_io.TextInputOptions(visitor_input.receive_text),
+                text_input=room_io.TextInputOptions(lambda _, typed: messages.add(typed.text)),
             ),
             record=False,
             session_host=False,  # otherwise any visitor could read the prompt and control the agent
         )
         self.tasks.start(agent.take_turns())
+        self.tasks.start(messages.run())
         self.tasks.start(follow_playback(room, agent.listener.note_playback))
         self.tasks.start(agent.listener.fill_gaps())
         self.tasks.start(self._serve_visitor())
@@ -88,8 +91,11 @@ class CallLifecycle:
     async def _serve_visitor(self) -> None:
         job, ticket, agent = self._job, self._ticket, self._agent
         try:
-            await asyncio.wait_for(job.wait_for_participant(identity=ticket.visitor), JOIN_SECONDS)
-        except (TimeoutError, RuntimeError):  # a RuntimeError if the room closes first
+            await asyncio.wait_for(job.wait_for_participant(identity=ticket.visitor), _WAIT_SECONDS)
+        except TimeoutError:  # the web server sends another agent if the visitor comes later
+            self._leave("the visitor has not come yet")
+            return
+        except RuntimeError:  # the room has closed
             self._end("the visitor never came")
             return
         log.info("call %s in %s", "resumed" if ticket.seconds_used else "began", job.room.name)
@@ -129,6 +135,23 @@ class CallLifecycle:
     async def _end_when_told(self) -> None:
         self._end(await self._control.run())
 
+    async def _beat_until_replaced(self) -> None:
+        await self._log.send_heartbeats()
+        self._leave("another agent has the call")
+
+    async def _end_if_lease_is_lost(self) -> None:
+        await self._agent.conversation.lease_lost.wait()
+        self._agent.stop_speaking()
+        if await self._log.send_heartbeat():  # or this same call has another agent
+            self._end("the conversation went on in another call")
+
+    def _leave(self, reason: str) -> None:
+        """Stops this agent, and leaves the call open."""
+        if not self._has_ended:
+            self._has_ended = True
+            log.info("leaving %s: %s", self._job.room.name, reason)
+            self._job.shutdown(reason)
+
     def _end(self, ending: str) -> None:
         if not self._has_ended:
             self._has_ended = True
@@ -150,7 +173,7 @@ class CallLifecycle:
                 self.tasks.start(self._set_attribute(topics.ECHO_ATTRIBUTE, text))
             case AgentCommand(kind="speak", text=text):
                 with suppress(RuntimeError):
-                    self._session.say(text)
+                    self._agent.say_for_operator(text)
 
     def _on_session_closed(self, event: CloseEvent) -> None:
         if event.reason == CloseReason.PARTICIPANT_DISCONNECTED:

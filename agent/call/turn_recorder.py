@@ -1,13 +1,15 @@
 """Groups a call's events into turns. Two turns overlap when the visitor interrupts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
+from model_layer import ToolCall
 from model_layer.failover import now
 from model_layer.failover.run import Run
 
 from .. import logs
 from ..storage.schema import Step, TurnRecord
+from ..storage.store import Written
 from ..storage.timeline import Timeline, step_of_run
 
 
@@ -15,17 +17,19 @@ class TurnRecorder:
     def __init__(
         self,
         primary: str,
-        keep: Callable[[TurnRecord], object],
+        keep: Callable[[TurnRecord], Written | None],
         on_change: Callable[[Timeline], None] = lambda _: None,
     ) -> None:
-        """`keep` gets each finished turn, and `on_change` gets a turn whenever it changes."""
+        """`keep` stores a turn, and `on_change` gets a turn whenever it changes."""
         self._on_change = on_change
         self._primary, self._keep = primary, keep
         self._asking: Timeline | None = None
         self._answering: Timeline | None = None
         self._ended: list[Timeline] = []  # turns that have ended, but still have a tool running
         self._recognitions: list[Step] = []
+        self._ignored: list[Step] = []
         self._last_heard: Step | None = None
+        self._is_drilling = False
 
     @property
     def latest(self) -> Timeline:
@@ -50,11 +54,40 @@ class TurnRecorder:
     def note_utterance(self, ended_at: float | None) -> None:
         """Called for a likely turn and for a finished one. None means it was ignored."""
         steps, self._recognitions = self._recognitions, []
+        self._ignored = steps if ended_at is None else []
         if ended_at is not None:
             turn = self._asking = self._asking or self._begin("speech")
             if turn.origin != ended_at:
-                turn.origin, turn.asked_at = ended_at, now()
+                turn.origin, turn.asked_at, turn.facts.unspoken = ended_at, now(), False
             turn.add(*steps)
+
+    def note_unheard(self) -> None:
+        """Records speech that no recogniser could transcribe."""
+        turn = self._begin("speech")
+        steps, self._ignored, self._recognitions = self._ignored + self._recognitions, [], []
+        turn.origin = min((step.started for step in steps), default=turn.origin)
+        turn.facts.unheard = True
+        self._ended.append(turn)
+        turn.add(*steps)
+
+    def note_unspoken(self) -> None:
+        self.latest.facts.unspoken = True
+
+    def note_dropped(self, operator_text: str) -> None:
+        """Records an operator's text that was interrupted before it was played."""
+        turn = self._begin("agent")
+        turn.facts.operator_text, turn.facts.interrupted = operator_text, True
+        self._ended.append(turn)
+        turn.add()
+
+    def note_drill(self, *, is_on: bool) -> None:
+        self._is_drilling = is_on
+        for turn in filter(None, (self._asking, self._answering)):
+            turn.facts.drill |= is_on
+
+    def note_tools(self, turn: Timeline, calls: Sequence[ToolCall]) -> Written | None:
+        """Stores the turn so far, in case this process dies while the tools run."""
+        return self._keep(turn.start_tools(calls))
 
     def note_typing(self) -> None:
         self._asking = self._begin("text")
@@ -89,10 +122,10 @@ class TurnRecorder:
             turn.audible_at = now()
             turn.add()
 
-    def note_reply(self, text: str, *, interrupted: bool) -> None:
+    def note_reply(self, text: str, *, interrupted: bool, operator_text: str | None = None) -> None:
         """Records the text that was played. A greeting or a command gets its own turn."""
         self._answering = self._answering or self._begin("agent")
-        self._answering.facts.reply = text
+        self._answering.facts.reply, self._answering.facts.operator_text = text, operator_text
         self._end(interrupted=interrupted)
 
     def close(self) -> None:
@@ -102,6 +135,7 @@ class TurnRecorder:
 
     def _begin(self, source: Literal["speech", "text", "agent"]) -> Timeline:
         turn = Timeline(source, self._primary, self._changed)
+        turn.facts.drill = self._is_drilling
         logs.label(turn=turn.facts.id)
         return turn
 

@@ -5,17 +5,16 @@ import logging
 from contextlib import suppress
 
 from livekit import rtc
-from livekit.agents import AgentSession, room_io
 from pydantic import BaseModel, ValidationError
 
 from model_layer import Image, Message
 from model_layer.tasks import TaskSet
 
-from ..conversation.assistant import MAX_TEXT_CHARACTERS
 from ..conversation.pictures import MAX_PICTURE_BYTES, checked_picture, too_large
 from ..errors import RefusedError
 from ..rooms import topics
 from ..text import phrases
+from .typed_messages import TypedMessages
 from .voice_agent import VoiceAgent
 
 log = logging.getLogger(__name__)
@@ -32,22 +31,11 @@ class VisitorInput:
     def __init__(self, room: rtc.Room, agent: VoiceAgent) -> None:
         self._agent = agent
         self._uploads = TaskSet()
+        self.typed = TypedMessages(agent, self._uploads)
         room.local_participant.register_rpc_method(topics.GREET_METHOD, self._on_sound_allowed)
         room.local_participant.register_rpc_method(topics.TALK_METHOD, self._on_talk_button)
         room.local_participant.register_rpc_method(topics.TYPING_METHOD, self._on_typing)
         room.register_byte_stream_handler(topics.PICTURE, self._on_picture)
-
-    async def receive_text(
-        self, session: AgentSession[None], typed: room_io.TextInputEvent
-    ) -> None:
-        if not (text := typed.text.strip()):
-            return
-        await session.interrupt()
-        await self._uploads.wait()  # the text may be about a picture that is still arriving
-        if len(text) > MAX_TEXT_CHARACTERS:
-            self._agent.say_phrase(phrases.TOO_LONG)
-        else:
-            self._agent.answer_typed(text)
 
     def _on_sound_allowed(self, _: rtc.RpcInvocationData) -> str:
         self._agent.greet_again()

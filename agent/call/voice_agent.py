@@ -4,6 +4,7 @@ The conversation gets only confirmed turns, and only the part of a reply that wa
 """
 
 import asyncio
+import functools
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterable, AsyncIterator
@@ -64,6 +65,7 @@ class VoiceAgent(Agent):
         self.is_on_hold = False
         """True while a person has the call, or has been asked to take it."""
         self.is_leaving = False
+        self.spoken_turns = 0
         self.silence = SilenceWatch(lambda: self.is_quiet or not self.is_idle(), self.say_phrase)
         self._own_session, self._recorder, self._page = session, recorder, page
         self._is_taking_back = False
@@ -71,6 +73,7 @@ class VoiceAgent(Agent):
         self._confirmations = defaultdict[str, asyncio.Event](asyncio.Event)
         self._reply: SpokenReply | None = None
         self._passages: list[Passage] = []
+        self._operator_texts: dict[SpeechHandle, str] = {}
         session.on("conversation_item_added", self._on_item)
         session.on("agent_state_changed", self._on_state)
 
@@ -105,11 +108,18 @@ class VoiceAgent(Agent):
             self.listener.protect_reply()
             await self.session.say(greeting)
         elif history:
-            if is_taking_over:
-                self.conversation.close_open_calls()
+            self.conversation.close_open_calls()
+            turns = self.spoken_turns
             is_owed = await has_open_question(self.conversation)
             if is_owed and not (self.is_quiet or is_replying(self.session)):
                 await self.session.generate_reply()
+            if (
+                is_taking_over
+                and turns == self.spoken_turns
+                and not self.is_quiet
+                and self.is_idle()
+            ):
+                self.say_phrase(phrases.LOST_YOU)  # nobody heard the visitor in the meantime
 
     def greet_again(self) -> None:
         """Repeats the greeting for a visitor whose browser had blocked the sound."""
@@ -119,12 +129,26 @@ class VoiceAgent(Agent):
             self.session.say(greeting, add_to_chat_ctx=False)
 
     def answer_typed(self, text: str) -> None:
-        self._recorder.note_typing()
         if self.is_quiet:
-            self._keep_unanswered(text)
+            self.keep_typed(text)
             return
+        self._recorder.note_typing()
         self.listener.protect_reply()
         self.session.generate_reply(user_input=text)
+
+    def keep_typed(self, text: str) -> None:
+        """Adds a message to the conversation, but gives it no answer of its own."""
+        self._recorder.note_typing()
+        self._keep_unanswered(text)
+
+    def say_for_operator(self, text: str) -> None:
+        def on_done(speech: SpeechHandle) -> None:
+            del self._operator_texts[speech]
+            if not speech.chat_items:
+                self._recorder.note_dropped(text)
+
+        self._operator_texts[speech := self._own_session.say(text)] = text
+        speech.add_done_callback(on_done)
 
     def say_phrase(self, phrase: phrases.Phrase) -> SpeechHandle:
         """Says a stock phrase, but keeps it out of the history, or the model would copy it."""
@@ -158,7 +182,8 @@ class VoiceAgent(Agent):
         async def ask() -> llm.LLMStream:
             await self.conversation.tools_finished()
             pending = () if confirmed.is_set() else to_messages(questions)
-            request, self._passages = await self.conversation.request(pending, before_tools)
+            record = functools.partial(self._recorder.note_tools, timeline)
+            request, self._passages = await self.conversation.request(pending, before_tools, record)
             assert isinstance(self.session.llm, GatewayLLM)
             timeline.facts.passages = [passage.source for passage in self._passages]
             return self.session.llm.respond(request, trace=timeline.trace)
@@ -204,7 +229,7 @@ class VoiceAgent(Agent):
             case events.Caption(text):
                 caption = UserInputTranscribedEvent(transcript=text, is_final=False)
                 session.emit("user_input_transcribed", caption)
-            case events.LikelyTurn() | events.NotUnderstood() if self.is_quiet:
+            case events.LikelyTurn() if self.is_quiet:
                 pass
             case events.FinishedTurn(text, ended_at) if self.is_quiet:
                 caption = UserInputTranscribedEvent(transcript=text, is_final=True)
@@ -216,6 +241,7 @@ class VoiceAgent(Agent):
                 self._recorder.note_utterance(ended_at)
                 transcripts.send(stt.SpeechEventType.PREFLIGHT_TRANSCRIPT, text, ended_at)
             case events.FinishedTurn(text, ended_at):
+                self.spoken_turns += 1
                 self._recorder.note_utterance(ended_at)
                 transcripts.send(stt.SpeechEventType.FINAL_TRANSCRIPT, text, ended_at)
                 transcripts.send(stt.SpeechEventType.END_OF_SPEECH, text, ended_at)
@@ -224,7 +250,9 @@ class VoiceAgent(Agent):
             case events.Ignored():
                 self._recorder.note_utterance(None)
             case events.NotUnderstood():
-                self.say_phrase(phrases.NOT_HEARD)
+                self._recorder.note_unheard()
+                if not self.is_quiet:
+                    self.say_phrase(phrases.NOT_HEARD)
 
     def _keep_unanswered(self, text: str) -> None:
         self._recorder.note_unanswered(text)
@@ -256,7 +284,10 @@ class VoiceAgent(Agent):
                 self._page.send(topics.EVENT, type="interrupted")
 
     def _keep_reply(self, item: llm.ChatMessage) -> None:
-        self._recorder.note_reply(item.text_content or "", interrupted=item.interrupted)
+        asked = (text for speech, text in self._operator_texts.items() if item in speech.chat_items)
+        self._recorder.note_reply(
+            item.text_content or "", interrupted=item.interrupted, operator_text=next(asked, None)
+        )
         item.content = [without_stock_phrases(item)]
         if self._passages:
             log.info("answered from %s", "; ".join(each.source for each in self._passages))

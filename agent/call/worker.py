@@ -23,6 +23,7 @@ from . import PRELOAD
 log = logging.getLogger(__name__)
 
 _PROCESS_START_SECONDS = 60  # the default of 10 is too short while local models are loading
+_PROCESS_STOP_SECONDS = 30  # a call's last writes may be waiting for the database
 _FULL_LOAD = 0.5  # the server stops offering calls at 0.7, and prefers the least loaded worker
 _DRAIN_SECONDS = 3600
 
@@ -97,6 +98,7 @@ def _server(livekit: LiveKit, production: bool, health_port: int, cap: float) ->
         setup_fnc=_prepare_job,
         preload_modules=[PRELOAD],
         initialize_process_timeout=_PROCESS_START_SECONDS,
+        shutdown_process_timeout=_PROCESS_STOP_SECONDS,
         drain_timeout=_DRAIN_SECONDS,
     )
     if production and cap == math.inf:

@@ -4,7 +4,7 @@ import typer
 
 from ..client.process_exit import exit_before_teardown
 from ..launcher.startup import command
-from . import align, converse, doctor, drill, knowledge, loadtest, scenarios, serve
+from . import align, converse, database, doctor, drill, knowledge, loadtest, scenarios, serve
 
 app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
@@ -24,6 +24,7 @@ for function in (
     serve.dev,
     serve.start,
     serve.download,
+    database.copy_to_postgres,
 ):
     app.command()(function)
 app.command("test")(scenarios.run_scenarios)

@@ -143,6 +143,7 @@ def _project(
         theme=theme,
         notice=None if is_off(section.notice) else section.notice,
         kiosk=section.kiosk,
+        say_details=section.say_details,
         timezone=section.timezone,
         budget=Budget(**section.budget.model_dump()),
         handover=HandoverRules(**section.handover.model_dump()),

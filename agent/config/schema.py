@@ -276,6 +276,7 @@ class ProjectSection(Section):
     theme: ThemeSection = ThemeSection()
     notice: str | None = None
     kiosk: Annotated[bool, BeforeValidator(fold)] = False
+    say_details: Annotated[bool, BeforeValidator(fold)] = True
     timezone: TimezoneName | None = None
     budget: BudgetSection = BudgetSection()
     handover: HandoverSection = HandoverSection()

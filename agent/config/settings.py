@@ -174,6 +174,8 @@ class Project:
     notice: str | None
     """What a visitor must accept before the page opens their microphone."""
     kiosk: bool
+    say_details: bool
+    """Whether `/say` tells anyone but the operator about models, costs and files."""
     timezone: str | None
     """None for this machine's."""
     budget: Budget

@@ -5,5 +5,5 @@ from .pictures import MAX_PICTURE_BYTES as MAX_PICTURE_BYTES
 from .pictures import from_base64 as from_base64
 from .pictures import too_large as too_large
 from .typed_chat import TypedChat as TypedChat
-from .typed_turn import TypedTurn as TypedTurn
 from .typed_chat import checked_text as checked_text
+from .typed_turn import TypedTurn as TypedTurn

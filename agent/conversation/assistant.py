@@ -17,6 +17,7 @@ from model_layer import (
     Settings,
     Tool,
 )
+from model_layer.events import Trace
 from model_layer.failover.health import Health
 from model_layer.language import language_of
 from model_layer.tasks import TaskSet
@@ -94,10 +95,10 @@ class Assistant:
             async for _event in self._registry.resolve(self.project.policy.primary).stream(request):
                 pass
 
-    async def describe(self, image: Image) -> str:
+    async def describe(self, image: Image, trace: Trace | None = None) -> str:
         request = Request([Message.user(_DESCRIBE, image)], settings=Settings(max_output_tokens=80))
         try:
-            return await self.gateway.aside(request)
+            return await self.gateway.aside(request, trace=trace)
         except AllModelsFailedError as error:
             log.warning("a picture is remembered with no summary, since %s", error)
             return ""

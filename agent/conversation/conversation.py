@@ -13,7 +13,9 @@ from ..api import Action, Call, End, HandOver
 from ..config.settings import Wording
 from ..knowledge import Passage
 from ..storage.leases import Lease, LeaseLostError
+from ..storage.schema import TurnRecord
 from ..storage.store import Store, Written, confirmed
+from ..storage.timeline import Timeline
 from ..text import phrases
 from ..text.languages import detect
 from ..tools.injection import current_call
@@ -42,7 +44,9 @@ class Conversation:
         context: Mapping[str, Any] | None = None,
         in_room: bool = False,
         lease: Lease | None = None,
+        keep_aside: Callable[[TurnRecord], object] = lambda _: None,
     ) -> None:
+        """`keep_aside` records requests that belong to no turn, so that their cost is counted."""
         self.session = session
         self.history = list(history)
         self.assistant = assistant
@@ -50,7 +54,7 @@ class Conversation:
         """What tools have asked for through their `Call`."""
         self.lease_lost = asyncio.Event()
         """Set once the store has refused a write, because the conversation has a later owner."""
-        self._lease = lease
+        self._lease, self._keep_aside = lease, keep_aside
         self._store, self._context, self._in_room = store, context or {}, in_room
         self._tool_reply = ""
         self._notes: dict[Image, str] = {}
@@ -96,7 +100,7 @@ class Conversation:
         written = self._store.append(
             self.assistant.project.id, self.session, kept, replacing=replacing, lease=self._lease
         )
-        written.add_done_callback(lambda _: written.result() or self.lease_lost.set())
+        written.add_done_callback(lambda _: None if written.result() else self.lease_lost.set())
         self._stored = [written]
 
     async def take_back_question(self) -> None:
@@ -120,7 +124,9 @@ class Conversation:
 
     def is_unanswered(self, question: Message) -> bool:
         """Whether this is the last question, and only tools have run for it."""
-        spoken = (each for each in reversed(self.history) if each.role == "user" or _is_answer(each))
+        spoken = (
+            each for each in reversed(self.history) if each.role == "user" or _is_answer(each)
+        )
         return next(spoken, None) == question
 
     async def stored(self, *others: Written) -> None:
@@ -200,7 +206,10 @@ class Conversation:
                 self.assistant.tasks.start(self._describe(image))
 
     async def _describe(self, image: Image) -> None:
-        bare, full = note_for(image), note_for(image, await self.assistant.describe(image))
+        requests = Timeline("agent", primary="")
+        summary = await self.assistant.describe(image, requests.trace)
+        self._keep_aside(requests.record().model_copy(update={"fallback": False}))
+        bare, full = note_for(image), note_for(image, summary)
         if image in self._notes:
             self._notes[image] = full
         self.history = [_reworded(message, bare, full) for message in self.history]

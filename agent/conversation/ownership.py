@@ -1,11 +1,17 @@
 """Takes a conversation's lease, so that only one call or typed turn changes it at a time."""
 
 import asyncio
+import logging
 from contextlib import suppress
 
+from model_layer import Message
+
+from ..config.ticket import Ticket
 from ..storage.database import StoreError
 from ..storage.leases import LEASE_SECONDS, Lease
-from ..storage.store import LocalStore, Store
+from ..storage.store import LocalStore, Store, confirmed
+
+log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.05
 _RENEW_SECONDS = LEASE_SECONDS["typed"] / 4
@@ -13,15 +19,28 @@ _STORE_SECONDS = 5
 _RELOAD_SECONDS = 1.5  # for the call before a reload to store its last words
 
 
-async def own_call(store: Store, lease: Lease, *, is_patient: bool) -> None:
-    """Takes the conversation from the earlier call, whether or not that one lets go."""
-    if is_patient:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_RELOAD_SECONDS):
-                while not await store.hold(lease):  # noqa: ASYNC110 (it is in another process)
-                    await asyncio.sleep(_LOOK_SECONDS)
-                return
-    store.hold(lease, by_force=True)
+async def take_call(store: Store, ticket: Ticket) -> tuple[list[Message], Lease | None]:
+    """Takes the conversation from any earlier agent. Returns its history, and the lease."""
+    lease = Lease(session=ticket.session, kind="room", fence=ticket.fence) if ticket.fence else None
+    if lease:  # a released web server gives no fencing number
+        if not (ticket.is_new_session or ticket.seconds_used):
+            await _until_released(store, lease)
+        held = store.hold(lease, by_force=True)
+        if ticket.is_new_session:
+            return [], lease
+        await confirmed(held)
+    try:
+        return await store.history(ticket.project, ticket.session) or [], lease
+    except StoreError as error:
+        log.error("going on without the conversation so far: %s", error)
+        return [], lease
+
+
+async def _until_released(store: Store, lease: Lease) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_RELOAD_SECONDS):
+            while not await store.hold(lease):  # noqa: ASYNC110 (it is in another process)
+                await asyncio.sleep(_LOOK_SECONDS)
 
 
 class TurnLease:

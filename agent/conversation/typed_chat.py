@@ -1,32 +1,26 @@
 """Answers typed turns, for `/say` and `nevermute say`."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from model_layer import AllModelsFailedError, Image, Message, Registry, Reply
-from model_layer.events import Event, Trace, TraceEvent
+from model_layer import Image, Message, Registry
 from model_layer.history import digest
 
-from .. import logs
-from ..api import Card, End, HandOver
 from ..cluster import Cluster
 from ..config import Config, Project
 from ..config.ticket import Ticket
 from ..errors import RefusedError
-from ..knowledge import Passage
 from ..storage import budget
 from ..storage.conversations import new_session
+from ..storage.database import or_default
 from ..storage.events import Utterance
+from ..storage.keyed_turns import TurnKey
 from ..storage.schema import Step
 from ..storage.store import CallLog, LocalStore
 from ..storage.timeline import Timeline
 from .assistant import MAX_TEXT_CHARACTERS, Assistant
 from .call_summary import summarise
 from .typed_turn import TypedTurn
-from ..storage.database import or_default
-from ..storage.keyed_turns import TurnKey
 
 
 def checked_text(text: str, limit: int = MAX_TEXT_CHARACTERS) -> str:
@@ -72,7 +66,9 @@ class TypedChat:
         """A ticket for the session. With no session, it starts a new one."""
         if not session:
             await self._check_capacity()
-            return Ticket(project=project.id, session=new_session(), visitor="", is_new_session=True)
+            return Ticket(
+                project=project.id, session=new_session(), visitor="", is_new_session=True
+            )
         if await self._store.history(project.id, session) is None:
             raise RefusedError(
                 "unknown_session", "this session is unknown or has expired; leave it out to begin"

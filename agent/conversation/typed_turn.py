@@ -91,6 +91,7 @@ class TypedTurn:
             history,
             context=ticket.context,
             lease=self._place.lease if self._place else None,
+            keep_aside=self._log.keep,
         )
 
     async def _answer(

@@ -1,4 +1,4 @@
-"""Checks the data directory and Redis."""
+"""Checks the data directory, PostgreSQL and Redis."""
 
 import asyncio
 import os
@@ -6,9 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from sqlalchemy.exc import DBAPIError
+
 from ..config.environment import setting
-from ..errors import SetupError
+from ..errors import SetupError, first_line
 from ..paths import data_dir
+from ..storage.backends import DATABASE_URL, Postgres
+from ..storage.sql import value
 from .findings import CheckError, Finding, run_check
 
 _LOW_DISK_SPACE_MB = 200
@@ -23,6 +27,10 @@ async def check_stores(seconds: float) -> list[Finding]:
     if url := setting("REDIS_URL"):
         fix = "start Redis or correct REDIS_URL; one machine needs neither"
         checks.append(run_check("Redis", _try_redis_write(url), seconds=seconds, fix=fix))
+    if url := setting(DATABASE_URL):
+        fix = f"start PostgreSQL or correct {DATABASE_URL}; one machine needs neither"
+        reading = asyncio.to_thread(_try_postgres, url)
+        checks.append(run_check("PostgreSQL", reading, seconds=seconds, fix=fix))
     return await asyncio.gather(*checks)
 
 
@@ -35,7 +43,23 @@ def _writable(folder: Path) -> str:
             raise CheckError(f"{path} is not writable", "give it to this user with chown")
     if (free := shutil.disk_usage(nearest).free // 2**20) < _LOW_DISK_SPACE_MB:
         raise CheckError(f"{folder} has only {free} MB free", "free some space", "warn")
+    for path in folder.glob("*.damaged-*.sqlite"):
+        fix = "recover it with sqlite3's .recover if you need it, then move it away"
+        raise CheckError(f"{path} was damaged, and has been set aside", fix, "warn")
     return f"{folder} {'is writable' if nearest == folder else 'can be created'}"
+
+
+def _try_postgres(url: str) -> str:
+    database = Postgres(url)
+    try:
+        with database.engine.connect() as sql:
+            if value(sql, "SHOW transaction_read_only") == "on":
+                raise CheckError(f"{database.place} is read-only", "use the primary server")
+    except DBAPIError as error:
+        raise SetupError(first_line(error.orig or error)) from None
+    finally:
+        database.engine.dispose()
+    return f"{database.place} takes writes"
 
 
 async def _try_redis_write(url: str) -> str:

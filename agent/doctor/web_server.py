@@ -11,6 +11,7 @@ from model_layer.network import client_for, is_loopback
 from ..config.environment import setting
 from ..errors import RefusedError, SetupError
 from ..launcher.ports import listen
+from ..storage.remote import worker_token
 from .findings import CheckError, Finding, cause_of, run_check
 
 TOKEN = "NEVERMUTE_OPERATOR_TOKEN"
@@ -60,6 +61,17 @@ class WebServer:
 
     async def check_token(self) -> None:
         await self._as_operator("GET", "metrics")
+
+    async def check_worker_token(self) -> None:
+        """A worker with no operator's token uses one that it derives from LiveKit's secret."""
+        if setting(TOKEN):
+            return await self.check_token()
+        headers, body = {"Authorization": f"Bearer {worker_token() or '-'}"}, {"project": ""}
+        async with client_for(self.url) as http:
+            response = await http.post("api/store/spent", headers=headers, json=body)
+        if response.status_code in (401, 403):
+            fix = f"use the web server's LIVEKIT_API_SECRET, or its {TOKEN}"
+            raise CheckError(f"{self.url} refuses access: {_error_in(response)}", fix)
 
     async def connect(self, project_id: str) -> Admission:
         """Raises `RefusedError` with the server's own code and message."""
@@ -122,7 +134,7 @@ async def check_worker_web_url(seconds: float) -> list[Finding]:
     async def accepts_us(url: str) -> str:
         site = WebServer(url)
         await site.identify()
-        await site.check_token()
+        await site.check_worker_token()
         return f"nevermute is running at {site.url}"
 
     if not (url := setting(_WEB_URL)):

@@ -8,8 +8,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from ..storage.trend import percentile
 from ..storage.schema import Stage, Step, TurnRecord
+from ..storage.trend import percentile
 from .results import Results
 
 TRANSPORT = "Network and audio buffers"

@@ -66,7 +66,9 @@ class LiveKit:
         room = f"nevermute-{ticket.project}-{secrets.token_hex(8)}"
         async with self._api() as server:
             await server.room.create_room(
-                api.CreateRoomRequest(name=room, empty_timeout=JOIN_SECONDS)
+                api.CreateRoomRequest(
+                    name=room, empty_timeout=JOIN_SECONDS, departure_timeout=JOIN_SECONDS
+                )
             )
             if not await _dispatch(server, room, ticket, self.api_secret):
                 await server.room.delete_room(api.DeleteRoomRequest(room=room))

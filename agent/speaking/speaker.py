@@ -44,13 +44,14 @@ class Speaker(tts.TTS[Any]):
         chain: Chain[Synthesizer],
         phrase_cache: PhraseCache,
         turn_language: Callable[[], Language],
+        on_unspoken: Callable[[], None] = lambda: None,
     ) -> None:
         # With each clause timed, LiveKit can cut the history at the last word that was played.
         capabilities = tts.TTSCapabilities(streaming=True, aligned_transcript=True)
         super().__init__(capabilities=capabilities, sample_rate=SAMPLE_RATE, num_channels=1)
         self.chain = chain
         self.phrase_cache = phrase_cache
-        self.turn_language = turn_language
+        self.turn_language, self.on_unspoken = turn_language, on_unspoken
         self._resumed = asyncio.Event()
         self._resumed.set()
 
@@ -163,6 +164,7 @@ class _Speaking(tts.SynthesizeStream):
                 return
         if links:
             log.error("no voice is left, so this reply goes on in captions alone")
+            self._tts.on_unspoken()
         self._links = [link for link in self._links if link not in links]
         yield bytes(2 * int(SAMPLE_RATE * _READING_SECONDS_A_BYTE * len(words.encode())))
 

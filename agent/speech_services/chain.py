@@ -10,6 +10,7 @@ from livekit import rtc
 
 from model_layer import Fault, Policy, SpecError, TransientError
 from model_layer.drills import FLAWS, with_fault
+from model_layer.errors import RunawayError
 from model_layer.failover import now
 from model_layer.failover.candidates import Candidate
 from model_layer.failover.health import Health
@@ -261,23 +262,31 @@ async def synthesize(
 
 
 async def audio_of(link: Link[Synthesizer], text: str) -> AsyncGenerator[bytes, None]:
-    resampler, silent = None, True
+    resampler, seconds = None, 0.0
     async with aclosing(link.service.synthesize(text)) as frames:
         async for frame in frames:
             if frame.sample_rate != SAMPLE_RATE and resampler is None:
                 resampler = rtc.AudioResampler(frame.sample_rate, SAMPLE_RATE)
             for each in resampler.push(frame) if resampler else [frame]:
                 if each.samples_per_channel:
-                    silent = False
                     yield each.data.tobytes()
+                if (seconds := seconds + each.duration) > _longest_audio(text):
+                    raise RunawayError(f"the voice went on for {seconds:.0f} s")
     for each in resampler.flush() if resampler else ():
         yield each.data.tobytes()
-    if silent:
+    if not seconds:
         raise TransientError("the voice gave no audio")
+
+
+def _longest_audio(text: str) -> float:
+    """Seconds. It is over three times what a voice needs, even if it reads each digit."""
+    return 8 + 0.25 * len(text.encode()) + sum(map(str.isdigit, text))
 
 
 def _after(text: str, seconds: float) -> str:
     """The rest of `text` after `seconds` of speech. It always includes the last word."""
+    if seconds >= _longest_audio(text):  # that audio was not this text
+        return text
     seconds, start = seconds - _LEAD_SECONDS, 0
     for index, word in enumerate(WORD.finditer(text)):
         start = word.start() if index else 0

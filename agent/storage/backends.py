@@ -26,7 +26,9 @@ DATABASE_URL = "NEVERMUTE_DATABASE_URL"
 READERS = 8
 
 _POOL: dict[str, Any] = {"pool_size": READERS + 1, "pool_use_lifo": True, "hide_parameters": True}
-_SQLITE_SETTINGS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
+_SQLITE_SETTINGS = (
+    "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
+)
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _LIBPQ_DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
 # SQLSTATE prefixes: a lost connection, a deadlock, too many clients, a restart, a standby.

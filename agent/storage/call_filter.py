@@ -11,7 +11,7 @@ from ..text.script import folded
 from .sql import Row, select
 from .tables import OUTCOMES
 
-Outcome = Literal["failed", "unheard", "unspoken", "fallback", "slow", "handover", "live"]
+Outcome = Literal["failed", "unheard", "unspoken", "fallback", "slow", "drill", "handover", "live"]
 
 _ON_CALLS = {"handover": "handover IS NOT NULL", "live": "kind = 'room' AND ending IS NULL"}
 

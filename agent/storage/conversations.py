@@ -54,7 +54,9 @@ class Conversations:
             "INSERT INTO conversations (session, project, touched, context)"
             " VALUES (:session, :project, :now, :context) ON CONFLICT DO NOTHING",
             session=(session := new_session()),
-            **{"project": project, "now": self._clock(), "context": json.dumps(context)},
+            project=project,
+            now=self._clock(),
+            context=json.dumps(context),
         )
         return session
 
@@ -101,7 +103,9 @@ class Conversations:
         return await self.database.read(leases.next_fence, session, self._clock())
 
     async def queue_turn(self, session: str) -> Lease:
-        return await self.database.change(lambda sql: leases.queue_turn(sql, session, self._clock()))
+        return await self.database.change(
+            lambda sql: leases.queue_turn(sql, session, self._clock())
+        )
 
     def hold(self, lease: Lease, *, by_force: bool = False) -> asyncio.Future[bool]:
         return self.database.write(
@@ -150,9 +154,12 @@ class Conversations:
             return False
         execute(
             sql,
-            "INSERT INTO conversations (session, project, touched) VALUES (:session, :project, :now)"
+            "INSERT INTO conversations (session, project, touched)"
+            " VALUES (:session, :project, :now)"
             " ON CONFLICT (session) DO UPDATE SET touched = excluded.touched",
-            **{"session": session, "project": project, "now": self._clock()},
+            session=session,
+            project=project,
+            now=self._clock(),
         )
         return True
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
@@ -42,7 +42,7 @@ class Database:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._in_order, self._readers = ThreadPoolExecutor(1), ThreadPoolExecutor(READERS)
-        self._waiting: set[asyncio.Future[object]] = set()
+        self._waiting: set[asyncio.Future[Any]] = set()
         self._is_closed = threading.Event()
         self._is_down = False
         try:
@@ -123,8 +123,8 @@ class Database:
             return refused
         deadline = time.monotonic() + seconds
         running = self._in_order.submit(self._transact, work, is_write=is_write, deadline=deadline)
-        self._waiting.add(result := asyncio.wrap_future(running))  # type: ignore[arg-type]
-        result.add_done_callback(self._waiting.discard)  # type: ignore[arg-type]
+        self._waiting.add(result := asyncio.wrap_future(running))
+        result.add_done_callback(self._waiting.discard)
         return result
 
     async def _in_time(self, result: Awaitable[Result]) -> Result:
@@ -145,7 +145,9 @@ class Database:
                         backend.begin_write(sql)
                     result = work(sql)
             except OSError as error:
-                raise StoreError(f"{backend.place}: {error} (NEVERMUTE_DATA_DIR moves it)") from None
+                raise StoreError(
+                    f"{backend.place}: {error} (NEVERMUTE_DATA_DIR moves it)"
+                ) from None
             except DBAPIError as error:
                 problem = StoreError(f"{backend.place}: {first_line(error.orig or error)}")
                 if not backend.recover(error):

@@ -29,7 +29,10 @@ def reserve(sql: Connection, key: TurnKey, session: str, now: float) -> str:
         sql,
         "INSERT INTO keyed_turns (id, session, request, at) VALUES (:id, :session, :request, :now)"
         " ON CONFLICT (id) DO UPDATE SET id = excluded.id RETURNING session, request",
-        **{"id": key.id, "request": key.request, "session": session, "now": now},
+        id=key.id,
+        request=key.request,
+        session=session,
+        now=now,
     )
     if first["request"] != key.request:
         raise RefusedError("key_reused", "this Idempotency-Key was used for another request")

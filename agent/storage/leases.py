@@ -13,7 +13,7 @@ from ..errors import RefusedError
 from .sql import execute, lock, select, value
 
 LEASE_SECONDS = {"typed": 4.0, "room": 24 * 3600.0}
-"""A typed turn renews its lease. A room's is not renewed, since the next agent takes it by force."""
+"""A typed turn renews its lease. A call does not, since the next agent takes it by force."""
 
 _MOST_WAITING = 32
 _SAME = "session = :session AND kind = :kind"
@@ -22,7 +22,7 @@ _SAME = "session = :session AND kind = :kind"
 class Lease(BaseModel, frozen=True):
     session: str
     kind: Literal["room", "typed"]
-    """Rooms and typed turns are owned apart, so that `/say` neither waits for a call nor ends it."""
+    """Each kind has its own owner, so that `/say` neither waits for a call nor ends it."""
     fence: int
 
 
@@ -47,7 +47,9 @@ def queue_turn(sql: Connection, session: str, now: float) -> Lease:
     waiting = f"SELECT count(*) FROM leases WHERE {_SAME} AND expires > :now"
     if value(sql, waiting, session=session, kind="typed", now=now) >= _MOST_WAITING:
         raise RefusedError("rate_limited", f"{_MOST_WAITING} turns of this session are waiting")
-    _renew(sql, lease := Lease(session=session, kind="typed", fence=next_fence(sql, session, now)), now)
+    _renew(
+        sql, lease := Lease(session=session, kind="typed", fence=next_fence(sql, session, now)), now
+    )
     return lease
 
 
@@ -90,7 +92,8 @@ def expire(sql: Connection, oldest: float) -> None:
 def _renew(sql: Connection, lease: Lease, now: float) -> None:
     execute(
         sql,
-        "INSERT INTO leases (session, kind, fence, expires) VALUES (:session, :kind, :fence, :until)"
+        "INSERT INTO leases (session, kind, fence, expires)"
+        " VALUES (:session, :kind, :fence, :until)"
         " ON CONFLICT (session, kind, fence) DO UPDATE SET expires = excluded.expires",
         until=now + LEASE_SECONDS[lease.kind],
         **lease.model_dump(),

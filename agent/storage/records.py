@@ -188,7 +188,10 @@ def _mark_seen(sql: Connection, entry: CallUpdate, now: float) -> Row | None:
             " VALUES (:id, :project, :session, :fence, :kind, :ticket, :now, :now)"
             " ON CONFLICT (id) DO UPDATE SET seen = excluded.seen RETURNING *",
             **ticket.model_dump(include={"project", "session", "fence"}),
-            **{"id": entry.call, "kind": entry.kind, "ticket": ticket.model_dump_json(), "now": now},
+            id=entry.call,
+            kind=entry.kind,
+            ticket=ticket.model_dump_json(),
+            now=now,
         )
     if 0 < ticket.fence < rows[0]["fence"]:  # a released worker sends no fencing number
         raise LeaseLostError
@@ -219,7 +222,9 @@ def _store_turn(sql: Connection, call: Row, turn: TurnRecord, now: float) -> Non
     number = sql.execute(tables.turns.insert().returning(tables.turns.c.number), row).scalar()
     if turn.steps:
         is_sent = webhook_queue.receivers(sql, call["project"], "call.ended")
-        steps = [step.model_dump(exclude=None if is_sent else WHOLE_TOOL_TEXTS) for step in turn.steps]
+        steps = [
+            step.model_dump(exclude=None if is_sent else WHOLE_TOOL_TEXTS) for step in turn.steps
+        ]
         placed = [step | {"turn": number, "place": place} for place, step in enumerate(steps)]
         sql.execute(tables.steps.insert(), placed)
     if words := folded(f"{turn.heard or ''} {turn.reply or ''}"):

@@ -137,7 +137,8 @@ def _conversation(sql: Connection, session: str) -> Row | None:
     (prices,) = select(
         sql,
         "SELECT count(*) - count(steps.cost) AS unpriced,"
-        f" count(*) FILTER (WHERE is_estimate) AS estimated FROM {turns} JOIN steps ON turn = number"
+        f" count(*) FILTER (WHERE is_estimate) AS estimated"
+        f" FROM {turns} JOIN steps ON turn = number"
         " WHERE session = :session AND stage = 'model' AND outcome != 'skipped'",
         session=session,
     )
@@ -174,12 +175,14 @@ def _whole_call(sql: Connection, call: str) -> Row | None:
     }
 
 
-def _turns(sql: Connection, where: str, **values: object) -> list[Row]:
+def _turns(sql: Connection, /, where: str, **values: object) -> list[Row]:
     project = "(SELECT project FROM calls WHERE calls.id = call) AS project"
     rows = select(sql, f"SELECT *, {project} FROM turns WHERE {where}", **values)
     numbers = f"SELECT number FROM turns WHERE {where}"
     steps = defaultdict[int, list[Row]](list)
-    for step in select(sql, f"SELECT * FROM steps WHERE turn IN ({numbers}) ORDER BY place", **values):
+    for step in select(
+        sql, f"SELECT * FROM steps WHERE turn IN ({numbers}) ORDER BY place", **values
+    ):
         steps[step["turn"]].append(step)
     return [row | {"steps": steps[row["number"]]} for row in rows]
 

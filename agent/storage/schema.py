@@ -12,7 +12,9 @@ HandoverState = Literal["waiting", "joined", "returned", "unanswered"]
 
 WHOLE_TOOL_TEXTS = {"arguments", "result"}
 
-_STATUS = re.compile(r"\bHTTP \d{3}\b")
+
+def http_status_in(error: str) -> str | None:
+    return status[0] if (status := re.search(r"\bHTTP \d{3}\b", error)) else None
 
 
 class Step(BaseModel):
@@ -43,10 +45,11 @@ class Step(BaseModel):
 
     def without_words(self) -> Self:
         """A copy with no conversation text. Errors and skip reasons may quote the request."""
-        status = _STATUS.search(self.error or "")
         why = "" if self.outcome == "skipped" else self.why
         blank = dict.fromkeys(("detail", "arguments", "result"))
-        return self.model_copy(update=blank | {"error": status and status[0], "why": why})
+        return self.model_copy(
+            update=blank | {"error": http_status_in(self.error or ""), "why": why}
+        )
 
 
 class TurnRecord(BaseModel):
@@ -67,10 +70,10 @@ class TurnRecord(BaseModel):
     """No voice could speak the reply, or a part of it."""
     drill: bool = False
     """A fault in this turn was made on purpose."""
-    by_operator: bool = False
-    """The reply is the operator's own text."""
+    operator_text: str | None = None
+    """What an operator told the agent to say. `reply` is the part of it that was played."""
     is_partial: bool = False
-    """It was stored as a tool started. It stays so only if the process died before the turn's end."""
+    """It was stored as a tool started, and stays so only if the process then died."""
     confirmed: float | None = None
     """Seconds until the visitor was judged to have finished."""
     first_audio: float | None = None
@@ -80,7 +83,8 @@ class TurnRecord(BaseModel):
 
     def without_transcript(self) -> Self:
         steps = [step.without_words() for step in self.steps]
-        return self.model_copy(update={"heard": None, "reply": None, "steps": steps})
+        blank = {"heard": None, "reply": None, "operator_text": self.operator_text and ""}
+        return self.model_copy(update=blank | {"steps": steps})
 
 
 class Spent(BaseModel):

@@ -41,7 +41,9 @@ def add(sql: Connection, project: str, call: str, spend: tuple[float, int], now:
         " SET cost = spending.cost + excluded.cost,"
         " unpriced = spending.unpriced + excluded.unpriced",
         period=now - now % _PERIOD_SECONDS,
-        **{"project": project, "cost": cost, "unpriced": unpriced},
+        project=project,
+        cost=cost,
+        unpriced=unpriced,
     )
 
 

@@ -11,9 +11,9 @@ from model_layer import Message
 
 from ..config.ticket import Ticket
 from ..errors import first_line
-from .keyed_turns import TurnKey
 from .conversations import Conversations
 from .database import StoreError
+from .keyed_turns import TurnKey
 from .leases import Lease, LeaseLostError
 from .records import Records
 from .schema import CallUpdate, HandoverState, Spent, TurnRecord
@@ -75,7 +75,9 @@ class Store(ABC):
 
         def settle(_: object) -> None:
             error = StoreError("it has closed") if write.cancelled() else write.exception()
-            is_refused = isinstance(error, LeaseLostError) or (not error and write.result() is False)
+            is_refused = isinstance(error, LeaseLostError) or (
+                not error and write.result() is False
+            )
             if error and not (is_refused or self._is_failing):
                 log.error("going on without storing: %s", first_line(error))
             self._is_failing = error is not None and not is_refused

@@ -24,11 +24,12 @@ from sqlalchemy import (
 
 SLOW_SECONDS = 3
 OUTCOMES = {
-    "failed": "failed",
-    "unheard": "unheard",
-    "unspoken": "unspoken",
-    "fallback": "fallback",
-    "slow": f"source = 'speech' AND first_audio > {SLOW_SECONDS}",
+    "failed": "failed AND NOT drill",
+    "unheard": "unheard AND NOT drill",
+    "unspoken": "unspoken AND NOT drill",
+    "fallback": "fallback AND NOT drill",
+    "slow": f"source = 'speech' AND first_audio > {SLOW_SECONDS} AND NOT drill",
+    "drill": "drill",
 }
 """The conditions on a turn by which calls can be found. Each has an index."""
 
@@ -137,15 +138,16 @@ turns = Table(
     _part_of("call", "calls.id"),
     *_required(Double, "at"),
     *_required(Text, "source passages"),
-    *_columns(Text, "heard reply model"),
+    *_columns(Text, "heard reply model operator_text"),
     *_columns(Boolean, "interrupted fallback failed"),
     *_columns(Double, "confirmed first_audio"),
-    *_zero(Boolean, "unheard unspoken drill by_operator is_partial"),
+    *_zero(Boolean, "unheard unspoken drill is_partial"),
     *_zero(Double, "useful_cost wasted_cost"),
     Index("turns_by_call", "call"),
     Index(  # the trend reads only this index
         "turns_for_trend",
-        *("at", "source", "fallback", "failed", "first_audio", "useful_cost", "wasted_cost"),
+        *("at", "source", "drill", "fallback", "failed", "first_audio"),
+        *("useful_cost", "wasted_cost", "number"),
     ),
     *(_index_where(f"{name}_turns", "at call", where) for name, where in OUTCOMES.items()),
     sqlite_autoincrement=True,

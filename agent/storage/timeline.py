@@ -70,7 +70,8 @@ class Timeline:
             "at": time.time() - (now() - self.origin),
             "model": answers[-1].name if answers and not self.facts.failed else None,
             "fallback": any(step.name != self._primary for step in answers),
-            "first_audio": self._first_audio(steps),
+            "failed": self.facts.failed or self.facts.unheard or self.facts.unspoken,
+            "first_audio": None if self.facts.unspoken else self._first_audio(steps),
             "steps": steps,
         }
         return self.facts.model_copy(update=derived)

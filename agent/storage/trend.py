@@ -11,15 +11,18 @@ from .sql import Row, select
 
 _MOST_WAITS = 1000  # for each bucket; with more turns, percentiles come from an even sample
 _TURNS = "FROM turns WHERE at >= :since AND at < :until"
+_COUNTED = "source != 'agent' AND NOT drill"
 _SUMS = f"""
-    SELECT count(*) AS turns,
-        count(*) FILTER (WHERE fallback) AS fallback, count(*) FILTER (WHERE failed) AS failed,
+    SELECT count(*) AS stored, count(*) FILTER (WHERE {_COUNTED}) AS turns,
+        count(*) FILTER (WHERE drill) AS drills,
+        count(*) FILTER (WHERE fallback AND {_COUNTED}) AS fallback,
+        count(*) FILTER (WHERE failed AND {_COUNTED}) AS failed,
         sum(useful_cost) AS useful, sum(wasted_cost) AS wasted
-    {_TURNS} AND source != 'agent'"""
+    {_TURNS}"""
 # Multiplying by a prime mixes the numbers, so that the sample follows no pattern in the turns.
 _WAITS = f"""
     SELECT first_audio {_TURNS} AND number * 40503 % 65521 < :share
-        AND source = 'speech' AND first_audio IS NOT NULL"""
+        AND source = 'speech' AND NOT drill AND first_audio IS NOT NULL"""
 _SHARES = 65521
 
 Wait = tuple[float, float]
@@ -33,15 +36,15 @@ def of(sql: Connection, since: float, until: float, count: int) -> Row:
         start = since + index * width
         period = {"since": start, "until": math.inf if is_last else since + (index + 1) * width}
         (sums,) = select(sql, _SUMS, **period)
-        if sums["turns"]:
-            share = min(_SHARES, _SHARES * _MOST_WAITS // sums["turns"])
+        if stored := sums.pop("stored"):
+            share = min(_SHARES, _SHARES * _MOST_WAITS // stored + 1)
             sample = select(sql, _WAITS, share=share, **period)
             waits = [(row["first_audio"], _SHARES / share) for row in sample]
             buckets.append({"at": start + width / 2} | sums | _percentiles(waits))
             every_wait += waits
     whole = {
         key: sum(bucket[key] for bucket in buckets)
-        for key in ("turns", "fallback", "failed", "useful", "wasted")
+        for key in ("turns", "drills", "fallback", "failed", "useful", "wasted")
     }
     whole |= _percentiles(every_wait)
     return {"since": since, "width": width, "whole": whole, "buckets": buckets}

@@ -41,7 +41,7 @@ class WebhookQueue:
         self._database, self._clock = database, clock
 
     async def subscribe(self, wanted: Iterable[tuple[str, WebhookEvent, str]]) -> None:
-        """Sets which (project, event, receiver) to queue, in every process that shares the store."""
+        """Sets which (project, event, receiver) to queue, for every process."""
         await self._database.change(_subscribe, set(wanted))
 
     async def due(self) -> list[Delivery]:

@@ -27,6 +27,16 @@ TOO_LONG = Phrase(
     en="Sorry, that message is too long. Please shorten it.",
     zh="抱歉，这条消息太长了，请缩短后再发。",
 )
+TOO_FAST = Phrase(
+    "too-fast",
+    en="Sorry, I left out some of those messages. Please send them more slowly.",
+    zh="抱歉，消息太多，我漏掉了一些，请慢一点发送。",
+)
+LOST_YOU = Phrase(
+    "lost-you",
+    en="I lost the line for a moment. If you said something, please say it again.",
+    zh="刚才线路中断了一下。如果你说了什么，请再说一遍。",
+)
 FILLER = Phrase("filler", en="One moment, please.", zh="请稍等。")
 CHECK_IN = Phrase("check-in", en="Are you still there?", zh="你还在吗？")
 GOODBYE = Phrase("goodbye", en="I'll end the call here. Goodbye!", zh="那我先挂断了，再见！")

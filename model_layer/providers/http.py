@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from httpx_sse import EventSource
 
 from ..classification import classify
 from ..endpoints import Endpoint
-from ..errors import AuthError, ModelError, ModelNotFoundError, TransientError
+from ..errors import AuthError, ModelError, ModelNotFoundError, RunawayError, TransientError
 from ..events import ModelEvent, Progress
 from ..failover.health import Health
 from ..failover.limits import Limits
@@ -31,6 +32,8 @@ from .wire import Decoder
 _TRAILER_SECONDS = 0.25
 _WARMING_SECONDS = 5
 _LONGEST_ERROR = 300
+_MOST_EVENT_BYTES, _MOST_BYTES = 4 * 2**20, 32 * 2**20
+_EVENT_END = re.compile(rb"\n\r?\n|\r\r")
 _MALFORMED = (ValueError, TypeError, AttributeError, KeyError)
 
 
@@ -92,7 +95,7 @@ class _HttpModel(Model):
         try:
             async with (
                 client.stream("POST", url, json=sent.body, headers=headers) as response,
-                contextlib.aclosing(self._read(response, exchange)) as events,
+                contextlib.aclosing(self._read(_bounded(response), exchange)) as events,
             ):
                 async for event in events:
                     if not is_accepted and event is not Progress.FIRST_BYTE:
@@ -152,8 +155,31 @@ class _HttpModel(Model):
         yield decoder.finish()
 
 
+def _bounded(response: httpx.Response) -> httpx.Response:
+    """The same response, but reading it raises once an event or the whole is too large."""
+    is_stream = response.is_success and _is_stream(response)
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        whole = event = 0
+        async for chunk in response.aiter_bytes():
+            whole, event = whole + len(chunk), event + len(chunk)
+            if is_stream and _EVENT_END.search(chunk):
+                event = 0
+            if event > _MOST_EVENT_BYTES or whole > _MOST_BYTES:
+                raise RunawayError("its answer is too large")
+            yield chunk
+
+    headers = response.headers.copy()
+    headers.pop("content-encoding", None)  # the chunks are decoded already
+    return httpx.Response(response.status_code, headers=headers, content=chunks())
+
+
+def _is_stream(response: httpx.Response) -> bool:
+    return "text/event-stream" in response.headers.get("content-type", "")
+
+
 async def _events(response: httpx.Response) -> AsyncGenerator[tuple[str, str], None]:
-    if "text/event-stream" not in response.headers.get("content-type", ""):
+    if not _is_stream(response):
         await response.aread()  # a server that does not stream sends one whole object
         yield "message", response.text
         return

@@ -46,7 +46,9 @@ async def export(
     project: str = "",
 ) -> StreamingResponse:
     """Every call that was active at or after `since`, as one JSON object on each line."""
-    found = context.reports.every_call(_unix_time("since", since, -math.inf), project.strip() or None)
+    found = context.reports.every_call(
+        _unix_time("since", since, -math.inf), project.strip() or None
+    )
 
     async def lines() -> AsyncIterator[str]:
         async for call in found:

@@ -1,12 +1,13 @@
 """`/say`: a typed turn, answered whole or as server-sent events."""
 
 import asyncio
+import functools
 import json
 import logging
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Annotated, Any
-import functools
 
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
@@ -14,9 +15,10 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Send
 
-from agent.errors import SetupError
 from agent import Card
 from agent.conversation import MAX_PICTURE_BYTES, TypedTurn, from_base64
+from agent.errors import SetupError
+from agent.storage import http_status_in
 from model_layer import AllModelsFailedError, Attempt, Reply, TextDelta, Usage
 from model_layer.events import Timings
 from model_layer.usage import Cost
@@ -30,6 +32,14 @@ router = APIRouter(tags=["visitors"])
 
 _MAX_BODY_BYTES = MAX_PICTURE_BYTES * 3 // 2  # room for base64, with line breaks, and the text
 _SENDING_SECONDS = 1
+_NO_DETAILS: dict[str, object] = {
+    "model": None,
+    "fallback": False,
+    "attempts": [],
+    "passages": [],
+    "usage": Usage(),
+    "cost": Cost(None, None, None),
+}
 _UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
@@ -89,7 +99,7 @@ async def say(
     images = [await asyncio.to_thread(from_base64, body.image)] if body.image else []
     key, is_operator = idempotency_key.strip('" '), context.access.is_operator(request)
     turn = await context.chat.say(project, body.text, body.session, images, key)
-    answer = functools.partial(_answer, turn, "all" if is_operator else project.say_details)
+    answer = functools.partial(_answer, turn, is_operator, project.say_details)
     if body.stream:
         return _EventStream(_stream(turn, answer, is_operator), project.policy.turn_seconds)
     answering = asyncio.create_task(_whole(turn))
@@ -134,14 +144,14 @@ def _event(name: str, data: dict[str, Any]) -> str:
     return f"event: {name}\ndata: {json.dumps(data)}\n\n"
 
 
-def _answer(turn: TypedTurn, details: str, reply: Reply) -> dict[str, Any]:
+def _answer(turn: TypedTurn, is_operator: bool, has_details: bool, reply: Reply) -> dict[str, Any]:
     answer = Answer(
         reply=reply.text,
         model=reply.model,
         fallback=reply.fallback,
         session=turn.session,
         finish=reply.finish,
-        attempts=reply.attempts,
+        attempts=reply.attempts if is_operator else list(map(_without_error_text, reply.attempts)),
         usage=reply.usage,
         passages=turn.effects.passages,
         cost=reply.cost,
@@ -150,4 +160,10 @@ def _answer(turn: TypedTurn, details: str, reply: Reply) -> dict[str, Any]:
         ended=turn.effects.ends_call,
         handover=bool(turn.effects.handovers),
     )
-    return answer.model_dump()
+    return answer.model_copy(update={} if is_operator or has_details else _NO_DETAILS).model_dump()
+
+
+def _without_error_text(attempt: Attempt) -> Attempt:
+    """A provider's own words may describe the account, or quote the request."""
+    error = attempt.error and (http_status_in(attempt.error) or attempt.outcome)
+    return replace(attempt, error=error, why="" if attempt.outcome == "skipped" else attempt.why)

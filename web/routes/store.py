@@ -5,7 +5,16 @@ from zoneinfo import ZoneInfoNotFoundError
 from fastapi import APIRouter, Request
 
 from agent.errors import RefusedError
-from agent.storage import LeaseLostError, LeaseRequest, Written, AppendRequest, CallUpdate, RewordRequest, Spent, SpentRequest
+from agent.storage import (
+    AppendRequest,
+    CallUpdate,
+    LeaseLostError,
+    LeaseRequest,
+    RewordRequest,
+    Spent,
+    SpentRequest,
+    Written,
+)
 from model_layer import Message
 
 from ..context import WORKERS_ONLY, Running, read_body

@@ -23,15 +23,25 @@ const POSTURES: Record<Mood, Posture> = {
   idle: { ...NEUTRAL, smile: 0.8, sway: 0.22 },
   listening: { ...NEUTRAL, smile: 0.6, brows: 0.45, nod: -0.12, tilt: 0.65, sway: 0.1, nods: 0.5 },
   thinking: {
-    smile: 0.2, brows: -0.55, gazeX: -0.85, gazeY: 0.9,
-    turn: -0.45, nod: 0.35, tilt: -0.35, sway: 0.08, nods: 0,
+    smile: 0.2,
+    brows: -0.55,
+    gazeX: -0.85,
+    gazeY: 0.9,
+    turn: -0.45,
+    nod: 0.35,
+    tilt: -0.35,
+    sway: 0.08,
+    nods: 0,
   },
   speaking: { ...NEUTRAL, smile: 0.6, brows: 0.15, sway: 0.34 },
 };
 
 /** How far a glance moves the eyes: least while listening, to keep eye contact. */
 const GLANCE_RANGE: Record<Mood, number> = {
-  idle: 0.5, listening: 0.08, thinking: 0.2, speaking: 0.25,
+  idle: 0.5,
+  listening: 0.08,
+  thinking: 0.2,
+  speaking: 0.25,
 };
 
 const BLINK_CLOSING_SECONDS = 0.07;

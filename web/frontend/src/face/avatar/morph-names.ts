@@ -1,9 +1,18 @@
 /** The morph names that each family of avatars uses for each shape of the face. */
 
 export type Shape =
-  | "open" | "wide" | "round" | "teeth"
-  | "smile" | "blink" | "browsUp" | "browsDown"
-  | "lookLeft" | "lookRight" | "lookUp" | "lookDown";
+  | "open"
+  | "wide"
+  | "round"
+  | "teeth"
+  | "smile"
+  | "blink"
+  | "browsUp"
+  | "browsDown"
+  | "lookLeft"
+  | "lookRight"
+  | "lookUp"
+  | "lookDown";
 
 /** Morph names, each with its weight when the shape is at its maximum. */
 export type MorphWeights = Record<string, number>;

@@ -19,8 +19,16 @@ export function faceOutline({ build: { jaw, chin } }: Person, drop: number, swin
 /** Light and shade on the head as a whole, to be clipped by its outline. */
 export function faceShading({ skin }: Person): SVGElement {
   return group(
-    gradient("M-84 60H84V310H-84Z", [-102, 0, 86, 8],
-      skin.shade, skin.base, skin.base, skin.base, skin.base, skin.shade),
+    gradient(
+      "M-84 60H84V310H-84Z",
+      [-102, 0, 86, 8],
+      skin.shade,
+      skin.base,
+      skin.base,
+      skin.base,
+      skin.base,
+      skin.shade,
+    ),
     bothSides(softOval([74, 246, 30, 50], skin.shade, 0.5)),
     softOval([-12, 135, 52, 34], skin.light, 0.8),
   );
@@ -47,8 +55,11 @@ export function nose({ skin, build }: Person): SVGElement {
     softOval([-1.5, 212, 6, 4.5], skin.light, 1),
     fill(underside, skin.shade, 0.7),
     bothSides(
-      fill(taper(`M${wing - 3} 210 C${wing + 2} 214 ${wing + 2} 221 ${wing - 4} 222`, 1.5),
-        skin.deep, 0.5),
+      fill(
+        taper(`M${wing - 3} 210 C${wing + 2} 214 ${wing + 2} 221 ${wing - 4} 222`, 1.5),
+        skin.deep,
+        0.5,
+      ),
       fill(taper(`M3 223 C6 221 ${wing - 7} 218.5 ${wing - 3} 221`, 2.6), skin.deep, 0.9),
     ),
   );
@@ -57,8 +68,12 @@ export function nose({ skin, build }: Person): SVGElement {
 export function ears(person: Person): SVGElement {
   const { skin } = person;
   return bothSides(
-    gradient("M70 180 C78 166 92 168 91 185 C90 198 86 203 84 211 C82 219 72 219 68 212Z",
-      [74, 0, 96, 0], skin.shade, skin.base),
+    gradient(
+      "M70 180 C78 166 92 168 91 185 C90 198 86 203 84 211 C82 219 72 219 68 212Z",
+      [74, 0, 96, 0],
+      skin.shade,
+      skin.base,
+    ),
     fill(taper("M78 185 C83 171 92 180 80 204", 2.8), skin.deep, 0.5),
     ...(person.earring?.() ?? []),
   );

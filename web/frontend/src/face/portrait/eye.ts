@@ -4,7 +4,16 @@ import type { Pose } from "../pose";
 import type { Person } from "./person";
 import { circle, lerp, taper } from "./shapes";
 import {
-  clipped, fill, gradient, group, line, outline, setAttr, softOval, transformed, translate,
+  clipped,
+  fill,
+  gradient,
+  group,
+  line,
+  outline,
+  setAttr,
+  softOval,
+  transformed,
+  translate,
 } from "./svg";
 
 const IRIS_RADIUS = 10;
@@ -18,7 +27,10 @@ export class Eye {
   private readonly lowerLid: SVGElement;
   private readonly brow: SVGElement;
 
-  constructor(private readonly person: Person, private readonly side: -1 | 1) {
+  constructor(
+    private readonly person: Person,
+    private readonly side: -1 | 1,
+  ) {
     const { skin, eyes, brow } = person;
     // Flipped back, so that both eyes have their highlight on the same side.
     this.iris = group(transformed(`scale(${side} 1)`, ...iris(eyes)));
@@ -27,9 +39,17 @@ export class Eye {
     this.lowerLid = line("", skin.deep, 1.4, 0.55);
     this.brow = fill(brow.shape, brow.colour);
     const crease = `M-17 -1 C-11 ${-eyes.height - 5} 11 ${-eyes.height - 7} 21 ${-eyes.slant - 4}`;
-    const white = gradient("M-20 -16H20V12H-20Z", [-18, 0, 19, 0],
-      "#e3c3bb", "#fbf6f1", "#fffdfa", "#fbf6f1", "#d9c8c4");
-    this.element = transformed(`scale(${side} 1) translate(36 178)`,
+    const white = gradient(
+      "M-20 -16H20V12H-20Z",
+      [-18, 0, 19, 0],
+      "#e3c3bb",
+      "#fbf6f1",
+      "#fffdfa",
+      "#fbf6f1",
+      "#d9c8c4",
+    );
+    this.element = transformed(
+      `scale(${side} 1) translate(36 178)`,
       softOval([1, -6, 28, 18], skin.shade, 0.6),
       fill(taper(crease, 1.4), skin.deep, 0.55),
       fill(taper("M-11 10 C-3 13 9 12.5 17 6", 2.4), skin.shade, 0.35),
@@ -61,9 +81,13 @@ export class Eye {
     setAttr(this.lowerLid, "d", `M17.5 ${corner} ${lower}`);
     // The lash line is thicker at its outer tip, which moves down as the lid closes.
     const tip = `${19.5 + 5 * lashes} ${corner + 1 - lerp(5.5, 1, blink) * lashes}`;
-    setAttr(this.lashes, "d", `${upper} l-1 1.6 Q${19 + 2.5 * lashes} ${corner + 0.5} ${tip}
+    setAttr(
+      this.lashes,
+      "d",
+      `${upper} l-1 1.6 Q${19 + 2.5 * lashes} ${corner + 0.5} ${tip}
       Q19 ${corner - 1 - lashes} 16 ${corner - lerp(1 + weight / 2, 1, blink)}
-      C7 ${top - weight - 1} -12.5 ${top - weight + 1} -17.2 3Z`);
+      C7 ${top - weight - 1} -12.5 ${top - weight + 1} -17.2 3Z`,
+    );
   }
 }
 

@@ -9,7 +9,15 @@ import { leo } from "./looks/leo";
 import { mei } from "./looks/mei";
 import type { Person } from "./person";
 import {
-  clipped, fill, group, outline, setAttr, softOval, svg, transformed, translate,
+  clipped,
+  fill,
+  group,
+  outline,
+  setAttr,
+  softOval,
+  svg,
+  transformed,
+  translate,
 } from "./svg";
 
 export const LOOKS = { mei, leo, amara };
@@ -23,8 +31,13 @@ const SVG_ATTRIBUTES = {
 };
 
 const REST_POSE: Pose = {
-  mouth: CLOSED, smile: 0.8, blink: 0, breath: 0, brows: 0,
-  gaze: { x: 0, y: 0 }, head: { turn: 0, nod: 0, tilt: 0 },
+  mouth: CLOSED,
+  smile: 0.8,
+  blink: 0,
+  breath: 0,
+  brows: 0,
+  gaze: { x: 0, y: 0 },
+  head: { turn: 0, nod: 0, tilt: 0 },
 };
 
 /** In SVG units: about a quarter of a pixel at the largest size shown. */
@@ -59,8 +72,13 @@ export class Portrait implements FaceRenderer {
       group(this.layer(-3, ...person.backHair())),
       group(
         this.layer(-3, ears(person)),
-        clipped(this.face, faceShading(person),
-          this.layer(7, cheeks(person)), this.jaw, this.layer(2.5, hairShadow)),
+        clipped(
+          this.face,
+          faceShading(person),
+          this.layer(7, cheeks(person)),
+          this.jaw,
+          this.layer(2.5, hairShadow),
+        ),
         this.layer(9, ...this.eyes.map((eye) => eye.element), this.lips.element),
         this.layer(12, nose(person)),
         this.layer(10, ...(person.glasses?.() ?? [])),
@@ -98,8 +116,11 @@ export class Portrait implements FaceRenderer {
     // The lower face stretches down from the nose, so that a beard stays attached.
     const nostrils = 222 - 7 * nod;
     const stretch = (290 + drop - nostrils) / (290 - 222);
-    setAttr(this.jaw, "transform",
-      `translate(${7 * turn} ${nostrils}) scale(1 ${stretch}) translate(0 -222)`);
+    setAttr(
+      this.jaw,
+      "transform",
+      `translate(${7 * turn} ${nostrils}) scale(1 ${stretch}) translate(0 -222)`,
+    );
   }
 
   private layer(depth: number, ...children: Element[]): SVGElement {
@@ -112,7 +133,9 @@ export class Portrait implements FaceRenderer {
 /** Roughly how far the fastest part of the figure has to move to reach a pose. */
 function distance(from: Placement, { head, breath }: Pose): number {
   return Math.hypot(
-    15 * (head.turn - from.turn), 10 * (head.nod - from.nod),
-    25 * (head.tilt - from.tilt), 2 * (breath - from.breath),
+    15 * (head.turn - from.turn),
+    10 * (head.nod - from.nod),
+    25 * (head.tilt - from.tilt),
+    2 * (breath - from.breath),
   );
 }

@@ -4,7 +4,16 @@ import type { Mouth } from "../pose";
 import type { Person } from "./person";
 import { lerp, symmetric } from "./shapes";
 import {
-  clipped, fill, gradient, group, line, outline, setAttr, softOval, transformed, translate,
+  clipped,
+  fill,
+  gradient,
+  group,
+  line,
+  outline,
+  setAttr,
+  softOval,
+  transformed,
+  translate,
 } from "./svg";
 
 const UPPER_TEETH = symmetric("M0 -12 C9 -12 20 -12 28 -12 C28 -6 26 -1 22 2 C15 5.5 7 6.5 0 6.5");
@@ -34,8 +43,13 @@ export class Lips {
     this.upperTeeth = teeth(UPPER_TEETH, "#fffdf8");
     this.lowerTeeth = teeth(LOWER_TEETH, "#eee4dc");
     const interior = fill("M-40 -20H40V40H-40Z", "#4a1820");
-    this.element = transformed("translate(0 246)",
-      this.chinShadow, this.dimples, this.lowerShape, this.upperLip, this.gloss,
+    this.element = transformed(
+      "translate(0 246)",
+      this.chinShadow,
+      this.dimples,
+      this.lowerShape,
+      this.upperLip,
+      this.gloss,
       clipped(this.opening, interior, this.tongue, this.lowerTeeth, this.upperTeeth),
       this.seam,
     );
@@ -57,11 +71,18 @@ export class Lips {
     setAttr(this.opening, "d", opening);
     setAttr(this.seam, "d", opening);
     const edge = `C${width} ${corner} ${width} ${corner} ${width + rim} ${corner}`;
-    setAttr(this.lowerShape, "d",
-      symmetric(`${outwards(bottom)} ${edge} ${inwards(bottom + lip, 1.5 * rim)}`));
-    setAttr(this.upperLip, "d", symmetric(`${outwards(top)} ${edge}
+    setAttr(
+      this.lowerShape,
+      "d",
+      symmetric(`${outwards(bottom)} ${edge} ${inwards(bottom + lip, 1.5 * rim)}`),
+    );
+    setAttr(
+      this.upperLip,
+      "d",
+      symmetric(`${outwards(top)} ${edge}
       C${shoulder + rim} ${slope} ${width * 0.2 + 6} ${peak} 6 ${peak}
-      C3.5 ${peak} 2 ${peak + 1.5} 0 ${peak + 1.5}`));
+      C3.5 ${peak} 2 ${peak + 1.5} 0 ${peak + 1.5}`),
+    );
     const dimple = (side: number) => `M${side * (width + rim - 0.5)} ${corner - 2 * grin}
       q${side * 2.4 * grin} ${0.8 * grin} ${side * 3 * grin} ${4 * grin}`;
     setAttr(this.dimples, "d", dimple(1) + dimple(-1));

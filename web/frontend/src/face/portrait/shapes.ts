@@ -13,7 +13,9 @@ export function seededRandom(seed: number): number {
 
 /** Closes a right half, given as one M and then only C commands, with its mirror image. */
 export function symmetric(half: string): string {
-  const [end, ...rest] = points(half).reverse().map(([x, y]) => `${-x} ${y}`);
+  const [end, ...rest] = points(half)
+    .reverse()
+    .map(([x, y]) => `${-x} ${y}`);
   return `${half} L${end} C${rest.join(" ")}Z`;
 }
 
@@ -40,7 +42,11 @@ export function taper(curve: string, width: number, from = 0, to = 1): string {
 
 /** Strands of hair between two cubic curves. Each runs from about `from` to about `to`. */
 export function strands(
-  [first, last]: readonly [string, string], count: number, width: number, from = 0, to = 1,
+  [first, last]: readonly [string, string],
+  count: number,
+  width: number,
+  from = 0,
+  to = 1,
 ): string {
   const [starts, ends] = [points(first), points(last)];
   return Array.from({ length: count }, (_, index) => {
@@ -68,5 +74,8 @@ function lerpPoint(from: Point, to: Point, amount: number): Point {
 /** De Casteljau's construction of a point on a Bézier curve. */
 function bezierPoint(controls: Point[], t: number): Point {
   if (controls.length === 1) return controls[0]!;
-  return bezierPoint(controls.slice(1).map((next, i) => lerpPoint(controls[i]!, next, t)), t);
+  return bezierPoint(
+    controls.slice(1).map((next, i) => lerpPoint(controls[i]!, next, t)),
+    t,
+  );
 }

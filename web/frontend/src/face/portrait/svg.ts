@@ -44,26 +44,37 @@ export function fill(d: string, colour: string, opacity = 1): SVGElement {
 }
 
 export function line(d: string, colour: string, width: number, opacity = 1): SVGElement {
-  return svg("path", { d, fill: "none", stroke: colour, "stroke-width": width,
-    "stroke-opacity": opacity });
+  return svg("path", {
+    d,
+    fill: "none",
+    stroke: colour,
+    "stroke-width": width,
+    "stroke-opacity": opacity,
+  });
 }
 
 /** An oval that fades out from its centre. It uses a gradient: a blur is too slow without a GPU. */
 export function softOval(
-  [cx, cy, rx, ry]: readonly [number, number, number, number], colour: string, opacity: number,
+  [cx, cy, rx, ry]: readonly [number, number, number, number],
+  colour: string,
+  opacity: number,
 ): SVGElement {
   const falloff = [1, 0.85, 0.5, 0.15, 0].map((strength, i) =>
-    svg("stop", { offset: i / 4, "stop-color": colour, "stop-opacity": strength * opacity }));
+    svg("stop", { offset: i / 4, "stop-color": colour, "stop-opacity": strength * opacity }),
+  );
   const definition = define("radialGradient", {}, ...falloff);
   return group(definition, svg("ellipse", { cx, cy, rx, ry, fill: url(definition) }));
 }
 
 /** A shape filled with a linear gradient, whose colours are evenly spaced between two points. */
 export function gradient(
-  d: string, [x1, y1, x2, y2]: readonly [number, number, number, number], ...colours: string[]
+  d: string,
+  [x1, y1, x2, y2]: readonly [number, number, number, number],
+  ...colours: string[]
 ): SVGElement {
   const stops = colours.map((colour, i) =>
-    svg("stop", { offset: i / (colours.length - 1), "stop-color": colour }));
+    svg("stop", { offset: i / (colours.length - 1), "stop-color": colour }),
+  );
   const axis = { x1, y1, x2, y2, gradientUnits: "userSpaceOnUse" };
   const definition = define("linearGradient", axis, ...stops);
   return svg("g", { fill: url(definition) }, definition, svg("path", { d }));

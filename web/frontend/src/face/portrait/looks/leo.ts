@@ -5,7 +5,11 @@ import { circle, strands, symmetric, taper } from "../shapes";
 import { bothSides, fill, gradient, line, softOval } from "../svg";
 
 const SKIN = {
-  light: "#fde2c8", base: "#efc09e", shade: "#d69a78", deep: "#a2624a", blush: "#e68f7a",
+  light: "#fde2c8",
+  base: "#efc09e",
+  shade: "#d69a78",
+  deep: "#a2624a",
+  blush: "#e68f7a",
 };
 const HAIR = { deep: "#33211a", base: "#54372a", lit: "#7a5239", shine: "#b58559" };
 
@@ -30,19 +34,23 @@ export const leo: Person = {
   skin: SKIN,
   build: { jaw: 67, chin: 32, neck: 38, nose: 15 },
   eyes: {
-    iris: "#3f6470", irisLight: "#83aeb0", dark: "#2b1d19", height: 11.5, slant: 0, lashes: 0,
+    iris: "#3f6470",
+    irisLight: "#83aeb0",
+    dark: "#2b1d19",
+    height: 11.5,
+    slant: 0,
+    lashes: 0,
   },
   brow: {
-    shape: "M-19 -28 C-10 -31 3 -32.5 12 -31 C19 -29.6 24 -26 26 -22 C20 -24.6 14 -25.8 8 -25.8 "
-      + "C0 -25.8 -10 -24 -18 -22.4 C-21 -22.4 -21.5 -27 -19 -28Z",
+    shape:
+      "M-19 -28 C-10 -31 3 -32.5 12 -31 C19 -29.6 24 -26 26 -22 C20 -24.6 14 -25.8 8 -25.8 " +
+      "C0 -25.8 -10 -24 -18 -22.4 C-21 -22.4 -21.5 -27 -19 -28Z",
     colour: HAIR.base,
   },
   lips: { upper: "#b56a60", lower: "#d48a7c", seam: "#66302c", fullness: 7.5, halfWidth: 25 },
   hairline: HAIRLINE,
 
-  backHair: () => [
-    fill(symmetric("M0 56 C50 56 82 80 83 140 C83 180 70 220 0 230"), HAIR.deep),
-  ],
+  backHair: () => [fill(symmetric("M0 56 C50 56 82 80 83 140 C83 180 70 220 0 230"), HAIR.deep)],
 
   frontHair: () => [
     gradient(HAIRLINE, [-10, 20, 0, 170], HAIR.lit, HAIR.base, HAIR.deep),
@@ -64,25 +72,40 @@ export const leo: Person = {
 
   glasses: () => [
     bothSides(
-      line(`M11 173 C12 162 24 161 37 161 C52 161 63 163 63 174 C63 190 55 200 37 200
-        C20 200 11 189 11 173Z M63 170 L72 168.5`, "#3b2c2a", 2),
+      line(
+        `M11 173 C12 162 24 161 37 161 C52 161 63 163 63 174 C63 190 55 200 37 200
+        C20 200 11 189 11 173Z M63 170 L72 168.5`,
+        "#3b2c2a",
+        2,
+      ),
     ),
     line("M-11 173 C-6 168 6 168 11 173", "#3b2c2a", 2),
   ],
 
   clothes: () => [
-    gradient(symmetric(`M0 366 C16 356 36 336 44 319 C70 334 118 340 146 354
-      C174 368 182 410 186 450 C120 450 60 450 0 450`), [-120, 330, 110, 470],
-    "#4a6ca3", "#2b416e"),
-    fill(symmetric("M0 354 C16 348 36 334 44 320 C48 323 52 326 56 329 C50 360 26 384 0 398"),
-      "#cddbea"),
+    gradient(
+      symmetric(`M0 366 C16 356 36 336 44 319 C70 334 118 340 146 354
+      C174 368 182 410 186 450 C120 450 60 450 0 450`),
+      [-120, 330, 110, 470],
+      "#4a6ca3",
+      "#2b416e",
+    ),
+    fill(
+      symmetric("M0 354 C16 348 36 334 44 320 C48 323 52 326 56 329 C50 360 26 384 0 398"),
+      "#cddbea",
+    ),
     line("M-57 331 C-51 362 -28 385 0 399 C28 385 51 362 57 331", "#294070", 7),
     line("M0 357 V395", "#9fb3cb", 1.2),
     fill(circle(4, 376, 2.2), "#fff"),
     bothSides(
       fill("M54 328 L35 377 L0 357Z", "#1d2d50", 0.18),
-      gradient("M37 305 C46 310 52 318 55 328 C52 344 44 360 35 371 C26 363 14 358 0 355 "
-        + "C20 344 38 328 37 305Z", [0, 305, 0, 375], "#cfdcec", "#fff"),
+      gradient(
+        "M37 305 C46 310 52 318 55 328 C52 344 44 360 35 371 C26 363 14 358 0 355 " +
+          "C20 344 38 328 37 305Z",
+        [0, 305, 0, 375],
+        "#cfdcec",
+        "#fff",
+      ),
       fill(taper("M142 386 C135 410 135 436 137 470", 4), "#1d2d50", 0.5),
     ),
   ],
