@@ -11,6 +11,7 @@ import yaml
 from hypothesis import HealthCheck, settings
 
 from agent.launcher.livekit_server import USUAL_MEDIA_PORT, USUAL_PORT
+from tests.support.postgres import postgres_server
 from tests.support.stand_in import StandIn
 
 settings.register_profile(
@@ -48,6 +49,25 @@ def _nothing_of_the_users(tmp_path, monkeypatch):
         os.environ["NEVERMUTE_DATA_DIR"] = str(tmp_path / "data")
         monkeypatch.chdir(tmp_path)
         yield
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def either_database(request, monkeypatch):
+    """Runs a test on SQLite, and again on a real PostgreSQL."""
+    if request.param == "postgres":
+        monkeypatch.setenv("NEVERMUTE_DATABASE_URL", request.getfixturevalue("postgres_url"))
+    return request.param
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from ..speech_services.vendors import SpeechServices
 from ..storage import tracing
 from ..storage.remote import RemoteStore, worker_token
 from ..storage.schema import TurnRecord
-from ..storage.store import CallLog, LocalStore, NoStore, Store, Written
+from ..storage.store import CallLog, LocalStore, NoStore, Store
 from .control import CallControl
 from .dispatch import ticket_for
 from .inspector import Inspector
@@ -107,12 +107,12 @@ async def _start_call(
     if lease:
         resources.callback(store.release, lease)
 
-    def keep(turn: TurnRecord) -> Written:
-        if not turn.is_partial:
-            finished_turns.put_nowait(turn)
-        return call_log.keep(turn)
+    def keep(turn: TurnRecord) -> None:
+        call_log.keep(turn)
+        finished_turns.put_nowait(turn)
 
-    recorder = own_sync(closing(TurnRecorder(project.policy.primary, keep, page.note_turn)))
+    recorder = TurnRecorder(project.policy.primary, keep, page.note_turn, call_log.keep)
+    resources.callback(recorder.close)
 
     # Models, recognisers and voices.
     cluster = await own(aclosing(await Cluster.join(config)))

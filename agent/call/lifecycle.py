@@ -106,10 +106,12 @@ class CallLifecycle:
         with suppress(RuntimeError):  # the session is closing already
             if self._project.turn_taking == "manual":
                 await self._set_attribute(topics.PUSH_TO_TALK_ATTRIBUTE, "true")
-            await agent.begin(is_taking_over=bool(ticket.seconds_used))
+            await agent.begin()
             await self._set_attribute(topics.READY_ATTRIBUTE, "true")
             language = agent.conversation.language()
             self.tasks.start(agent.speaker.phrase_cache.prepare(language, agent.is_idle))
+            if ticket.seconds_used:
+                await agent.ask_to_repeat()
 
     def _watch_for_operators(self) -> None:
         room, handover = self._job.room, self._control.handover

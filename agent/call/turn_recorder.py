@@ -17,11 +17,16 @@ class TurnRecorder:
     def __init__(
         self,
         primary: str,
-        keep: Callable[[TurnRecord], Written | None],
+        keep: Callable[[TurnRecord], object],
         on_change: Callable[[Timeline], None] = lambda _: None,
+        keep_partial: Callable[[TurnRecord], Written | None] = lambda _: None,
     ) -> None:
-        """`keep` stores a turn, and `on_change` gets a turn whenever it changes."""
-        self._on_change = on_change
+        """`keep` gets each finished turn, and `on_change` gets a turn whenever it changes.
+
+        `keep_partial` gets a turn when its question is known and before its tools run, in case
+        this process dies.
+        """
+        self._on_change, self._keep_partial = on_change, keep_partial
         self._primary, self._keep = primary, keep
         self._asking: Timeline | None = None
         self._answering: Timeline | None = None
@@ -86,8 +91,7 @@ class TurnRecorder:
             turn.facts.drill |= is_on
 
     def note_tools(self, turn: Timeline, calls: Sequence[ToolCall]) -> Written | None:
-        """Stores the turn so far, in case this process dies while the tools run."""
-        return self._keep(turn.start_tools(calls))
+        return self._keep_partial(turn.partial_record(calls))
 
     def note_typing(self) -> None:
         self._asking = self._begin("text")
@@ -99,6 +103,7 @@ class TurnRecorder:
         self._asking = None
         turn.facts.heard, turn.facts.confirmed = text, now() - turn.origin
         turn.add()
+        self._keep_partial(turn.partial_record())
 
     def note_unanswered(self, text: str) -> None:
         """Records a turn to which the agent gives no reply."""

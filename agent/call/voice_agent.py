@@ -101,7 +101,7 @@ class VoiceAgent(Agent):
                 with suppress(RuntimeError):
                     self.say_phrase(phrases.NOT_HEARD)
 
-    async def begin(self, *, is_taking_over: bool) -> None:
+    async def begin(self) -> None:
         """Greets a new visitor, or answers the question that an earlier agent left open."""
         history = self.conversation.history
         if not (history or self.is_quiet) and (greeting := self.conversation.greeting):
@@ -109,17 +109,16 @@ class VoiceAgent(Agent):
             await self.session.say(greeting)
         elif history:
             self.conversation.close_open_calls()
-            turns = self.spoken_turns
             is_owed = await has_open_question(self.conversation)
             if is_owed and not (self.is_quiet or is_replying(self.session)):
                 await self.session.generate_reply()
-            if (
-                is_taking_over
-                and turns == self.spoken_turns
-                and not self.is_quiet
-                and self.is_idle()
-            ):
-                self.say_phrase(phrases.LOST_YOU)  # nobody heard the visitor in the meantime
+
+    async def ask_to_repeat(self) -> None:
+        """After a takeover, since nobody heard the visitor in the meantime."""
+        while not self.is_idle():  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+        if not (self.spoken_turns or self.is_quiet):
+            self.say_phrase(phrases.LOST_YOU)
 
     def greet_again(self) -> None:
         """Repeats the greeting for a visitor whose browser had blocked the sound."""

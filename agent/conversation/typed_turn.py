@@ -111,7 +111,7 @@ class TypedTurn:
 
         def record_tools(calls: Sequence[ToolCall]) -> Written:
             asked_for.extend(calls)
-            return self._log.keep(timeline.start_tools(calls))
+            return self._log.keep(timeline.partial_record(calls))
 
         self._log.start()
         request, passages = await conversation.request(self._unconfirmed, confirm, record_tools)

@@ -65,12 +65,13 @@ class WebServer:
     async def check_worker_token(self) -> None:
         """A worker with no operator's token uses one that it derives from LiveKit's secret."""
         if setting(TOKEN):
-            return await self.check_token()
+            await self.check_token()
+            return
         headers, body = {"Authorization": f"Bearer {worker_token() or '-'}"}, {"project": ""}
         async with client_for(self.url) as http:
             response = await http.post("api/store/spent", headers=headers, json=body)
         if response.status_code in (401, 403):
-            fix = f"use the web server's LIVEKIT_API_SECRET, or its {TOKEN}"
+            fix = f"use the web server's LIVEKIT_API_SECRET, or set {TOKEN} to its token"
             raise CheckError(f"{self.url} refuses access: {_error_in(response)}", fix)
 
     async def connect(self, project_id: str) -> Admission:

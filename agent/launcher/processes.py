@@ -77,6 +77,10 @@ class Child:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def start(self) -> None:
         die_with_parent = None
         if sys.platform == "linux":  # also stop the child if the parent gets SIGKILL

@@ -34,7 +34,9 @@ class Deployment:
         self._stand_in_port = free_port()
         self.stand_in_url = f"http://{LOOPBACK}:{self._stand_in_port}"
         self.livekit: LiveKit | None = None
-        self._environment = {"NEVERMUTE_DATA_DIR": str(folder)}
+        self.environment = {"NEVERMUTE_DATA_DIR": str(folder)}
+        """What each process that is started from now on gets."""
+        self.children: dict[str, Child] = {}
         (folder / "nevermute.yaml").write_text(json.dumps(_config(self.stand_in_url)))
 
     async def make(self, condition: Condition, service: Service = "model") -> None:
@@ -56,10 +58,11 @@ class Deployment:
     def livekit_server(self) -> Iterator[LiveKit]:
         program = livekit_binary.obtain().absolute()
         with ExitStack() as stack:
-            with self._isolated():
-                livekit, _ = stack.enter_context(livekit_server(program))
+            with self.isolated():
+                livekit, child = stack.enter_context(livekit_server(program))
+            self.children[child.name] = child
             self.livekit = livekit
-            self._environment |= {
+            self.environment |= {
                 "LIVEKIT_URL": livekit.url,
                 "LIVEKIT_API_KEY": livekit.api_key,
                 "LIVEKIT_API_SECRET": livekit.api_secret,
@@ -84,17 +87,16 @@ class Deployment:
     def running(
         self, name: str, command: list[str], health_url: str, env: Mapping[str, str] | None = None
     ) -> Iterator[None]:
-        with self._isolated():
+        with self.isolated():
             log_file = self._folder / f"{name}.log"
-            child = Child(
-                name, command, env={**self._environment, **(env or {})}, log_file=log_file
-            )
+            child = Child(name, command, env={**self.environment, **(env or {})}, log_file=log_file)
+        self.children[name] = child
         with child:
             child.wait_until_healthy(health_url)
             yield
 
     @contextmanager
-    def _isolated(self) -> Iterator[None]:
+    def isolated(self) -> Iterator[None]:
         """A process started in this block gets none of the user's keys, `.env` or config."""
         hidden = {name: os.environ.pop(name) for name in list(os.environ) if name not in _INHERITED}
         try:

@@ -169,6 +169,9 @@ def _whole_call(sql: Connection, call: str) -> Row | None:
     if not (ticket and (rows := select(sql, f"{_CALLS} WHERE id = :id", id=call))):
         return None
     turns = _turns(sql, "call = :call ORDER BY number", call=call)
+    is_being_answered = rows[0]["live"] and turns and turns[-1]["is_partial"]
+    if is_being_answered and all(step["stage"] != "tool" for step in turns[-1]["steps"]):
+        turns.pop()
     return rows[0] | {
         "context": Ticket.model_validate_json(ticket).context,
         "turns": [_turn_in(row).model_dump(exclude=_NOT_SHOWN) for row in turns],

@@ -73,7 +73,7 @@ class TurnRecord(BaseModel):
     operator_text: str | None = None
     """What an operator told the agent to say. `reply` is the part of it that was played."""
     is_partial: bool = False
-    """It was stored as a tool started, and stays so only if the process then died."""
+    """It was stored before its end, and stays so only if its process then died."""
     confirmed: float | None = None
     """Seconds until the visitor was judged to have finished."""
     first_audio: float | None = None

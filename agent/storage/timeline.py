@@ -56,9 +56,8 @@ class Timeline:
             case ToolResult() if event.call_id in self._tools:
                 self.add(_traced(_step_of_tool(*self._tools.pop(event.call_id), event)))
 
-    def start_tools(self, calls: Sequence[ToolCall]) -> TurnRecord:
-        """The turn so far, to be stored before these tools run."""
-        for call in calls:
+    def partial_record(self, about_to_run: Sequence[ToolCall] = ()) -> TurnRecord:
+        for call in about_to_run:
             self.trace(call)
         return self.record().model_copy(update={"is_partial": True})
 

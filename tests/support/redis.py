@@ -24,6 +24,10 @@ class RedisServer:
         )
         assert eventually(self._listens, 30)
 
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
     def kill(self):
         self.process.kill()
         self.process.wait()

@@ -178,7 +178,9 @@ async def roomless_call(*models, context=None):
             conversation = Conversation(
                 assistant, call.store, "session", [], context=context, in_room=True
             )
-            speaker = Speaker(voices, PhraseCache(project, voices), conversation.language)
+            speaker = Speaker(
+                voices, PhraseCache(project, voices), conversation.language, recorder.note_unspoken
+            )
             session = make_session(listener, GatewayLLM(assistant.gateway), speaker)
             session.input.audio, session.output.audio = call.microphone, call.loudspeaker
             call.agent = VoiceAgent(session, listener, conversation, speaker, recorder, call.page)

@@ -5,14 +5,16 @@ import re
 import pytest
 
 from agent.errors import SetupError
+from agent.storage import worker_token
 from tests.support.processes import run
-from tests.support.stand_in import says
+from tests.support.stand_in import fails, says
 from web.rate_limit import RateLimit, RateLimitedError
 
 SAY, CONNECT, HELLO = "/api/run/1/say", "/api/run/1/connect", {"text": "Hello"}
 SESSIONS = "/api/run/1/sessions"
 EVERYWHERE = "0.0.0.0"
-PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS, "/api/run/1/forget"}
+PUBLIC = {"/", "/healthz", "/readyz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS}
+PUBLIC |= {"/api/run/1/forget", "/api/run/1/widget", "/run/1/logo", "/widget.js"}
 
 
 def bearer(secret):
@@ -117,20 +119,20 @@ def test_a_client_is_held_to_the_rate_limit(serve, monkeypatch):
     assert 0 < int(refused.headers["Retry-After"]) <= 60
 
 
-def test_the_rate_limit_slides_and_tells_clients_apart(monkeypatch):
+async def test_the_rate_limit_slides_and_tells_clients_apart(monkeypatch):
     now = 0
     monkeypatch.setattr("time.time", lambda: now)
     limit = RateLimit(2)
-    limit.count("2001:db8::1")
+    await limit.count("2001:db8::1")
     now = 30
-    limit.count("2001:db8::2")
-    limit.count("192.0.2.1")
+    await limit.count("2001:db8::2")
+    await limit.count("192.0.2.1")
     with pytest.raises(RateLimitedError):
-        limit.count("2001:db8::3")
+        await limit.count("2001:db8::3")
     now = 60.1
-    limit.count("2001:db8::3")
+    await limit.count("2001:db8::3")
     with pytest.raises(RateLimitedError):
-        limit.count("2001:db8::3")
+        await limit.count("2001:db8::3")
 
 
 def test_past_the_count_of_sessions_old_ones_go_on(serve):
@@ -138,3 +140,23 @@ def test_past_the_count_of_sessions_old_ones_go_on(serve):
     session = web.post(SAY, json=HELLO).json()["session"]
     assert code(web.post(SAY, json=HELLO)) == (503, "too_many_sessions")
     assert web.post(SAY, json=HELLO | {"session": session}).status_code == 200
+
+
+def test_a_workers_token_opens_the_store_and_nothing_else(serve, monkeypatch):
+    monkeypatch.setenv("LIVEKIT_API_SECRET", "livekit-secret")
+    web, token = serve(EVERYWHERE), bearer(worker_token())
+    assert web.post("/api/store/spent", json={"project": "1"}, headers=token).status_code == 200
+    assert web.get("/api/calls", headers=token).status_code == 401
+
+
+def test_only_the_operator_reads_a_providers_error_and_a_project_may_hide_more(serve, lab):
+    lab.script("big", fails(500, message="account 42 is unpaid"))
+    lab.script("small", says("Hi."), says("Hi."), says("Hi."), fails(500, message="account 42"))
+    web, operator = serve(EVERYWHERE), bearer("operator-secret")
+    assert "account 42" in web.post(SAY, json=HELLO, headers=operator).text
+    answer = web.post(SAY, json=HELLO)
+    assert ("account 42" in answer.text, answer.json()["model"]) == (False, "lab:small")
+    hidden = serve(EVERYWHERE, **{"say-details": False}).post(SAY, json=HELLO)
+    assert (hidden.json().keys(), "lab:" in hidden.text) == (answer.json().keys(), False)
+    failure = web.post(SAY, json=HELLO)
+    assert (code(failure), "account 42" in failure.text) == ((503, "all_models_failed"), False)

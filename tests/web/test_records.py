@@ -9,11 +9,9 @@ import httpx
 import pytest
 
 from agent.config.ticket import Ticket
-from agent.errors import SetupError
 from agent.launcher.ports import free_port
 from agent.paths import data_dir
 from agent.storage import records, remote
-from agent.storage.database import Database
 from agent.storage.reports import Reports
 from agent.storage.schema import CallUpdate, TurnRecord
 from model_layer import Message
@@ -28,7 +26,7 @@ def stored_bytes(pattern="*"):
     return b"".join(file.read_bytes() for file in data_dir().glob(pattern) if file.is_file())
 
 
-def test_a_turn_is_recorded_counted_exported_and_deleted(serve, lab):
+def test_a_turn_is_recorded_counted_exported_and_deleted(serve, lab, either_database):
     lab.script("big", fails(503))
     lab.script("small", says("Noted."))
     prices = {"base-url": lab.url, "models": {"*": {"price": {"input": 1, "output": 2}}}}
@@ -79,7 +77,7 @@ def test_a_full_disk_does_not_fail_a_turn(serve, lab, caplog):
     assert caplog.text.count("disk is full") == 1
 
 
-async def test_old_records_expire():
+async def test_old_records_expire(either_database):
     now = 0
     async with aclosing(records.Records(lambda: now)) as kept, aclosing(Reports()) as reports:
         for now in (0, 50):
@@ -89,15 +87,6 @@ async def test_old_records_expire():
         assert [call["id"] async for call in reports.every_call()] == ["call-50"]
         assert len(await reports.turns_after(0)) == 1
         assert b"Said at 0" not in stored_bytes()
-
-
-async def test_a_migration_keeps_what_is_stored_and_a_failed_one_changes_nothing():
-    first, second = "CREATE TABLE t (a); INSERT INTO t VALUES (1)", "ALTER TABLE t ADD b DEFAULT 2"
-    await Database("x.sqlite", [first]).aclose()
-    with pytest.raises(SetupError, match="cannot open"):
-        Database("x.sqlite", [first, "DELETE FROM t; nonsense"])
-    async with aclosing(Database("x.sqlite", [first, second])) as database:
-        assert await database.run(records.select, "SELECT * FROM t") == [{"a": 1, "b": 2}]
 
 
 @pytest.mark.slow
@@ -163,7 +152,7 @@ async def test_a_write_cut_off_by_a_restart_is_sent_again_and_stored_once(serve,
     assert len(web.post("/api/store/history", json=first.body).json()) == 1
 
 
-def test_a_repeated_write_takes_back_one_message_only(serve):
+def test_a_repeated_write_takes_back_one_message_only(serve, either_database):
     web, fields = serve(), {"project": "1", "session": "s"}
     said = remote.AppendRequest(**fields, messages=[Message.user("One"), Message.user("Two")])
     taken_back = remote.AppendRequest(**fields, replacing=1)
@@ -173,7 +162,7 @@ def test_a_repeated_write_takes_back_one_message_only(serve):
     assert "One" in str(history)
 
 
-def test_a_late_turn_does_not_bring_a_deleted_call_back(serve):
+def test_a_late_turn_does_not_bring_a_deleted_call_back(serve, either_database):
     web, turn = serve(), TurnRecord(id="t", at=0, source="speech", heard=WORDS)
     said = remote.AppendRequest(project="1", session=TICKET.session, messages=[Message.user(WORDS)])
 
@@ -188,7 +177,7 @@ def test_a_late_turn_does_not_bring_a_deleted_call_back(serve):
     assert b"4111" not in stored_bytes()
 
 
-def test_the_export_takes_since_and_project_and_keeps_chinese_readable(serve, lab):
+def test_the_export_takes_since_and_project_and_keeps_chinese_readable(serve, lab, either_database):
     lab.script("big", says("可以\u2028退款。"))
     web = serve()
     web.post(SAY, json={"text": "退款"})

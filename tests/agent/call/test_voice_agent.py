@@ -88,7 +88,7 @@ async def test_a_slow_answer_gets_one_filler_which_is_kept_out_of_the_history():
 async def test_a_new_call_answers_only_a_question_that_was_left_open(said, is_answered):
     async with roomless_call(FakeModel(spoken(ANSWER)), FakeModel()) as call:
         call.agent.conversation.add(*said)
-        await call.agent.begin(is_taking_over=False)
+        await call.agent.begin()
     assert call.spoken == (ANSWER if is_answered else "")
 
 

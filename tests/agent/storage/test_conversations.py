@@ -11,7 +11,7 @@ from model_layer import Message
 TURN = [Message.user("你好'); DROP TABLE messages"), Message.assistant("Hi\0")]
 
 
-async def test_turns_outlive_the_process_but_belong_to_one_project():
+async def test_turns_outlive_the_process_but_belong_to_one_project(either_database):
     async with aclosing(Conversations()) as first:
         first.append("1", "s", TURN)
     async with aclosing(Conversations()) as second:
@@ -19,7 +19,7 @@ async def test_turns_outlive_the_process_but_belong_to_one_project():
         assert await second.history("2", "s") is None
 
 
-async def test_a_conversation_expires_a_day_after_its_last_turn():
+async def test_a_conversation_expires_a_day_after_its_last_turn(either_database):
     now = 0
     async with aclosing(Conversations(lambda: now)) as store:
         await store.append("1", "s", TURN)

@@ -1,0 +1,1 @@
+"""Kills, freezes and restarts one process at a time, while callers talk and book."""

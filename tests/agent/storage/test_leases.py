@@ -1,0 +1,114 @@
+"""A conversation has one owner, and the store refuses the earlier ones."""
+
+import asyncio
+from contextlib import aclosing
+
+import pytest
+
+from agent.config import Ticket
+from agent.storage import CallUpdate, LeaseLostError, LocalStore, TurnRecord
+from agent.storage.conversations import LIFETIME_SECONDS, Conversations
+from agent.storage.leases import LEASE_SECONDS, Lease
+from agent.storage.schema import Step
+from agent.storage.sql import value
+from agent.storage.store import Written, confirmed
+from model_layer import Message
+
+pytestmark = pytest.mark.usefixtures("either_database")
+
+FIRST, SECOND = (Lease(session="s", kind="room", fence=fence) for fence in (1, 2))
+TICKET = Ticket(project="1", session="s", visitor="v", fence=1)
+
+
+@pytest.fixture
+async def stores(either_database):
+    async with aclosing(LocalStore()) as one, aclosing(LocalStore()) as two:
+        yield one, two
+
+
+async def test_a_replaced_owner_can_neither_write_nor_take_the_lease_back(stores):
+    old, new = stores
+    assert await old.hold(FIRST)
+    assert not await new.hold(SECOND)
+    assert await old.append("1", "s", [Message.user("Kept")], lease=FIRST)
+    assert await new.hold(SECOND, by_force=True)
+    await new.release(SECOND)
+    assert not await old.append("1", "s", [Message.user("Late")], lease=FIRST)
+    assert not await old.hold(FIRST, by_force=True)
+    assert await new.history("1", "s") == [Message.user("Kept")]
+
+
+async def test_typed_turns_wait_in_order_and_one_that_stops_renewing_is_passed():
+    now = 1000
+    async with aclosing(Conversations(lambda: now)) as kept:
+        first, second, third = [await kept.queue_turn("s") for _ in range(3)]
+        assert [await kept.hold(each) for each in (third, second, first)] == [False, False, True]
+        await kept.release(first)
+        assert [await kept.hold(each) for each in (third, second)] == [False, True]
+        now += 60  # an outage, in which nobody could renew
+        assert not await kept.hold(third)
+        for _ in range(2):
+            now += LEASE_SECONDS["typed"] * 0.6
+            has_begun = await kept.hold(third)
+        assert has_begun
+        with pytest.raises(LeaseLostError):
+            await kept.append("1", "s", [], lease=second)
+
+
+async def test_a_write_that_arrives_again_after_later_ones_is_ignored(stores):
+    for store, text in zip(stores * 2, "abab", strict=True):
+        await store.append("1", "s", [Message.user(text)], write_id=text)
+    assert [each.text for each in await stores[0].history("1", "s")] == ["a", "b"]
+
+
+async def test_one_server_wins_a_takeover_and_the_old_agent_loses_its_records(stores):
+    await stores[0].note(CallUpdate(call="c", ticket=TICKET))
+    (call,) = await stores[1].records.silent_calls(-1)
+    fences = await asyncio.gather(*(each.records.claim_takeover(call, 10) for each in stores))
+    (fence,) = filter(None, fences)
+    assert await stores[0].records.silent_calls(-1) == []
+    assert not await stores[0].note(CallUpdate(call="c", ticket=TICKET, ending="I woke up"))
+    assert await stores[0].note(
+        CallUpdate(call="c", ticket=TICKET.model_copy(update={"fence": fence}))
+    )
+    assert await stores[1].records.calls_of("s") == {"c": True}
+
+
+async def test_a_call_that_has_beaten_again_is_not_taken_over(stores):
+    await stores[0].note(CallUpdate(call="c", ticket=TICKET))
+    (call,) = await stores[1].records.silent_calls(-1)
+    await stores[0].note(CallUpdate(call="c", ticket=TICKET))
+    assert await stores[1].records.claim_takeover(call, 10) is None
+
+
+async def test_a_turn_replaces_its_partial_record_and_is_paid_for_once(stores):
+    step = Step(stage="model", name="m", outcome="ok", started=0, duration=1, cost=1)
+    whole = TurnRecord(id="t", at=0, source="text", heard="Hi\0", steps=[step, step])
+    partial = whole.model_copy(update={"is_partial": True, "steps": [step]})
+    for turn in (partial, whole, partial, whole):
+        await stores[0].records.note(CallUpdate(call="c", ticket=TICKET, turn=turn))
+    spent = await stores[0].spent("1", None, "c")
+    assert (spent.today, spent.call) == (2, 2)
+
+
+async def test_what_was_erased_is_remembered_for_a_day_only():
+    now = 0
+    async with aclosing(Conversations(lambda: now)) as kept:
+        await kept.delete("s")
+        counts = []
+        for now in (1, LIFETIME_SECONDS + 1):  # noqa: B007
+            await kept.expire()
+            counts.append(await kept.database.read(value, "SELECT count(*) FROM erased_sessions"))
+    assert counts == [1, 0]
+
+
+@pytest.mark.looptime
+async def test_a_writer_that_was_frozen_still_waits_for_the_stores_answer():
+    loop, write = asyncio.get_running_loop(), Written()
+    waiting = asyncio.create_task(confirmed(write))
+    await asyncio.sleep(0.05)
+    clock, loop.time = loop.time, lambda: clock() + 60
+    await asyncio.sleep(0.5)
+    write.set_result(False)
+    assert not await waiting
+    del loop.time
