@@ -50,6 +50,8 @@ class CallLifecycle:
         room, agent, visitor = self._job.room, self._agent, self._ticket.visitor
         room.on("data_received", self._on_command)
         room.on("disconnected", self._on_disconnected)
+        # A session does not recover from a full reconnection, as after LiveKit's restart.
+        room.on("local_track_republished", lambda *_: self._leave("it had to join again"))
         self._session.on("close", self._on_session_closed)
         self.tasks.start(self._beat_until_replaced())
         self.tasks.start(self._end_if_lease_is_lost())
