@@ -1,6 +1,7 @@
 """Measures in headless Chromium how far the drawn mouth is behind the audio that is played.
 
 Run `python -m benchmarks.lips`, with nothing else running, after `npm ci` in web/frontend.
+Add a photo's path to measure that face instead of the portrait.
 
 Each clip crosses a WebRTC connection to an <audio> element, once whole and once cut off at its
 loudest. An AudioWorklet that shares nothing with the face notes when the received sound is above
@@ -8,7 +9,9 @@ loudest. An AudioWorklet that shares nothing with the face notes when the receiv
 own latency, which makes the sound later, and the screen's, which makes the mouth later.
 """
 
+import shutil
 import statistics
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -19,6 +22,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from agent.client.audio import SAMPLE_RATE, read_clip
 from tests.support.face_harness import face_site, launch
+from web.faces.photo import prepare_photo
 
 _CLIPS = Path(__file__).parents[1] / "agent" / "loadtest" / "clips"
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
@@ -32,9 +36,9 @@ _SOUND_DETECTOR = """registerProcessor("ear", class extends AudioWorkletProcesso
     }
 });"""
 
-_WATCH = """async () => {
+_WATCH = """async (photo) => {
     await call();
-    start({look: "mei"});
+    start({look: "mei", photo});
     face.mood = "speaking";
     face.follow(track);
     window.seen = {sound: [], jaw: [], frames: []};
@@ -77,10 +81,10 @@ def loudest_moment(clip: Path) -> float:
     return float(np.convolve(samples**2, np.ones(SAMPLE_RATE // 50), "same").argmax() / SAMPLE_RATE)
 
 
-def measure(page: Page) -> None:
+def measure(page: Page, photo: dict[str, str] | None) -> None:
     lags: dict[tuple[str, str], list[float]] = defaultdict(list)
     gaps: list[float] = []
-    page.evaluate(_WATCH)
+    page.evaluate(_WATCH, photo)
     page.wait_for_timeout(1000)
     for clip in sorted(_CLIPS.glob("*.wav")):
         language = _LANGUAGES[clip.stem[:2]]
@@ -90,15 +94,22 @@ def measure(page: Page) -> None:
             lags[language, ending].append(seen["jaw"][-1] - seen["sound"][-1])
             gaps.extend(np.diff(seen["frames"]))
 
+    shown = page.evaluate("stage.dataset.face")
+    assert shown == ("photo" if photo else "portrait"), page.evaluate("troubles")
     print("| Language | The mouth | Times | Median, after the sound | Worst |")
     print("|---|---|---|---|---|")
     for (language, event), values in lags.items():
         median, worst = statistics.median(values), max(values, key=abs)
         print(f"| {language} | {event} | {len(values)} | {median:+.0f} ms | {worst:+.0f} ms |")
     print(
-        f"\nThe portrait, 600 pixels square: {1000 / statistics.mean(gaps):.0f} frames a second;",
+        f"\nThe {shown}, 600 pixels square: {1000 / statistics.mean(gaps):.0f} frames a second;",
         f"99 frames in 100 take {np.percentile(gaps, 99):.0f} ms or less.",
     )
+
+
+def add_photo(photo: Path, folder: str) -> dict[str, str]:
+    picture, landmarks = (Path(shutil.copy(file, folder)).name for file in prepare_photo(photo))
+    return {"picture": picture, "landmarks": landmarks}
 
 
 if __name__ == "__main__":
@@ -110,4 +121,4 @@ if __name__ == "__main__":
         Path(folder, "ear.js").write_text(_SOUND_DETECTOR)
         tab = launch(playwright).new_page(viewport={"width": 600, "height": 600})
         tab.goto(url)
-        measure(tab)
+        measure(tab, add_photo(Path(sys.argv[1]), folder) if sys.argv[1:] else None)

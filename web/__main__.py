@@ -23,6 +23,7 @@ from agent.storage import start_exporting
 
 from .access import Access
 from .app import create_app
+from .faces import face_files
 from .https import PlainOnLoopbackOnly, either_protocol
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ def serve(
     livekit = LiveKit.from_environment() if setting("LIVEKIT_URL") else None
     start_exporting()
     with listen(port, host) as listener, running_config(config, scope) as config:
+        for project in config.projects.values():
+            face_files(project)
         if not setting(SUPERVISED):
             shown = "localhost" if host == LOOPBACK else host
             scheme = "https" if certificate else "http"

@@ -209,9 +209,14 @@ def _face(section: FaceSection) -> Face:
             origin_of(section.glb)
         except ValueError:
             raise SpecError("expected a file's path, or an http:// or https:// URL") from None
-    elif section.glb:  # if the file is missing, the page says so and shows the portrait
+    elif section.glb:  # if the file is missing, the web server says so and shows the portrait
         glb = config_folder() / Path(section.glb).expanduser()
-    return Face(section.look, glb, section.plugin, section.options)
+    if section.photo and section.glb:
+        raise SpecError("expected either `photo` or `glb`")
+    if section.photo and "://" in section.photo:
+        raise SpecError("expected a photo's path, not a URL")
+    photo = config_folder() / Path(section.photo).expanduser() if section.photo else None
+    return Face(section.look, glb, section.plugin, section.options, photo)
 
 
 def _mcp_server(section: McpSection) -> McpServer:

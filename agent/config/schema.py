@@ -212,6 +212,7 @@ class McpSection(Section):
 class FaceSection(Section):
     look: Annotated[Look, BeforeValidator(fold)] = "mei"
     glb: str | None = None
+    photo: str | None = None
     plugin: str | None = None
     options: Annotated[dict[str, Any], AfterValidator(as_json)] = Field(default_factory=dict)
 
@@ -219,6 +220,8 @@ class FaceSection(Section):
     def expand(cls, written: Any) -> Any:
         if not isinstance(written, str):
             return written
+        if re.search(r"\.(png|jpe?g|webp|gif|bmp|tiff?|hei[cf]|avif)$", written, re.IGNORECASE):
+            return {"photo": written}
         is_file = re.search(r"[/\\]|\.\w", written)
         return {"glb" if is_file else "look": written}
 

@@ -93,12 +93,13 @@ class Wording:
 @dataclass(frozen=True, slots=True)
 class Face:
     look: Look
-    """The portrait. It is also the fallback for `glb` and `plugin`."""
+    """The portrait. It is also the fallback for the other kinds."""
     glb: Path | str | None
     """A 3D avatar's file or URL."""
     plugin: str | None
     """The import path of a LiveKit avatar plugin."""
     options: Mapping[str, Any]
+    photo: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)

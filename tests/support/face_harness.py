@@ -20,7 +20,7 @@ PAGE = """<!doctype html>
 <link rel="icon" href="data:,"><link rel="stylesheet" href="page.css">
 <div id="stage"></div>
 <script type="module" src="face_harness.js"></script>"""
-STYLE = """#stage { width: min(100vw, 100vh); aspect-ratio: 1 }
+STYLE = """#stage { position: relative; width: min(100vw, 100vh); aspect-ratio: 1 }
 #stage > * { display: block; width: 100%; height: 100% } body { margin: 0 }"""
 
 

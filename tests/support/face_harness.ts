@@ -3,7 +3,8 @@
 import { loadAvatar } from "../../web/frontend/src/face/avatar/load";
 import { Face, type FaceSettings } from "../../web/frontend/src/face/index";
 import { MouthShapeEstimator } from "../../web/frontend/src/face/mouth-shapes";
-import { CLOSED, type FaceRenderer, type Mouth, type Pose } from "../../web/frontend/src/face/pose";
+import { loadPhoto, type PhotoFiles } from "../../web/frontend/src/face/photo/load";
+import { CLOSED, type Mouth, type Pose } from "../../web/frontend/src/face/pose";
 
 const stage = document.querySelector<HTMLElement>("#stage")!;
 const troubles: [string, string][] = [];
@@ -95,9 +96,12 @@ const REST_POSE: Pose = {
   head: { turn: 0, nod: 0, tilt: 0 },
 };
 
-/** A PNG of an avatar in each pose. There is no frame rate check, so a slow machine works too. */
-async function photograph(glb: string, poses: Partial<Pose>[]): Promise<string[]> {
-  const avatar: FaceRenderer = await loadAvatar(glb, () => {});
+/** A PNG of an avatar or photo in each pose. No frame rate is checked, so a slow machine works. */
+async function photograph(source: string | PhotoFiles, poses: Partial<Pose>[]): Promise<string[]> {
+  const ignore = () => {};
+  const avatar = await (typeof source === "string"
+    ? loadAvatar(source, ignore)
+    : loadPhoto(source, ignore));
   stage.replaceChildren(avatar.element);
   return poses.map((pose) => {
     avatar.draw({ ...REST_POSE, ...pose, mouth: { ...CLOSED, ...pose.mouth } });

@@ -12,7 +12,8 @@ from web.rate_limit import RateLimit, RateLimitedError
 SAY, CONNECT, HELLO = "/api/run/1/say", "/api/run/1/connect", {"text": "Hello"}
 SESSIONS = "/api/run/1/sessions"
 EVERYWHERE = "0.0.0.0"
-PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS, "/api/run/1/forget"}
+FACE_FILES = {"/run/1/face.glb", "/run/1/face.webp", "/run/1/face.json"}
+PUBLIC = {"/", "/healthz", "/run/1", *FACE_FILES, SAY, CONNECT, SESSIONS, "/api/run/1/forget"}
 
 
 def bearer(secret):

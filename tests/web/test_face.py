@@ -1,7 +1,8 @@
-"""The face alone in headless Chromium: its lips, its 3D avatar, and what it falls back to."""
+"""The face alone in headless Chromium: its lips, photo and 3D avatar, and what it falls back to."""
 
 import base64
 import io
+import json
 import shutil
 import time
 from pathlib import Path
@@ -9,17 +10,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import pytest_asyncio
-from PIL import Image
+from PIL import Image, ImageChops
 from playwright.async_api import async_playwright
 
 from tests.support.face_harness import ESBUILD, face_site, launch
 from tests.support.needs import need
+from tests.support.photos import astronaut
 from tests.support.tiny_glb import tiny_glb
+from web.faces.photo import prepare_photo
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 VALID_AVATAR = Path(__file__).parents[3] / "shared" / "avatars" / "Asian_F_2_Busi.glb"
 CLOSED = {"open": 0, "wide": 0, "round": 0, "teeth": 0}
+PHOTO = {"picture": "face.webp", "landmarks": "face.json"}
 
 KEEP_CONTEXTS = """() => {
     window.contexts = [];
@@ -143,7 +147,20 @@ async def fallback_reason(page):
 
 async def photographs(page, body, *poses):
     await serve_avatar(page, body)
-    urls = await page.evaluate("poses => photograph('avatar.glb', poses)", list(poses))
+    return await drawn(page, "avatar.glb", poses)
+
+
+async def serve_photo(page, picture):
+    """Returns the landmarks, and the size of the picture that they are in."""
+    picture.save("lily.png")
+    picture_file, landmarks_file = prepare_photo(Path("lily.png"))
+    await page.route("**/face.webp", lambda route: route.fulfill(path=picture_file))
+    await page.route("**/face.json", lambda route: route.fulfill(path=landmarks_file))
+    return json.loads(landmarks_file.read_text()), Image.open(picture_file).size
+
+
+async def drawn(page, source, poses):
+    urls = await page.evaluate("([source, poses]) => photograph(source, poses)", [source, [*poses]])
     return [Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))) for url in urls]
 
 
@@ -233,11 +250,66 @@ async def test_following_many_tracks_leaves_nothing_running(page):
     await until(page, "contexts.every(context => context.state === 'closed')")
 
 
-async def test_a_portrait_fetches_no_three_js(page):
+async def test_a_portrait_fetches_no_code_for_other_faces(page):
     await page.evaluate("start({look: 'amara'})")
     await closes(page)
     assert await showing(page) == ["portrait", "svg"]
     assert await page.evaluate("window.__THREE__") is None
+    fetched = await page.evaluate("performance.getEntriesByType('resource').map(it => it.name)")
+    assert not [url for url in fetched if "/photo-" in url]
+
+
+async def test_a_photo_moves_only_the_part_that_a_pose_names(page):
+    landmarks, size = await serve_photo(page, astronaut())
+    mouths = [{"mouth": {shape: 1}} for shape in CLOSED]
+    eyes = [{"blink": 1}, {"gaze": {"x": 1, "y": 0}}]
+    turn = {"head": {"turn": 1, "nod": 0, "tilt": 0}}
+    pictures = await drawn(page, PHOTO, [{}, *mouths, *eyes, turn])
+    rest, *moved = (picture.convert("L").resize(size) for picture in pictures)
+
+    def change(one, other, outline):
+        points = np.array(outline["upper"] + outline["lower"])
+        box = (*points.min(axis=0), *points.max(axis=0))
+        return np.mean(ImageChops.difference(one, other).crop(box))
+
+    for index, picture in enumerate(moved[:4]):
+        for other in (rest, *moved[:index]):
+            assert change(picture, other, landmarks["mouth"]) > 4
+        assert all(change(picture, rest, eye) < 1 for eye in landmarks["eyes"])
+    for picture in moved[4:6]:
+        assert change(picture, rest, landmarks["mouth"]) == 0
+        assert all(change(picture, rest, eye) > 4 for eye in landmarks["eyes"])
+    assert change(moved[6], rest, landmarks["mouth"]) > 4
+    assert all(picture.getchannel("A").getextrema() == (255, 255) for picture in pictures)
+
+
+async def test_drawn_teeth_take_the_light_of_the_photo(page):
+    async def teeth(tint):
+        photo = ImageChops.multiply(astronaut(), Image.new("RGB", astronaut().size, tint))
+        landmarks, (width, _) = await serve_photo(page, photo)
+        x, y = landmarks["mouth"]["upper"][5]
+        landmarks["mouth"]["lower"] = landmarks["mouth"]["upper"]  # so it has no teeth of its own
+        await page.route("**/face.json", lambda route: route.fulfill(json=landmarks))
+        [picture] = await drawn(page, PHOTO, [{"mouth": {"teeth": 1}, "smile": 0.6}])
+        scale = picture.width / width
+        return picture.getpixel(((x + 2) * scale, (y + 0.5) * scale))
+
+    plain, dim, blue = [await teeth(tint) for tint in ("#ffffff", "#808080", "#a0c0ff")]
+    assert plain[1] > 150
+    assert dim[1] == pytest.approx(plain[1] / 2, abs=25)
+    assert blue[2] - blue[0] > plain[2] - plain[0] + 10
+
+
+async def test_a_photo_replaces_the_portrait_until_its_context_is_lost(page):
+    await serve_photo(page, astronaut())
+    await page.evaluate(FRAMES_BY_HAND)
+    await page.evaluate("photo => start({look: 'leo', photo})", PHOTO)
+    await until(page, "stage.dataset.face === 'photo'")
+    assert await page.evaluate("window.__THREE__") is None
+    await page.evaluate(
+        "stage.firstChild.getContext('webgl2').getExtension('WEBGL_lose_context').loseContext()"
+    )
+    assert (await fallback_reason(page))[0] == "noWebGL"
 
 
 async def test_a_video_takes_the_place_of_the_face_and_gives_it_back(page):
@@ -290,11 +362,12 @@ async def test_a_compressed_and_rigged_avatar_is_a_bust_that_talks_and_blinks(pa
         (None, "HTTP 404"),
         (b"<html>Sign in</html>", "not a GLB"),
         (tiny_glb("jawOpen")[:100], "damaged"),
+        (tiny_glb("jawOpen")[:-8], "cut short"),
         (tiny_glb("wagTail"), "mouth morphs"),
         (tiny_glb("jawOpen", needs="KHR_draco_mesh_compression"), "Draco"),
         (tiny_glb("jawOpen", needs="KHR_texture_basisu"), "KTX2"),
     ],
-    ids=["missing", "html", "cut short", "no mouth", "draco", "ktx2"],
+    ids=["missing", "html", "cut early", "cut late", "no mouth", "draco", "ktx2"],
 )
 async def test_a_bad_file_leaves_the_portrait_and_says_why(page, body, detail):
     if body:

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from agent.errors import SetupError
+from agent.launcher.ports import free_port
 from tests.support.needs import need
+from tests.support.tiny_glb import tiny_glb
 from web.routes.pages import STATIC
 
 
@@ -15,24 +17,24 @@ def settings_in(page):
 
 
 def test_names_and_embedded_data_stay_text(serve):
-    web = serve(name="<b>Ada</b>", face="https://cdn.example/</script><b>.glb")
+    origin = f"https://127.0.0.1:{free_port()}"
+    web = serve(name="<b>Ada</b>", face=f"{origin}/</script><b>.glb")
     for path in ("/", "/run/1"):
         page = web.get(path)
         assert "&lt;b&gt;Ada" in page.text
         assert "<b>Ada" not in page.text
         assert page.headers["Content-Security-Policy"].startswith("default-src 'self'; ")
     assert "<b>" not in page.text
-    assert settings_in(page)["face"]["glb"] == "https://cdn.example/</script><b>.glb"
-    assert "blob: data: https://cdn.example" in page.headers["Content-Security-Policy"]
+    assert settings_in(page)["face"]["glb"] == f"{origin}/</script><b>.glb"
+    assert f"blob: data: {origin}" in page.headers["Content-Security-Policy"]
 
 
 def test_a_face_is_a_look_or_a_file_beside_the_config(serve):
     assert settings_in(serve(face=" Leo ").get("/run/1"))["face"] == {"look": "leo", "glb": None}
     web = serve(face="guide.glb")
-    address = settings_in(web.get("/run/1"))["face"]["glb"]
-    assert web.get(address).status_code == 404
-    Path("guide.glb").write_bytes(b"glTF")
-    assert web.get(address).content == b"glTF"
+    assert web.get("/run/1/face.glb").status_code == 404
+    Path("guide.glb").write_bytes(tiny_glb("jawOpen"))
+    assert web.get(settings_in(web.get("/run/1"))["face"]["glb"]).content == tiny_glb("jawOpen")
     with pytest.raises(SetupError, match="'mei', 'leo' or 'amara'"):
         serve(face="bob")
 

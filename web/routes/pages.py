@@ -1,11 +1,11 @@
-"""The routes for the HTML pages, the face model and the health check."""
+"""The routes for the HTML pages and the health check."""
 
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from fastapi import APIRouter, HTTPException, Request
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
 from agent.config import Project, origin_of, setting
@@ -13,10 +13,12 @@ from agent.conversation import MAX_TEXT_CHARACTERS
 from agent.launcher import MEDIA_PORTS
 
 from ..context import Context, NamedProject, Running
+from . import face
 
 STATIC = Path(__file__).parents[1] / "static"
 
 router = APIRouter(tags=["pages"])
+router.include_router(face.router)
 
 _TEMPLATES = Environment(loader=PackageLoader("web"), autoescape=True)
 _POLICY = {
@@ -56,15 +58,13 @@ async def console(request: Request, context: Running) -> HTMLResponse:
 
 
 @router.get("/run/{project_id}", response_class=HTMLResponse)
-async def run(request: Request, project: NamedProject, context: Running) -> HTMLResponse:
-    glb = project.face.glb
+async def run(
+    request: Request, project: NamedProject, context: Running, files: face.PreparedFace
+) -> HTMLResponse:
     settings = {
         "project": project.id,
         "language": project.language,
-        "face": {
-            "look": project.face.look,
-            "glb": f"/run/{project.id}/face.glb" if isinstance(glb, Path) else glb,
-        },
+        "face": face.face_settings(project, files),
         "inspects": context.access.may_inspect(request),
         "kiosk": project.kiosk,
         "hasKey": project.access_key_env is not None,
@@ -74,13 +74,6 @@ async def run(request: Request, project: NamedProject, context: Running) -> HTML
     }
     policy = _extra_policy(project, _peers(request, context))
     return _page("run", policy, name=project.name, settings=settings)
-
-
-@router.get("/run/{project_id}/face.glb")
-async def face(project: NamedProject) -> FileResponse:
-    if not (isinstance(glb := project.face.glb, Path) and glb.is_file()):
-        raise HTTPException(404, "the project's face names no file that exists")
-    return FileResponse(glb, media_type="model/gltf-binary")
 
 
 def _peers(request: Request, context: Context) -> list[str]:

@@ -1,19 +1,21 @@
-/** Shows and animates the face: a portrait, a 3D avatar or a plugin's video. */
+/** Shows and animates the face: a portrait, a photo, a 3D avatar or a plugin's video. */
 
 import { AvatarError, FrameRateMonitor, type FallbackReason } from "./avatar/fallback";
 import { loadAvatar } from "./avatar/load";
 import { LipSync } from "./lip-sync";
 import { Motion } from "./motion";
+import { loadPhoto, type PhotoFiles } from "./photo/load";
 import { LOOKS, Portrait, type Look } from "./portrait/index";
 import { CLOSED, type FaceRenderer, type Mood } from "./pose";
 
 export type { Mood, FallbackReason };
 
 export interface FaceSettings {
-  /** The portrait's name. The portrait is also shown while an avatar loads, or if it fails. */
+  /** The portrait's name. The portrait is also shown while a photo or avatar loads, or if it fails. */
   look: string;
   /** The URL of a 3D avatar. */
   glb?: string;
+  photo?: PhotoFiles;
 }
 
 export class Face {
@@ -22,20 +24,25 @@ export class Face {
   private readonly motion = new Motion();
   private readonly frameRate = new FrameRateMonitor();
   private readonly portrait: FaceRenderer;
+  /** The photo or the 3D avatar, once it has loaded. */
   private avatar?: FaceRenderer;
+  private readonly avatarKind: "photo" | "avatar";
   private video?: HTMLVideoElement;
   private lipSync?: LipSync;
   private muted = false;
 
   constructor(
     private readonly stage: HTMLElement,
-    { look, glb }: FaceSettings,
+    { look, glb, photo }: FaceSettings,
     private readonly onFallback: (reason: FallbackReason, detail: string) => void,
   ) {
     this.portrait = new Portrait(Object.hasOwn(LOOKS, look) ? (look as Look) : "mei");
+    this.avatarKind = photo ? "photo" : "avatar";
     this.show();
     this.animate();
-    if (glb) void this.startAvatar(glb);
+    const onLost = (error: AvatarError) => this.fallBackToPortrait(error);
+    if (photo) void this.startAvatar(loadPhoto(photo, onLost));
+    else if (glb) void this.startAvatar(loadAvatar(glb, onLost));
   }
 
   /** Syncs the lips to a track that an <audio> element plays. Undefined closes the mouth. */
@@ -57,9 +64,9 @@ export class Face {
     this.show();
   }
 
-  private async startAvatar(url: string): Promise<void> {
+  private async startAvatar(loading: Promise<FaceRenderer>): Promise<void> {
     try {
-      this.avatar = await loadAvatar(url, (error) => this.fallBackToPortrait(error));
+      this.avatar = await loading;
       this.show();
     } catch (error) {
       this.fallBackToPortrait(AvatarError.from(error));
@@ -76,7 +83,7 @@ export class Face {
   private show(): void {
     const element = this.video ?? (this.avatar ?? this.portrait).element;
     if (element.parentNode !== this.stage) this.stage.replaceChildren(element);
-    this.stage.dataset.face = this.video ? "video" : this.avatar ? "avatar" : "portrait";
+    this.stage.dataset.face = this.video ? "video" : this.avatar ? this.avatarKind : "portrait";
   }
 
   private animate(): void {

@@ -5,6 +5,7 @@ import { MeshoptDecoder } from "three/addons/libs/meshopt_decoder.module.js";
 import { GLTFLoader } from "three/addons/loaders/GLTFLoader.js";
 
 const MAGIC = "glTF";
+const FILE_LENGTH_OFFSET = 8;
 const JSON_LENGTH_OFFSET = 12;
 const JSON_OFFSET = 20;
 
@@ -25,9 +26,11 @@ function requiredExtensions(file: ArrayBuffer): string[] {
     new TextDecoder().decode(file.slice(from, from + length));
   if (text(0, MAGIC.length) !== MAGIC) throw new Error("it is not a GLB file");
   try {
-    const length = new DataView(file).getUint32(JSON_LENGTH_OFFSET, true);
+    const header = new DataView(file);
+    if (file.byteLength < header.getUint32(FILE_LENGTH_OFFSET, true)) throw new RangeError();
+    const length = header.getUint32(JSON_LENGTH_OFFSET, true);
     return JSON.parse(text(JSON_OFFSET, length)).extensionsRequired ?? [];
   } catch {
-    throw new Error("the GLB file is damaged");
+    throw new Error("the GLB file is damaged or cut short");
   }
 }

@@ -1,0 +1,14 @@
+"""A photo of a face: NASA's public-domain portrait, which scikit-image ships."""
+
+from importlib.metadata import distribution
+
+from PIL import Image
+
+from tests.support.needs import need
+from web.faces.landmarks import MODELS
+
+
+def astronaut():
+    need(MODELS.exists(), "the page is not built: run `make setup`")
+    with Image.open(distribution("scikit-image").locate_file("skimage/data/astronaut.png")) as file:
+        return file.convert("RGB")
