@@ -85,7 +85,7 @@ def measure(page: Page, photo: dict[str, str] | None) -> None:
     lags: dict[tuple[str, str], list[float]] = defaultdict(list)
     gaps: list[float] = []
     page.evaluate(_WATCH, photo)
-    page.wait_for_timeout(1000)
+    page.wait_for_timeout(3000)  # a photo loads, and its shaders compile
     for clip in sorted(_CLIPS.glob("*.wav")):
         language = _LANGUAGES[clip.stem[:2]]
         whole, cut = play(page, clip), play(page, clip, loudest_moment(clip))

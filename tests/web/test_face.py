@@ -300,11 +300,13 @@ async def test_drawn_teeth_take_the_light_of_the_photo(page):
     assert blue[2] - blue[0] > plain[2] - plain[0] + 10
 
 
-async def test_a_photo_replaces_the_portrait_until_its_context_is_lost(page):
+async def test_a_photo_outlasts_a_busy_moment_but_not_a_lost_context(page):
     await serve_photo(page, astronaut())
     await page.evaluate(FRAMES_BY_HAND)
     await page.evaluate("photo => start({look: 'leo', photo})", PHOTO)
     await until(page, "stage.dataset.face === 'photo'")
+    await page.evaluate("drawFrames(20, 250)")
+    assert await showing(page) == ["photo", "canvas"]
     assert await page.evaluate("window.__THREE__") is None
     await page.evaluate(
         "stage.firstChild.getContext('webgl2').getExtension('WEBGL_lose_context').loseContext()"

@@ -68,7 +68,7 @@ class _Square:
         cropped = picture.transform(
             (large, large), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
         )
-        return np.asarray(cropped.reduce(large // pixels)) / 255
+        return np.asarray(cropped.reduce(large // pixels), np.float64) / 255
 
 
 def find_faces(picture: Image.Image) -> list[Mesh]:

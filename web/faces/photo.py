@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from agent.errors import SetupError, first_line
 
@@ -48,7 +48,7 @@ def _decode(content: bytes) -> Image.Image:
     try:
         opened = Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "WEBP"])
         picture = ImageOps.exif_transpose(opened).convert("RGBA")
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise SetupError("it is not a PNG, JPEG or WebP picture") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise SetupError(f"the picture cannot be read: {first_line(error)}") from None

@@ -65,6 +65,6 @@ def _prepare(project_id: str, source: Path | str, is_photo: bool, _version: obje
     except (SetupError, OSError) as error:
         log.warning(
             "project %s shows a portrait, since its face %s cannot be used: %s",
-            *(project_id, name, error),
+            *(project_id, name, getattr(error, "strerror", error)),
         )
         return FaceFiles()

@@ -22,7 +22,7 @@ export class Face {
   mood: Mood = "idle";
 
   private readonly motion = new Motion();
-  private readonly frameRate = new FrameRateMonitor();
+  private readonly frameRate: FrameRateMonitor;
   private readonly portrait: FaceRenderer;
   /** The photo or the 3D avatar, once it has loaded. */
   private avatar?: FaceRenderer;
@@ -38,6 +38,7 @@ export class Face {
   ) {
     this.portrait = new Portrait(Object.hasOwn(LOOKS, look) ? (look as Look) : "mei");
     this.avatarKind = photo ? "photo" : "avatar";
+    this.frameRate = new FrameRateMonitor(this.avatarKind);
     this.show();
     this.animate();
     const onLost = (error: AvatarError) => this.fallBackToPortrait(error);

@@ -18,7 +18,8 @@ export class AvatarError extends Error {
 }
 
 const MIN_FPS = 12;
-const WINDOW_SECONDS = 2.5;
+/** A photo is cheap to draw, so slow frames more often mean that the device is briefly busy. */
+const WINDOW_SECONDS = { avatar: 2.5, photo: 15 };
 /** A long gap means a hidden tab or shader compilation, so it counts only as this long. */
 const MAX_GAP_SECONDS = 1;
 
@@ -27,12 +28,14 @@ export class FrameRateMonitor {
   private frames = 0;
   private elapsed = 0;
 
+  constructor(private readonly kind: keyof typeof WINDOW_SECONDS) {}
+
   /** Call it once a frame. It throws if the frame rate is too low for lip sync. */
   check(seconds: number): void {
     this.elapsed += Math.min(seconds - (this.lastFrame ?? seconds), MAX_GAP_SECONDS);
     this.lastFrame = seconds;
     this.frames += 1;
-    if (this.elapsed < WINDOW_SECONDS) return;
+    if (this.elapsed < WINDOW_SECONDS[this.kind]) return;
     if (this.frames / this.elapsed < MIN_FPS) {
       throw new AvatarError("slowWebGL", `under ${MIN_FPS} frames a second`);
     }
