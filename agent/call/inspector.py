@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from model_layer import Fault, Gateway
 from model_layer.drills import FLAWS
 
-from ..cluster.cluster import Cluster, Kind
+from ..cluster.cluster import Cluster, Kind, state_of
 from ..config import Config
 from ..conversation.conversation import Conversation
 from ..logs import redact
@@ -101,6 +101,7 @@ class Inspector:
                 "kind": kind,
                 "spec": spec,
                 "illness": redact(health.reason_to_avoid or "") or None,
+                "state": state_of(health),
                 "usual_seconds": health.first_item.usual,
                 "drill": drilled.get((kind, spec)),
             }

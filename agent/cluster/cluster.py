@@ -21,6 +21,7 @@ from .state_sync import StateSync
 from .store import SharedStore
 
 Kind = Literal["model", "stt", "tts"]
+State = Literal["no_key", "skipped", "failed", "unchecked", "answered"]
 
 # Failures that open a circuit breaker. One is enough for speech, where a hang costs a second.
 _STRIKES: dict[Kind, int] = {"model": 2, "stt": 1, "tts": 1}
@@ -40,6 +41,9 @@ class HealthStatus:
     in_flight: int | None
     """The number of requests in progress at its provider, if that has limits."""
     voice: str | None = None
+    state: State = "unchecked"
+    answered_ago: float | None = None
+    """Seconds since it last answered."""
 
 
 class _Tracked(NamedTuple):
@@ -51,7 +55,7 @@ class _Tracked(NamedTuple):
 class Cluster:
     def __init__(self, config: Config) -> None:
         """It needs no event loop, and shares nothing until it is started."""
-        self._endpoints = config.endpoints
+        self._endpoints, self._key_problem = config.endpoints, config.key_problem
         self._sync = StateSync()
         self._tracked: dict[str, _Tracked] = {}
         self._detached = False
@@ -98,7 +102,9 @@ class Cluster:
             illness = logs.redact(health.reason_to_avoid or "") or None
             in_flight = limits.in_flight if limits else None
             usual = health.first_item.usual
-            statuses.append(HealthStatus(kind, shared.spec, illness, usual, in_flight, voice))
+            state = "no_key" if self._key_problem(shared.spec) else state_of(health)
+            figures = (usual, in_flight, voice, state, health.answered_ago)
+            statuses.append(HealthStatus(kind, shared.spec, illness, *figures))
         return statuses
 
     async def aclose(self) -> None:
@@ -123,6 +129,14 @@ class Cluster:
     def _limits(self, name: str, concurrency: int | None, per_minute: int | None) -> SharedLimits:
         self._sync.entries[name] = limits = SharedLimits(self._sync, concurrency, per_minute)
         return limits
+
+
+def state_of(health: ModelHealth) -> State:
+    if health.reason_to_avoid:
+        return "skipped"
+    if health.has_just_failed:
+        return "failed"
+    return "unchecked" if health.answered_ago is None else "answered"
 
 
 def _provider(spec: str) -> str:

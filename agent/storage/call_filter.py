@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from sqlalchemy import Connection
@@ -11,8 +11,11 @@ from ..text.script import folded
 from .sql import Row, select
 from .tables import OUTCOMES
 
-Outcome = Literal["failed", "unheard", "unspoken", "fallback", "slow", "drill", "handover", "live"]
+Outcome = Literal[
+    "failed", "unheard", "unspoken", "fallback", "slow", "drill", "wasted", "handover", "live"
+]
 
+_HAS_TURN = "id IN (SELECT call FROM turns WHERE {} AND at >= :since AND at < :until)"
 _ON_CALLS = {"handover": "handover IS NOT NULL", "live": "kind = 'room' AND ending IS NULL"}
 
 
@@ -24,6 +27,8 @@ class CallFilter:
     outcome: Outcome | None = None
     words: str = ""
     """One turn must have them all, in any letter case and either Chinese script."""
+    slower_than: float | None = None
+    """A spoken turn must have waited at least this many seconds for its answer."""
 
     def sessions(
         self, sql: Connection, most: int, *, before: float | None, after: float | None
@@ -36,8 +41,10 @@ class CallFilter:
         if self.outcome in _ON_CALLS:
             conditions.append(_ON_CALLS[self.outcome])
         elif self.outcome:
-            in_time = f"{OUTCOMES[self.outcome]} AND at >= :since AND at < :until"
-            conditions.append(f"id IN (SELECT call FROM turns WHERE {in_time})")
+            conditions.append(_HAS_TURN.format(OUTCOMES[self.outcome]))
+        if self.slower_than is not None:
+            slow = "source = 'speech' AND first_audio >= :slower_than AND NOT drill"
+            conditions.append(_HAS_TURN.format(slow))
         if words:
             has_all = " AND ".join(f"words LIKE :{name} ESCAPE '!'" for name in words)
             conditions.append(f"session IN (SELECT session FROM turn_words WHERE {has_all})")
@@ -47,7 +54,7 @@ class CallFilter:
             f"SELECT session, max(seen) AS seen FROM calls WHERE {' AND '.join(conditions)}"
             f" GROUP BY session HAVING max(seen) {side} :edge ORDER BY 2 {order} LIMIT {most}",
             edge=next(edge for edge in (after, before, math.inf) if edge is not None),
-            **{"project": self.project, "since": self.since, "until": self.until} | words,
+            **asdict(self) | words,
         )
 
 

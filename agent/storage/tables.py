@@ -30,6 +30,7 @@ OUTCOMES = {
     "fallback": "fallback AND NOT drill",
     "slow": f"source = 'speech' AND first_audio > {SLOW_SECONDS} AND NOT drill",
     "drill": "drill",
+    "wasted": "wasted_cost > 0",
 }
 """The conditions on a turn by which calls can be found. Each has an index."""
 

@@ -47,6 +47,7 @@ class HealthSnapshot:
     first_items: tuple[float, ...]
     gaps: tuple[float, ...]
     quirks: tuple[str, ...] = ()
+    answered_ago: float | None = None
 
 
 class Latency:
@@ -105,6 +106,7 @@ class ModelHealth:
         self.quirks = frozenset[str]()
         """What the model's replies and refusals have shown about it."""
         self.wanted_at = -math.inf
+        self.answered_at: float | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -122,6 +124,15 @@ class ModelHealth:
     @property
     def needs_probes(self) -> bool:
         return bool(self.illness) and now() - self.wanted_at < _IDLE_SECONDS
+
+    @property
+    def answered_ago(self) -> float | None:
+        """Seconds since it last answered a turn or a probe. None if it never has."""
+        return None if self.answered_at is None else now() - self.answered_at
+
+    @property
+    def has_just_failed(self) -> bool:
+        return bool(self._strikes) and self._strikes[-1]
 
     @property
     def is_due_for_trial(self) -> bool:
@@ -212,6 +223,7 @@ class ModelHealth:
             first_items=tuple(self.first_item.samples),
             gaps=tuple(self.gaps.samples),
             quirks=tuple(sorted(self.quirks)),
+            answered_ago=self.answered_ago,
         )
 
     def adopt(self, snapshot: HealthSnapshot, age: float = 0) -> None:
@@ -229,6 +241,8 @@ class ModelHealth:
         self._pause, self._longest_pause = snapshot.pause, snapshot.longest_pause
         self.first_item, self.gaps = Latency(snapshot.first_items), Latency(snapshot.gaps)
         self.quirks = frozenset(snapshot.quirks)
+        if snapshot.answered_ago is not None:
+            self.answered_at = taken_at - snapshot.answered_ago
 
     @_shared
     def _change_quirk(self, quirk: str, is_present: bool) -> None:
@@ -246,6 +260,7 @@ class ModelHealth:
         self.illness = illness
 
     def _close_circuit(self) -> None:
+        self.answered_at = now()
         if self.illness:
             self.illness = None
             self._strikes.clear()

@@ -99,12 +99,13 @@ async def conversations(
     until: Moment = "",
     outcome: Outcome | None = None,
     words: Annotated[str, Query(max_length=200, description="One turn has them all.")] = "",
+    slower_than: Annotated[float | None, Query(description="Seconds, voice to voice.")] = None,
     before: Annotated[float | None, Query(description="An earlier answer's `older`.")] = None,
     after: Annotated[float | None, Query(description="An earlier answer's `newer`.")] = None,
 ) -> dict[str, Any]:
     """One page of conversations, latest activity first. Each holds one visit's calls."""
     period = _unix_time("since", since, -math.inf), _unix_time("until", until, math.inf)
-    wanted = CallFilter(project.strip(), *period, outcome, words)
+    wanted = CallFilter(project.strip(), *period, outcome, words, slower_than)
     return await context.reports.conversations(wanted, before=before, after=after)
 
 

@@ -16,10 +16,12 @@ from agent.launcher import MEDIA_PORTS
 
 from ..access import TOKEN
 from ..context import Context, NamedProject, Running
+from . import face
 
 STATIC = Path(__file__).parents[1] / "static"
 
 router = APIRouter(tags=["pages"])
+router.include_router(face.router)
 
 _TEMPLATES = Environment(loader=PackageLoader("web"), autoescape=True)
 _POLICY = {
@@ -77,14 +79,10 @@ async def run(request: Request, project_id: str, context: Running) -> HTMLRespon
         page = _page("missing", {})
         page.status_code = 404
         return page
-    glb = project.face.glb
     settings = {
         "project": project.id,
         "language": project.language,
-        "face": {
-            "look": project.face.look,
-            "glb": f"/run/{project.id}/face.glb" if isinstance(glb, Path) else glb,
-        },
+        "face": face.face_settings(project, await face.prepared(project)),
         "accent": project.theme.accent,
         "notice": project.notice,
         "inspects": context.access.may_inspect(request),
@@ -99,13 +97,6 @@ async def run(request: Request, project_id: str, context: Running) -> HTMLRespon
     if isinstance(logo, Path):
         logo = f"/run/{project.id}/logo" if logo.is_file() else None
     return _page("run", policy, name=project.name, logo=logo, settings=settings)
-
-
-@router.get("/run/{project_id}/face.glb")
-async def face(project: NamedProject) -> FileResponse:
-    if not (isinstance(glb := project.face.glb, Path) and glb.is_file()):
-        raise HTTPException(404, "the project's face names no file that exists")
-    return FileResponse(glb, media_type="model/gltf-binary")
 
 
 @router.get("/run/{project_id}/logo")

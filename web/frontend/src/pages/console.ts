@@ -1,15 +1,11 @@
 /** The operator's console. It polls every two seconds, and redraws only what has changed. */
 
-import {
-  callHeading,
-  callListItem,
-  callTurns,
-  callPath,
-  needsPerson,
-  type Call,
-  type CallRow,
-} from "../console/calls";
+import { act } from "../console/actions";
+import { currentView, followViewLinks, listAddress } from "../console/address";
+import { controls, transcript, type WholeConversation } from "../console/conversation-detail";
+import { conversationRow, linkTo, type Conversation } from "../console/conversation-list";
 import { costTable, type ProjectCost } from "../console/costs";
+import { setUpFilters, showFilters, showProjects } from "../console/filters";
 import { plots, type Trend } from "../console/plots";
 import { strings } from "../console/strings";
 import { byId, make, secretForm, showFormError, urlFragment } from "../shared/dom";
@@ -17,18 +13,27 @@ import { healthList, type Health } from "../shared/health";
 import { get, hasCredential, request, setCredential, type PageError } from "../shared/http";
 import { translatePage } from "../shared/language";
 
+interface Page {
+  conversations: Conversation[];
+  older: number | null;
+  newer: number | null;
+  waiting: string[];
+}
+
 const REFRESH_MS = 2000;
 const TREND_REFRESH_MS = 15_000;
+const PATIENCE_MS = 4000;
 const TITLE = document.title;
 
+const main = document.querySelector("main")!;
 const hours = byId<HTMLSelectElement>("hours");
 const errorBox = byId("problem");
 const [heading, turns] = [make("div"), make("div")];
 const drawnJson = new Map<HTMLElement, string>();
-let cursor: number | undefined;
 let trendLoadedAt = -Infinity;
-let isLocked = false;
-let lastErrorCode = "";
+let refreshedAt: Date | undefined;
+let refreshing = new AbortController();
+let nextRefresh: number | undefined;
 
 function drawIfChanged(box: HTMLElement, source: unknown, children: () => (Node | string)[]): void {
   if (drawnJson.get(box) === JSON.stringify(source)) return;
@@ -39,72 +44,93 @@ function drawIfChanged(box: HTMLElement, source: unknown, children: () => (Node 
   links.find(({ href }) => href === focused)?.focus({ preventScroll: true });
 }
 
+/** Cancels the refresh in progress, so that an old answer never replaces a newer one. */
 async function refresh(): Promise<void> {
-  const health = await get<Health[]>("/api/health");
-  drawIfChanged(byId("health"), health, () => [healthList(health)]);
-  document.querySelector("main")!.hidden = false;
-  await Promise.all([showCalls(), showSelectedCall(), showTrend()]);
+  clearTimeout(nextRefresh);
+  refreshing.abort();
+  const own = (refreshing = new AbortController());
+  const signal = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE_MS)]);
+  // A hidden tab still asks for the list, so that its title shows who is waiting for a person.
+  const parts = document.hidden ? [showList] : [showList, showSelected, showHealth, showTrend];
+  try {
+    await Promise.all(parts.map((show) => show(signal)));
+    [refreshedAt, errorBox.hidden, main.hidden] = [new Date(), true, false];
+    main.classList.remove("stale");
+  } catch (error) {
+    if (own.signal.aborted) return;
+    if ((error as PageError).code === "unauthorized") return askForToken();
+    showStale(error as PageError);
+  }
+  byId("sign-out").hidden = !hasCredential();
+  if (!own.signal.aborted) nextRefresh = setTimeout(refresh, REFRESH_MS);
 }
 
-async function showTrend(): Promise<void> {
+async function showHealth(signal: AbortSignal): Promise<void> {
+  byId("health").replaceChildren(healthList(await get<Health[]>("/api/health", signal)));
+}
+
+async function showTrend(signal: AbortSignal): Promise<void> {
   if (performance.now() - trendLoadedAt < TREND_REFRESH_MS) return;
-  byId("plots").replaceChildren(...plots(await get<Trend>(`/api/trend?hours=${hours.value}`)));
-  const { projects } = await get<{ projects: ProjectCost[] }>("/api/costs");
+  const trend = await get<Trend>(`/api/trend?hours=${hours.value}`, signal);
+  const { projects } = await get<{ projects: ProjectCost[] }>("/api/costs", signal);
+  const hasUnpriced = projects.some((each) => each.has_unpriced);
+  drawIfChanged(byId("plots"), trend, () => plots(trend, hasUnpriced));
   byId("costs").replaceChildren(...costTable(projects));
+  showProjects(projects);
   trendLoadedAt = performance.now();
 }
 
-async function showCalls(): Promise<void> {
-  type Page = { live: CallRow[]; calls: CallRow[]; next: number | null };
-  const { live, calls, next } = await get<Page>(`/api/calls${cursor ? `?before=${cursor}` : ""}`);
-  const rows = [...live, ...calls.filter((call) => !call.live)];
-  const [selected, waiting] = [urlFragment(), live.filter(needsPerson).length];
-  document.title = waiting ? `(${waiting}) ${TITLE}` : TITLE;
-  drawIfChanged(byId("calls"), [rows, selected], () =>
-    rows.length ? rows.map((row) => callListItem(row, row.id === selected)) : [strings.noCalls],
+async function showList(signal: AbortSignal): Promise<void> {
+  const [view, selected] = [currentView(), urlFragment()];
+  const page = await get<Page>(`/api/conversations?${new URLSearchParams(view)}`, signal);
+  const { conversations: rows, waiting } = page;
+  const nothing = Object.keys(view).length ? strings.noMatches : strings.noCalls;
+  document.title = waiting.length ? `(${waiting.length}) ${TITLE}` : TITLE;
+  drawIfChanged(byId("waiting"), waiting, () =>
+    waiting.map((call) => make("a", { href: linkTo(call) }, `${call} ${strings.waiting}`)),
   );
-  const more = byId("older");
-  more.hidden = !next && !cursor;
-  more.textContent = next ? strings.older : strings.newest;
-  more.onclick = () => {
-    cursor = next ?? undefined;
-    runAndRefresh();
-  };
+  drawIfChanged(byId("calls"), [rows, selected, nothing], () =>
+    rows.length ? rows.map((row) => conversationRow(row, selected)) : [nothing],
+  );
+  for (const [name, side] of [
+    ["older", "before"],
+    ["newer", "after"],
+  ] as const) {
+    const href = listAddress({ ...view, before: "", after: "", [side]: String(page[name]) });
+    Object.assign(byId(name), { href, hidden: page[name] === null });
+  }
 }
 
-async function showSelectedCall(): Promise<void> {
-  const call = urlFragment() && (await get<Call>(callPath(urlFragment())).catch(() => undefined));
-  const hint = () => make("p", { className: "kind" }, strings.chooseCall);
-  drawIfChanged(heading, call ? [call.id, call.ending] : "", () => [
-    call ? callHeading(call, runAndRefresh) : hint(),
+async function showSelected(signal: AbortSignal): Promise<void> {
+  const path = `/api/conversations/${encodeURIComponent(urlFragment())}`;
+  const unlessUnknown = (error: PageError) =>
+    ["unknown_call", "not_found"].includes(error.code) ? undefined : Promise.reject(error);
+  const found = urlFragment() && (await get<WholeConversation>(path, signal).catch(unlessUnknown));
+  const liveCall = found ? found.calls.findLast((call) => call.live)?.id : undefined;
+  drawIfChanged(heading, found ? [found.id, liveCall] : "", () => [
+    found ? controls(found.id, liveCall) : make("p", { className: "kind" }, strings.chooseCall),
   ]);
-  drawIfChanged(turns, call || "", () => (call ? [callTurns(call)] : []));
+  drawIfChanged(turns, found || "", () => (found ? transcript(found) : []));
 }
 
-/** Waits for the action, if there is one, and then refreshes the page or shows the error. */
-function runAndRefresh(action: Promise<unknown> = Promise.resolve()): void {
-  action.then(refresh).then(() => (errorBox.hidden = true), showError);
-}
-
-/** An action's error stays until the next action. */
-function clearPollError(): void {
-  if (lastErrorCode === "unreachable") errorBox.hidden = true;
-}
-
-function showError({ code, message }: PageError): void {
-  lastErrorCode = code;
-  isLocked = code === "unauthorized";
-  const unlock = (token: string) => {
-    setCredential(token);
-    isLocked = false;
-    runAndRefresh();
-  };
+function showStale({ code, message }: PageError): void {
+  const since = refreshedAt?.toLocaleTimeString(document.documentElement.lang);
+  const cause = typeof code === "string" && message;
   errorBox.replaceChildren(
-    make("p", {}, isLocked ? strings.needsToken : message || strings.unreachable),
+    make("p", {}, since ? `${strings.stale} ${since}` : !cause && strings.unreachable),
+    make("small", {}, cause),
   );
   errorBox.hidden = false;
-  if (!isLocked) return;
-  const form = errorBox.appendChild(secretForm(strings.token, strings.unlock, unlock));
+  main.classList.add("stale");
+}
+
+function askForToken(): void {
+  const form = secretForm(strings.token, strings.unlock, (token) => {
+    setCredential(token);
+    void refresh();
+  });
+  errorBox.replaceChildren(make("p", {}, strings.needsToken), form);
+  [errorBox.hidden, main.hidden] = [false, true];
   form.querySelector("input")!.focus();
   if (hasCredential()) showFormError(form, strings.wrongToken);
 }
@@ -116,18 +142,23 @@ async function downloadCalls(): Promise<void> {
 }
 
 translatePage(strings);
+setUpFilters();
+showFilters();
+followViewLinks(main);
 byId("call").append(heading, turns);
-byId("export").onclick = () => runAndRefresh(downloadCalls());
+byId("export").onclick = () => void act(byId("export"), downloadCalls);
+byId("sign-out").onclick = () => {
+  setCredential("");
+  location.reload();
+};
 hours.onchange = () => {
   trendLoadedAt = -Infinity;
-  runAndRefresh();
+  void refresh();
 };
-addEventListener("hashchange", () => {
-  // On a phone, the selected call is below the list.
-  runAndRefresh(showSelectedCall().then(() => byId("call").scrollIntoView({ block: "nearest" })));
+addEventListener("popstate", () => {
+  showFilters();
+  void refresh();
 });
-// A hidden tab still asks for the calls, so that its title shows who is waiting for a person.
-setInterval(() => {
-  if (!isLocked) void (document.hidden ? showCalls() : refresh()).then(clearPollError, showError);
-}, REFRESH_MS);
-runAndRefresh();
+// On a phone, the selected conversation is below the list.
+addEventListener("hashchange", () => byId("call").scrollIntoView({ block: "nearest" }));
+void refresh();

@@ -104,16 +104,16 @@ const explanations: Record<string, string | undefined> = translated({
     "麦克风的声音未能送达。你可以改用文字输入。",
   ],
   badFile: [
-    "Showing the portrait, since the 3D avatar's file cannot be used.",
-    "3D 形象文件无法使用，已改用插画形象。",
+    "Showing the portrait, since the face's file cannot be used.",
+    "形象文件无法使用，已改用插画形象。",
   ],
   noWebGL: [
     "Showing the portrait, since this browser has no WebGL.",
     "此浏览器不支持 WebGL，已改用插画形象。",
   ],
   slowWebGL: [
-    "Showing the portrait, since 3D is too slow on this device.",
-    "此设备显示 3D 太慢，已改用插画形象。",
+    "Showing the portrait, since this face is too slow on this device.",
+    "此设备显示该形象太慢，已改用插画形象。",
   ],
   no_avatar: [
     "Showing the portrait, since the video avatar did not start.",

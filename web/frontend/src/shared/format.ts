@@ -15,6 +15,19 @@ export function percent(share: number | null): string {
   return share === null ? "–" : `${(100 * share).toFixed(1)}%`;
 }
 
+export function ago(seconds: number): string {
+  const words = new Intl.RelativeTimeFormat(document.documentElement.lang, { style: "short" });
+  if (seconds < 90) return words.format(-Math.round(seconds), "second");
+  if (seconds < 5400) return words.format(-Math.round(seconds / 60), "minute");
+  return words.format(-Math.round(seconds / 3600), "hour");
+}
+
+/** Such as 2:05. */
+export function minutes(seconds: number): string {
+  const whole = Math.round(seconds);
+  return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+}
+
 export function dateTime(unixTime: number): string {
   const parts = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" } as const;
   return new Date(1000 * unixTime).toLocaleString(document.documentElement.lang, parts);

@@ -1,13 +1,15 @@
 /** Draws the list that shows each provider's health. */
 
 import { make } from "./dom";
-import { seconds } from "./format";
+import { ago, seconds } from "./format";
 import { translated } from "./language";
 import { stageNames, type Stage } from "./timeline";
 
 export interface Health {
   kind: Stage;
   spec: string;
+  state: "no_key" | "skipped" | "failed" | "unchecked" | "answered";
+  answered_ago?: number | null;
   illness: string | null;
   usual_seconds: number | null;
   in_flight?: number | null;
@@ -15,12 +17,18 @@ export interface Health {
 }
 
 const strings = translated({
-  well: ["well", "正常"],
-  ill: ["skipped", "已跳过"],
+  no_key: ["no key", "缺少密钥"],
+  skipped: ["skipped", "已跳过"],
+  failed: ["last request failed", "上次请求失败"],
+  unchecked: ["not checked", "未检查"],
+  answered: ["answered", "已应答"],
   drill: ["drill", "演练"],
   inFlight: ["in flight", "个请求进行中"],
   usually: ["usually", "通常"],
 });
+
+const TONES = { no_key: "bad", skipped: "bad", failed: "warning", unchecked: "", answered: "good" };
+const FRESH_SECONDS = 600;
 
 export function healthList(rows: Health[]): HTMLElement {
   return make("ul", { className: "health" }, ...rows.map(healthRow));
@@ -28,17 +36,18 @@ export function healthList(rows: Health[]): HTMLElement {
 
 function healthRow(row: Health): HTMLElement {
   const { kind, spec, illness, usual_seconds: usual, in_flight, drill } = row;
-  const state = illness ? "ill" : "well";
+  const age = row.state === "answered" ? (row.answered_ago ?? null) : null;
+  const tone = age !== null && age > FRESH_SECONDS ? "" : TONES[row.state];
+  const state = age === null ? strings[row.state] : `${strings.answered} ${ago(age)}`;
   return make(
     "li",
-    { className: state },
+    { className: row.state },
     make("span", { className: "kind" }, stageNames[kind]),
     make("code", {}, spec),
     usual !== null && make("span", { className: "kind" }, `${strings.usually} ${seconds(usual)}`),
     Boolean(in_flight) && make("span", { className: "kind" }, `${in_flight} ${strings.inFlight}`),
     drill && make("span", { className: "tag warning" }, `${strings.drill}: ${drill}`),
-    (illness || !drill) &&
-      make("span", { className: `tag ${illness ? "bad" : "good"}` }, strings[state]),
+    (illness || !drill) && make("span", { className: `tag ${tone}` }, state),
     illness && make("small", {}, illness),
   );
 }

@@ -62,6 +62,6 @@ export async function request(
   throw new PageError(error?.code ?? "unreachable", error?.message);
 }
 
-export async function get<T>(path: string): Promise<T> {
-  return (await request("GET", path)).json();
+export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
+  return (await request("GET", path, undefined, signal)).json();
 }

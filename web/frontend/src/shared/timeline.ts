@@ -19,6 +19,7 @@ export interface Step {
   input_tokens: number | null;
   output_tokens: number | null;
   cost: number | null;
+  is_estimate?: boolean;
   detail?: string | null;
 }
 
@@ -27,6 +28,12 @@ export interface Turn {
   heard: string | null;
   reply: string | null;
   interrupted: boolean;
+  failed?: boolean;
+  unheard?: boolean;
+  unspoken?: boolean;
+  drill?: boolean;
+  is_partial?: boolean;
+  operator_text?: string | null;
   first_audio: number | null;
   passages: string[];
   steps: Step[];
@@ -47,6 +54,13 @@ const strings = translated({
   cost: ["cost", "费用"],
   wasted: ["wasted", "浪费"],
   interrupted: ["interrupted", "被打断"],
+  unanswered: ["no model answered", "没有模型回答"],
+  unheard: ["no recogniser heard it", "未能识别"],
+  unspoken: ["no voice spoke it", "未能播报"],
+  drill: ["drill", "演练"],
+  unfinished: ["unfinished", "未完成"],
+  operator: ["the operator's words", "运维人员的话"],
+  dropped: ["not said: the visitor cut in", "未播报：访客插话"],
   hedge: ["hedge", "对冲"],
   retry: ["retry", "重试"],
   handover: ["handover", "接续"],
@@ -81,9 +95,26 @@ export function timeline(turn: Turn): HTMLElement {
     { className: "turn" },
     turn.heard && make("p", { className: "heard" }, turn.heard),
     turn.reply && make("p", { className: "reply" }, turn.reply),
+    !turn.reply && turn.operator_text && make("s", { className: "reply" }, turn.operator_text),
     steps.length > 0 && chart,
-    make("footer", {}, ...totals(turn).map((text) => make("span", {}, text))),
+    make("footer", {}, ...marksOf(turn), ...totals(turn).map((text) => make("span", {}, text))),
   );
+}
+
+function marksOf(turn: Turn): HTMLElement[] {
+  const isOperators = typeof turn.operator_text === "string";
+  const marks: [unknown, string, string][] = [
+    [isOperators, strings.operator, ""],
+    [isOperators && turn.interrupted && !turn.steps.length, strings.dropped, "warning"],
+    [turn.failed && !turn.unheard && !turn.unspoken, strings.unanswered, "bad"],
+    [turn.unheard, strings.unheard, "bad"],
+    [turn.unspoken, strings.unspoken, "bad"],
+    [turn.is_partial, strings.unfinished, "warning"],
+    [turn.drill, strings.drill, "warning"],
+  ];
+  return marks
+    .filter(([holds]) => holds)
+    .map(([, text, tone]) => make("span", { className: `tag ${tone}` }, text));
 }
 
 /** Hides the TTS steps after the answer's first clause, unless they did not succeed at once. */
@@ -153,11 +184,15 @@ function totals(turn: Turn): string[] {
   return [
     turn.first_audio !== null && `${strings.firstAudio} ${seconds(turn.first_audio)}`,
     finished.length > 0 && `${strings.tokens} ${tokens.join(" / ")}`,
-    useful.length > 0 && `${strings.cost} ${dollars(sum(useful, "cost"))}`,
-    wasted.length > 0 && `${strings.wasted} ${dollars(sum(wasted, "cost"))}`,
+    useful.length > 0 && `${strings.cost} ${costOf(useful)}`,
+    wasted.length > 0 && `${strings.wasted} ${costOf(wasted)}`,
     turn.interrupted && strings.interrupted,
     ...turn.passages,
   ].filter((text) => text !== false);
+}
+
+function costOf(steps: Step[]): string {
+  return (steps.some((step) => step.is_estimate) ? "≈" : "") + dollars(sum(steps, "cost"));
 }
 
 function sum(steps: Step[], key: "cost" | "input_tokens" | "output_tokens"): number | null {
