@@ -10,7 +10,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --timeou
 	--constraint constraints.txt --editable
 PIP_FAILED := { echo "error: the install failed. If pip could not download, set PIP_INDEX_URL to a mirror." >&2; exit 1; }
 
-.PHONY: run setup test test-fast test-interop setup-interop test-live check prerequisites
+.PHONY: run setup test test-fast test-firefox test-interop setup-interop test-live check prerequisites
 
 run: .venv/.installed $(PAGE)
 	@exec $(BIN)/nevermute up $(ARGS)
@@ -24,6 +24,9 @@ test: check $(PAGE)
 
 test-fast: .venv/.developing $(PAGE)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
+
+test-firefox: .venv/.developing $(PAGE)
+	TEST_BROWSER=firefox $(BIN)/pytest --numprocesses 2 --dist worksteal tests/calls/test_page*.py $(ARGS)
 
 setup-interop: .venv/.developing .interop/litellm/.installed
 	@hash llama-server 2>/dev/null || test -d .interop/llama \

@@ -15,6 +15,8 @@ _POLL_SECONDS = 0.05
 
 async def has_open_question(conversation: Conversation) -> bool:
     """Whether an answer is owed. If it is about pictures, waits for the page to send them again."""
+    if conversation.history[-1].role == "tool":
+        return True
     count, words = count_notes(" ".join(each.text for each in _unanswered(conversation)))
     if not words:  # a picture alone awaits its question
         return False

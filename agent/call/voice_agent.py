@@ -100,6 +100,7 @@ class VoiceAgent(Agent):
 
     async def begin(self, *, is_taking_over: bool) -> None:
         """Greets a new visitor, or answers the question that an earlier agent left open."""
+        self._page.set_attribute(topics.SERVING_ATTRIBUTE, "true")
         history = self.conversation.history
         if not (history or self.is_quiet) and (greeting := self.conversation.greeting):
             self.listener.protect_reply()

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import io
 import re
-import re
 from dataclasses import replace
 
 import PIL.Image

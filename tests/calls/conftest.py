@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 from playwright.async_api import async_playwright, expect
@@ -14,6 +14,8 @@ from agent.launcher import livekit_binary
 from agent.launcher.livekit_server import livekit_server
 from agent.launcher.ports import free_port
 from tests.support.audio import clip, silence
+from tests.support.browser import BROWSER
+from tests.support.firefox import firefox
 from tests.support.needs import need
 from tests.support.processes import python, running
 from tests.support.stand_in import hears, hums
@@ -79,6 +81,18 @@ def web(start, livekit):
 
 
 @pytest.fixture
+def web_alone(start):
+    """A web server with no LiveKit server, and so for typed messages only."""
+
+    def web_alone():
+        port = free_port()
+        start("web", "--port", port, until="serving http")
+        return f"http://127.0.0.1:{port}"
+
+    return web_alone
+
+
+@pytest.fixture
 def worker(start, lab, livekit):
     lab.script("ears", hears("What is the capital of France?"))
     lab.script("voice", hums())
@@ -86,27 +100,40 @@ def worker(start, lab, livekit):
 
 
 @pytest.fixture
-async def page(tmp_path, chromium_program):
+async def page(tmp_path):
+    """A page in Chromium, or in Firefox with TEST_BROWSER=firefox."""
     microphone = tmp_path / "microphone.wav"
     write_clip(microphone, silence(5) + clip("en_capital"))
-    flags = [
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={microphone}%noloop",
-        "--host-resolver-rules=MAP shop.test 127.0.0.1",
-    ]
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=chromium_program, args=flags, chromium_sandbox=os.geteuid() != 0
-        )
+    launch = {"chromium": _chromium, "firefox": _firefox}[BROWSER]
+    async with async_playwright() as playwright, launch(playwright, microphone) as browser:
         context, troubles = await browser.new_context(locale="en-US"), []
         context.on("weberror", lambda error: troubles.append(error.error.stack))
         context.on("console", lambda m: "Content Security" in m.text and troubles.append(m.text))
         context.on("request", lambda r: r.url.startswith("https") and troubles.append(r.url))
         expect.set_options(timeout=30_000)
         yield await context.new_page()
-        await browser.close()
     assert troubles == []
+
+
+@asynccontextmanager
+async def _chromium(playwright, microphone):
+    need(program := shutil.which("chromium"), "Chromium is not installed")
+    flags = [
+        "--use-fake-ui-for-media-stream",
+        "--use-fake-device-for-media-stream",
+        f"--use-file-for-fake-audio-capture={microphone}%noloop",
+        "--host-resolver-rules=MAP shop.test 127.0.0.1",
+    ]
+    async with await playwright.chromium.launch(
+        executable_path=program, args=flags, chromium_sandbox=os.geteuid() != 0
+    ) as browser:
+        yield browser
+
+
+def _firefox(playwright, microphone):
+    need(program := shutil.which("firefox-esr"), "Firefox is not installed")
+    need(shutil.which("pulseaudio") and shutil.which("paplay"), "PulseAudio is not installed")
+    return firefox(playwright, program, microphone)
 
 
 @pytest.fixture

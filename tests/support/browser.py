@@ -1,6 +1,10 @@
 """What a visitor does on the page."""
 
+import os
+
 from playwright.async_api import expect
+
+BROWSER = os.environ.get("TEST_BROWSER", "chromium")
 
 
 async def send(page, text):

@@ -37,6 +37,37 @@ def test_a_face_is_a_look_or_a_file_beside_the_config(serve):
         serve(face="bob")
 
 
+def test_a_theme_reaches_the_page_and_the_widget(serve):
+    Path("logo.svg").write_text("<svg/>")
+    web = serve(name="Ada", theme={"accent": "F80", "logo": "logo.svg"}, notice="We record.")
+    page = web.get("/run/1")
+    assert settings_in(page).items() >= {"accent": "#ff8800", "notice": "We record."}.items()
+    logo = web.get(re.search(r'id="logo" src="(.*?)"', page.text)[1])
+    assert (logo.text, logo.headers["Content-Security-Policy"]) == ("<svg/>", "sandbox")
+    assert web.get("/api/run/1/widget").json()["accent"] == "#ff8800"
+    Path("logo.svg").unlink()
+    assert 'id="logo"' not in web.get("/run/1").text
+
+
+@pytest.mark.parametrize(
+    ("theme", "problem"),
+    [
+        ({"accent": "red;"}, "expected a colour"),
+        ({"accent": ""}, "in quotes"),  # YAML reads an unquoted #0b5fff as a comment
+        ({"logo": ".env"}, "must be a PNG"),
+    ],
+)
+def test_a_bad_theme_is_refused(serve, theme, problem):
+    with pytest.raises(SetupError, match=problem):
+        serve(theme=theme)
+
+
+def test_an_unknown_project_gets_a_page(serve):
+    page = serve().get("/run/99")
+    assert (page.status_code, page.headers["Content-Type"][:9]) == (404, "text/html")
+    assert "Check the link" in page.text
+
+
 def test_the_page_without_3d_is_under_300_kb():
     need((STATIC / "run.js").exists(), "the page is not built: run `make setup`")
     chunks = re.findall(r'from"\./([\w-]+\.js)"', (STATIC / "run.js").read_text())

@@ -43,6 +43,7 @@ type AgentEvent =
   | { type: "card"; card: Card };
 
 const AGENT_STATE = "lk.agent.state";
+const SERVING = "nevermute.serving"; // until it is set, the agent drops the visitor's text
 const HANDOVER = "nevermute.handover";
 const OPERATOR = "nevermute.operator";
 const MEDIA_TIMEOUT_MS = 8000;
@@ -177,8 +178,10 @@ export class CallRoom {
   }
 
   async rpc(method: string, payload: object = {}): Promise<string> {
+    // With no connection, LiveKit also rejects a promise of its own that nobody can catch.
+    if (!this.agent || this.room.state !== "connected") throw new Error("no agent is connected");
     return this.room.localParticipant.performRpc({
-      destinationIdentity: this.agent?.identity ?? "",
+      destinationIdentity: this.agent.identity,
       method: `nevermute.${method}`,
       payload: JSON.stringify(payload),
     });
@@ -191,7 +194,7 @@ export class CallRoom {
   /** The newest, since a dead agent may still be listed. */
   private get agent(): RemoteParticipant | undefined {
     const everyone = [...this.room.remoteParticipants.values()];
-    return everyone.findLast((each) => each.attributes[AGENT_STATE] && !isOperator(each));
+    return everyone.findLast((each) => each.attributes[SERVING] && !isOperator(each));
   }
 
   /** A person in the room keeps the call alive, even with no agent. */

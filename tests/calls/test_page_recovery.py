@@ -1,0 +1,132 @@
+"""The run page when its room, its microphone or its agent is lost."""
+
+import asyncio
+import re
+import time
+
+import pytest
+from playwright.async_api import expect
+
+from agent.client.audio import write_clip
+from agent.text import phrases
+from tests.support.audio import clip, silence
+from tests.support.browser import press, send
+from tests.support.pictures import PNG, describes_pictures
+from tests.support.processes import alive, eventually
+from tests.support.stand_in import hangs, says
+
+pytestmark = pytest.mark.slow
+
+REVOCABLE_MICROPHONE = """{
+    const devices = navigator.mediaDevices, open = devices.getUserMedia.bind(devices);
+    let track;
+    devices.getUserMedia = async (wanted) => {
+        if (window.isRevoked) throw new DOMException("Permission denied", "NotAllowedError");
+        const stream = await open(wanted);
+        [track] = stream.getTracks();
+        return stream;
+    };
+    window.revoke = () => {
+        window.isRevoked = true;
+        track.stop();
+        track.dispatchEvent(new Event("ended"));
+    };
+}"""
+LATE_BAR = re.compile(r"left: [5-9]\d")  # in the second half of the turn, so not the filler's
+PICTURE = {"name": "a.png", "mimeType": "image/png", "buffer": PNG}
+
+
+async def soon(holds):
+    assert await asyncio.to_thread(eventually, holds, 30)
+
+
+async def test_the_visitor_is_heard_after_a_redial_and_a_lost_microphone(
+    page, web, worker, lab, configure, monkeypatch, tmp_path
+):
+    async def is_heard():
+        before = len(lab.asked("ears"))
+        await soon(lambda: len(lab.asked("ears")) > before)
+
+    monkeypatch.setenv("NEVERMUTE_OPERATOR_TOKEN", "right")
+    write_clip(tmp_path / "microphone.wav", (silence(1.5) + clip("en_capital")) * 20)
+    lab.script("big", says("Paris."))
+    configure()
+    url, agent, status = web(), worker(), page.locator("#status")
+    await page.add_init_script(REVOCABLE_MICROPHONE)
+    await page.goto(f"{url}/run/1#inspect")
+    await press(page, "Start talking")
+    await is_heard()
+
+    await page.get_by_placeholder("Operator token").fill("right")
+    await page.locator(".secret").evaluate("form => (form.requestSubmit(), form.requestSubmit())")
+    await expect(page.locator(".health li")).to_have_count(4)  # so this is the new room
+    await soon(lambda: "the visitor hung up" in agent.log)
+    await is_heard()
+    assert agent.log.count("call began") == 2
+
+    await page.evaluate("revoke()")
+    await expect(page.get_by_role("alert")).to_contain_text("no longer allowed")
+    await expect(status).to_have_text("Your microphone is off")
+
+    fail = page.locator("#drill-tts").get_by_role("button", name="Break mid-sentence")
+    for is_lit in ("true", "false"):  # a second press heals
+        await fail.click()
+        await expect(fail).to_have_attribute("aria-pressed", is_lit)
+
+    lab.script("big", says("In **France**.", after=3.5))
+    await send(page, "Where?")
+    turn = page.locator(".turn").first
+    await expect(turn.locator(".reply")).to_have_text(f"{phrases.FILLER['en']} In **France**.")
+    await expect(page.locator("li.agent strong")).to_have_text("France")
+    await expect(turn.locator("li.tts").last.locator(".bar")).to_have_attribute("style", LATE_BAR)
+
+    await page.evaluate("isRevoked = false")
+    await press(page, "Try again")
+    await is_heard()
+
+
+async def test_a_question_outlives_a_reload_and_its_worker(
+    page, web, worker, lab, configure, tmp_path
+):
+    def is_asked(text):
+        return lambda: any(text in str(seen.texts) for seen in lab.asked("big"))
+
+    write_clip(tmp_path / "microphone.wav", silence(1))
+    lab.script("big", hangs, says("At nine."))
+    configure(model={"timeout": "60s"})
+    url, first, reply = web(), worker(), page.locator("li.agent p").last
+    await page.goto(f"{url}/run/1")
+    await press(page, "Start talking")
+    await send(page, "When?")
+    await soon(is_asked("When?"))
+    await page.reload()
+    await expect(reply).to_have_text("At nine.")
+
+    lab.script("big", hangs)
+    await expect(page.locator("#status")).to_have_text("Listening")
+    for _ in range(5):
+        await page.set_input_files("#file", PICTURE)
+        await expect(page.locator("#attached")).to_be_visible()
+        await send(page, "")
+        await expect(page.locator("#send")).to_be_enabled()
+    await expect(page.get_by_role("alert")).to_contain_text("limited to four pictures")
+    await press(page, "Remove the picture")
+    await send(page, "What is this?")
+    await soon(is_asked("What is this?"))
+    second = await asyncio.to_thread(worker)
+    first.process.kill()
+    lab.script("big", describes_pictures)
+    await expect(reply).to_contain_text("I see it.")
+    (*_, answered) = (seen for seen in lab.asked("big") if "What is this?" in str(seen.texts))
+    assert str(answered.texts).count("data:image") == 4
+
+    lab.script("big", says("Typed."))
+    await expect(page.locator("#status")).to_have_text("Listening")
+    jobs = second.descendants()
+    second.process.kill()
+    killed = time.monotonic()
+    await soon(lambda: not alive(jobs))
+    await send(page, "Anyone?")
+    await expect(page.get_by_role("alert")).to_contain_text("answers are typed for now")
+    await expect(reply).to_have_text("Typed.")
+    print(f"a typed answer came {time.monotonic() - killed:.1f}s after the worker was killed")
