@@ -112,7 +112,8 @@ async def page(tmp_path):
         context.on("request", lambda r: r.url.startswith("https") and troubles.append(r.url))
         expect.set_options(timeout=30_000)
         yield await context.new_page()
-    assert troubles == []
+    # Firefox reports a refused cross-origin request as an error, even if the page catches it.
+    assert not (left := [x for x in troubles if not x.startswith("Cross-Origin Request")]), left
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""The run page in headless Chromium, on a real LiveKit server, with a clip as its microphone."""
+"""The run page in a headless browser, on a real LiveKit server, with a clip as its microphone."""
 
 import asyncio
 import os
@@ -21,7 +21,7 @@ WATCH_MOUTH = """() => {
     new MutationObserver(() => (window.widest = Math.max(window.widest, +face.dataset.mouth)))
         .observe(face, { attributes: true });
 }"""
-REFUSE_MICROPHONE = """navigator.mediaDevices.getUserMedia = async () => {
+REFUSE_MICROPHONE = """(navigator.mediaDevices ?? {}).getUserMedia = async () => {
     throw new DOMException("Permission denied", "NotAllowedError");
 }"""
 BLOCK_AUTOPLAY = """{
@@ -111,7 +111,8 @@ async def test_a_visitor_types_calls_reloads_and_shows_a_picture(page, up, lab, 
     await expect(page.locator("h1")).to_have_text("<i>Ada</i></script>")
 
     await page.evaluate(WATCH_MOUTH)
-    await page.get_by_role("button", name="Start talking").dblclick()
+    await press(page, "Start talking")
+    await page.dispatch_event("#call", "click", {"detail": 2})  # a double click's second
     await expect(status).to_have_text("Listening")
     assert await page.evaluate("widest") == 0
     await expect(page.locator("li.visitor").last).to_contain_text("capital of France?")

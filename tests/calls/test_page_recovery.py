@@ -17,19 +17,22 @@ from tests.support.stand_in import hangs, says
 
 pytestmark = pytest.mark.slow
 
-REVOCABLE_MICROPHONE = """{
+# It calls the listeners itself, because Firefox gives a track no event that a script has made.
+REVOCABLE_MICROPHONE = """if (navigator.mediaDevices) {
     const devices = navigator.mediaDevices, open = devices.getUserMedia.bind(devices);
-    let track;
+    let track, listeners;
     devices.getUserMedia = async (wanted) => {
         if (window.isRevoked) throw new DOMException("Permission denied", "NotAllowedError");
         const stream = await open(wanted);
         [track] = stream.getTracks();
+        listeners = new Set();
+        track.addEventListener = (type, listener) => type === "ended" && listeners.add(listener);
         return stream;
     };
     window.revoke = () => {
         window.isRevoked = true;
         track.stop();
-        track.dispatchEvent(new Event("ended"));
+        for (const listener of listeners) listener(new Event("ended"));
     };
 }"""
 LATE_BAR = re.compile(r"left: [5-9]\d")  # in the second half of the turn, so not the filler's

@@ -11,6 +11,7 @@ from model_layer.tasks import TaskSet
 from tests.support.processes import eventually, running
 
 _PREFERENCES = {
+    "fission.webContentIsolationStrategy": 0,  # or the driver's input misses a cross-site frame
     "media.navigator.permission.disabled": True,
     "network.dns.localDomains": "shop.test",
 }
