@@ -13,6 +13,7 @@ SAY, CONNECT, HELLO = "/api/run/1/say", "/api/run/1/connect", {"text": "Hello"}
 SESSIONS = "/api/run/1/sessions"
 EVERYWHERE = "0.0.0.0"
 PUBLIC = {"/", "/healthz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS, "/api/run/1/forget"}
+PUBLIC |= {"/run/1/logo", "/widget.js", "/api/run/1/widget"}
 
 
 def bearer(secret):
