@@ -14,9 +14,9 @@ def python(module, *arguments):
     return [sys.executable, "-m", module, *map(str, arguments)]
 
 
-def run(*arguments, module="agent", **options):
+def run(*arguments, module="agent", seconds=120, **options):
     command = python(module, *arguments)
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=seconds, **options)
 
 
 def eventually(holds, seconds=10):
