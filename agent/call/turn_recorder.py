@@ -96,14 +96,14 @@ class TurnRecorder:
     def note_typing(self) -> None:
         self._asking = self._begin("text")
 
-    def note_question(self, text: str) -> None:
+    def note_question(self, text: str) -> Written | None:
         """Starts answering the visitor's turn, which is now judged to be finished."""
         self._end(interrupted=True)
         turn = self._answering = self._asking or self._begin("text")
         self._asking = None
         turn.facts.heard, turn.facts.confirmed = text, now() - turn.origin
         turn.add()
-        self._keep_partial(turn.partial_record())
+        return self._keep_partial(turn.partial_record())
 
     def note_unanswered(self, text: str) -> None:
         """Records a turn to which the agent gives no reply."""

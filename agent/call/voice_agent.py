@@ -35,6 +35,7 @@ from ..listening.listener import Listener
 from ..listening.silence import SilenceWatch
 from ..rooms import topics
 from ..speaking.speaker import Speaker
+from ..storage.store import Written
 from ..text import phrases
 from ..tools import RESERVED_NAMES
 from . import livekit_compat
@@ -48,6 +49,7 @@ log = logging.getLogger(__name__)
 
 _ITEMS_KEPT = 20  # in LiveKit's own history; the conversation holds all of it
 _POLL_SECONDS = 0.1
+_STORING_SECONDS = 0.1
 
 
 class VoiceAgent(Agent):
@@ -73,6 +75,7 @@ class VoiceAgent(Agent):
         self._confirmations = defaultdict[str, asyncio.Event](asyncio.Event)
         self._reply: SpokenReply | None = None
         self._passages: list[Passage] = []
+        self._question_writes: list[Written] = []
         self._operator_texts: dict[SpeechHandle, str] = {}
         session.on("conversation_item_added", self._on_item)
         session.on("agent_state_changed", self._on_state)
@@ -181,6 +184,8 @@ class VoiceAgent(Agent):
 
         async def ask() -> llm.LLMStream:
             await self.conversation.tools_finished()
+            if questions and timeline.facts.source == "text":
+                await self._until_stored(confirmed)
             pending = () if confirmed.is_set() else to_messages(questions)
             record = functools.partial(self._recorder.note_tools, timeline)
             request, self._passages = await self.conversation.request(pending, before_tools, record)
@@ -254,6 +259,13 @@ class VoiceAgent(Agent):
                 if not self.is_quiet:
                     self.say_phrase(phrases.NOT_HEARD)
 
+    async def _until_stored(self, confirmed: asyncio.Event) -> None:
+        """Lets a typed question be stored first. Beside a busy loop, SQLite stays locked longer."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STORING_SECONDS):
+                await confirmed.wait()
+                await asyncio.wait(self._question_writes)
+
     def _keep_unanswered(self, text: str) -> None:
         self._recorder.note_unanswered(text)
         self.conversation.add(Message.user(text))
@@ -274,8 +286,9 @@ class VoiceAgent(Agent):
             return
         if item.role == "user":
             self._confirmations[item.id].set()
-            self._recorder.note_question(item.text_content or "")
-            self.conversation.add(*to_messages([item]))
+            recorded = self._recorder.note_question(item.text_content or "")
+            stored = self.conversation.add(*to_messages([item]))
+            self._question_writes = [stored, recorded or stored]
             self.silence.note_visitor()
         elif item.role == "assistant":
             if not self._is_taking_back:

@@ -92,7 +92,7 @@ class Conversation:
     def is_running_tools(self) -> bool:
         return bool(self._running_tools)
 
-    def add(self, *messages: Message, replacing: int = 0) -> None:
+    def add(self, *messages: Message, replacing: int = 0) -> Written:
         """Adds and stores messages. Pictures are never stored, only held until answered."""
         self._describe_pictures(messages)
         self.history += messages
@@ -102,6 +102,7 @@ class Conversation:
         )
         written.add_done_callback(lambda _: None if written.result() else self.lease_lost.set())
         self._stored = [written]
+        return written
 
     async def take_back_question(self) -> None:
         """Remove the visitor's last words, and any search for them. Pictures stay."""

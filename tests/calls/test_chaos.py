@@ -25,10 +25,13 @@ def test_a_short_run_of_the_chaos_benchmark():
     assert "0 turns lost, 0 bookings made twice" in result.stdout
 
 
-async def test_a_job_that_wakes_after_its_replacement_books_nothing(web, worker, lab, configure):
+async def test_a_job_that_wakes_after_its_replacement_books_nothing(
+    web, worker, lab, configure, monkeypatch
+):
     Path("desk.py").write_text(DESK.replace("sleep(5)", "sleep(0)"))
     configure(tools="desk:book", model={"timeout": "60s"})
     booking, is_frozen = calling("book", seats=2), asyncio.Event()
+    monkeypatch.setenv("NEVERMUTE_WEB_URL", url := web())
     loop, agent = asyncio.get_running_loop(), worker()
 
     async def freeze_and_book(*request):
@@ -39,7 +42,7 @@ async def test_a_job_that_wakes_after_its_replacement_books_nothing(web, worker,
 
     frozen = []
     lab.script("big", freeze_and_book, booking, says("Booked."))
-    async with call(url := web(), "1") as caller, httpx.AsyncClient(base_url=url) as http:
+    async with call(url, "1") as caller, httpx.AsyncClient(base_url=url) as http:
         await caller.room.local_participant.send_text("Book it.", topic="lk.chat")
         await is_frozen.wait()
         await caller.until(lambda: "say it again" in caller.exchange.reply, "the new agent")

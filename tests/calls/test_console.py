@@ -51,7 +51,6 @@ async def test_the_bad_calls_are_found_among_many(page, http):
     await expect(rows).to_contain_text(["1 unheard", "1 failed"])
     await rows.first.click()
     await expect(page.locator("#call")).to_contain_text("no recogniser heard it")
-    await page.screenshot(path="/tmp/console.png", full_page=True)
     await press(page, "Clear filters")
     await page.get_by_role("searchbox").fill("退款")
     await page.get_by_role("searchbox").press("Enter")

@@ -121,7 +121,14 @@ async def test_pace_and_throttles_are_shared(world):
     await asyncio.sleep(0.1)
     second = await world.call()
     assert second.cluster.report()[0] == HealthStatus(
-        "model", "a:m", None, pytest.approx(0.2), None
+        "model",
+        "a:m",
+        None,
+        pytest.approx(0.2),
+        None,
+        None,
+        "answered",
+        pytest.approx(0.1, abs=0.1),
     )
     world.primary.scripts = [[RateLimitError("429", retry_after=90)], HEALTHY]
     await second.turn()
