@@ -20,6 +20,9 @@ from tests.support.needs import need
 from tests.support.processes import python, running
 from tests.support.stand_in import hears, hums
 
+# Firefox reports these failures as errors, even when the page handles them.
+_HANDLED = ("Cross-Origin Request Blocked", "WebRTC: ICE failed")
+
 
 @pytest.fixture(scope="session")
 def livekit_program():
@@ -112,8 +115,7 @@ async def page(tmp_path):
         context.on("request", lambda r: r.url.startswith("https") and troubles.append(r.url))
         expect.set_options(timeout=30_000)
         yield await context.new_page()
-    # Firefox reports a refused cross-origin request as an error, even if the page catches it.
-    assert not (left := [x for x in troubles if not x.startswith("Cross-Origin Request")]), left
+    assert not (left := [x for x in troubles if not x.startswith(_HANDLED)]), left
 
 
 @asynccontextmanager
