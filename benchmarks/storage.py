@@ -8,7 +8,7 @@ import random
 import secrets
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,7 +48,7 @@ _QUERIES = (
 )
 
 
-def main(stored: int = 100_000, live: int = 1000, seconds: float = 20) -> None:
+def main(stored: int = 100_000, live: int = 1000, seconds: float = 10) -> None:
     for name in ("SQLite", "PostgreSQL"):
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory()))
@@ -63,8 +63,8 @@ def main(stored: int = 100_000, live: int = 1000, seconds: float = 20) -> None:
             server = psutil.Process(deployment.children["the web server"].pid)
             print(f"\n{name}, with {stored} calls stored")
             asyncio.run(_time_queries(web, server))
-            if live:
-                asyncio.run(_time_writes(web, server, live, seconds))
+            for calls in (live // 4, live):
+                asyncio.run(_time_writes(web, server, calls, seconds))
 
 
 def _fill(url: str, calls: int) -> None:
@@ -123,7 +123,12 @@ async def _time_writes(url: str, server: psutil.Process, calls: int, seconds: fl
 
     async def send(kind: str, route: str, body: BaseModel) -> None:
         began = time.monotonic()
-        await (await http.post(f"api/store/{route}", data=body.model_dump_json())).read()
+        for _ in range(3):  # as a worker does, since the server closes an idle connection
+            with suppress(aiohttp.ClientError):
+                await (await http.post(f"api/store/{route}", data=body.model_dump_json())).read()
+                break
+        else:
+            kind = "failed writes"
         delays[kind].append(time.monotonic() - began)
 
     async def simulate(call: str) -> None:

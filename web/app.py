@@ -28,6 +28,7 @@ from .webhooks import Webhooks
 
 def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastAPI:
     stored = LocalStore()
+    stored.records.database.open()
     rate_limit = RateLimit.from_environment(stored)
     chat, reports = TypedChat(config, stored), Reports(stored.records)
     context = Context(chat, livekit, stored, reports, access, rate_limit, Metrics(reports))

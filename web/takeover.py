@@ -72,6 +72,8 @@ class _Takeover:
             if call.has_started or call.has_turns or call.ticket.room:
                 return _BOTH_GONE
             return None if age < JOIN_SECONDS else "the visitor never came"
+        if call.has_moved:
+            return "the conversation went on in another call"
         progress = {
             "seconds_used": age if call.has_started else 0,  # a late joiner's call begins now
             "is_waiting_for_person": call.handover == "waiting",

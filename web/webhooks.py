@@ -25,7 +25,6 @@ _CLAIM_SECONDS = (
     2 * _ANSWER_SECONDS
 )  # after this, another server takes an event that one has claimed
 _RETRY_SECONDS = (2, 10, 60, 600, 1800, 3600, 7200, 14400, 28800, 28800)  # about a day in all
-_STORE_FAILED_SECONDS = 300  # or a full disk would have one event sent over and over
 
 
 class Webhooks:
@@ -67,7 +66,8 @@ class Webhooks:
 
     async def _due(self) -> list[Delivery]:
         try:
-            await self._queue.subscribe(self._wanted)  # a damaged file may have been replaced
+            if self._wanted and not await self._queue.has_subscriptions():
+                await self._queue.subscribe(self._wanted)  # a damaged file has been replaced
             return await self._queue.due()
         except Exception as error:
             log.error("cannot read the queue of webhooks: %r", error)
@@ -77,14 +77,14 @@ class Webhooks:
     async def _handle(self, delivery: Delivery) -> None:
         logs.label_this_task(call=delivery.call)
         try:
-            if await or_default(self._queue.claim(delivery, _CLAIM_SECONDS), False):
+            if await self._queue.claim(delivery, _CLAIM_SECONDS):
                 await (self._deliver if delivery.is_ready else self._prepare)(delivery)
         except asyncio.CancelledError:
             await or_default(self._queue.release(delivery), None)
             raise
         except Exception as error:  # its message may quote the record
             log.error("cannot update the queue of webhooks (%s)", type(error).__name__)
-            await asyncio.sleep(_STORE_FAILED_SECONDS)
+            await asyncio.sleep(_CLAIM_SECONDS)
 
     async def _prepare(self, delivery: Delivery) -> None:
         chat = self._context.chat

@@ -7,6 +7,7 @@ from contextlib import suppress
 from model_layer import Message
 
 from ..config.ticket import Ticket
+from ..errors import SetupError
 from ..storage.database import StoreError
 from ..storage.leases import LEASE_SECONDS, Lease
 from ..storage.store import LocalStore, Store, confirmed
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.05
 _RENEW_SECONDS = LEASE_SECONDS["typed"] / 4
 _STORE_SECONDS = 5
+_HISTORY_TRIES = 4  # each waits 5 s for a database that is down
 _RELOAD_SECONDS = 1.5  # for the call before a reload to store its last words
 
 
@@ -29,11 +31,13 @@ async def take_call(store: Store, ticket: Ticket) -> tuple[list[Message], Lease 
         if ticket.is_new_session:
             return [], lease
         await confirmed(held)
-    try:
-        return await store.history(ticket.project, ticket.session) or [], lease
-    except StoreError as error:
-        log.error("going on without the conversation so far: %s", error)
-        return [], lease
+    for _ in range(_HISTORY_TRIES):
+        try:
+            return await store.history(ticket.project, ticket.session) or [], lease
+        except SetupError as error:
+            problem = str(error)
+    log.error("going on without the conversation so far: %s", problem)
+    return [], lease
 
 
 async def _until_released(store: Store, lease: Lease) -> None:
@@ -48,12 +52,14 @@ class TurnLease:
 
     def __init__(self, store: LocalStore, lease: Lease) -> None:
         self.lease, self._store = lease, store
+        self.has_waited = False
         self._renewing: asyncio.Task[None] | None = None
 
     async def until_first(self) -> None:
         try:
             hold = self._store.conversations.hold
-            while not await asyncio.wait_for(hold(self.lease), _STORE_SECONDS):  # noqa: ASYNC110
+            while not await asyncio.wait_for(hold(self.lease), _STORE_SECONDS):
+                self.has_waited = True
                 await asyncio.sleep(_LOOK_SECONDS)
         except TimeoutError:
             raise StoreError("the database does not answer") from None

@@ -98,14 +98,18 @@ class TypedChat:
             key = TurnKey.of(idempotency_key, project.id, session, request)
             ticket.session = await self._store.conversations.reserve(key, ticket.session)
             ticket.is_new_session = False  # a repeat of this request may be using it
-        # The session is hashed, to keep it secret.
-        call = f"say-{project.id}-{digest(ticket.session)}"
-        if not ticket.is_new_session:
-            call = await self._store.records.typed_call_id(call, ticket.session)
-        if not (key and await self._store.conversations.answer(key)):
-            await self.check_budget(project, call)
-        log = CallLog(self._store, call, ticket, self.config.keeps_transcripts, "typed")
-        return TypedTurn(assistant, self._store, log, question, key)
+
+        async def admit() -> str:
+            """The id of the turn's record. The session is hashed in it, to keep it secret."""
+            call = f"say-{project.id}-{digest(ticket.session)}"
+            if not ticket.is_new_session:
+                call = await self._store.records.typed_call_id(call, ticket.session)
+            if not (key and await self._store.conversations.answer(key)):
+                await self.check_budget(project, call)
+            return call
+
+        log = CallLog(self._store, await admit(), ticket, self.config.keeps_transcripts, "typed")
+        return TypedTurn(assistant, self._store, log, question, key, admit)
 
     async def aclose(self) -> None:
         for assistant in self._assistants.values():

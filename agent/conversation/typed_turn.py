@@ -1,7 +1,7 @@
 """One typed turn. The turns of a conversation run in order, on whichever server they arrive."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 
 from pydantic import BaseModel
@@ -47,8 +47,11 @@ class TypedTurn:
         store: LocalStore,
         log: CallLog,
         question: Message,
-        key: TurnKey | None = None,
+        key: TurnKey | None,
+        admit: Callable[[], Awaitable[str]],
     ) -> None:
+        """`admit` checks the budget, and gives the call's id. An earlier turn may change both."""
+        self._admit = admit
         self.session, self.effects = log.ticket.session, Effects()
         self._assistant, self._store, self._log, self._key = assistant, store, log, key
         self._unconfirmed = [question]
@@ -67,6 +70,8 @@ class TypedTurn:
                 yield TextDelta(earlier.reply.text, earlier.reply.model)
                 yield earlier.reply
                 return
+            if self._place and self._place.has_waited:
+                self._log.call = await self._admit()
             conversation.close_open_calls()
             if conversation.is_unanswered(self._unconfirmed[0]):  # the client is trying again
                 self._unconfirmed.clear()

@@ -15,6 +15,7 @@ Outcome = Literal[
     "failed", "unheard", "unspoken", "fallback", "slow", "drill", "wasted", "handover", "live"
 ]
 
+_NEARBY = 500
 _HAS_TURN = "id IN (SELECT call FROM turns WHERE {} AND at >= :since AND at < :until)"
 _ON_CALLS = {"handover": "handover IS NOT NULL", "live": "kind = 'room' AND ending IS NULL"}
 
@@ -45,17 +46,31 @@ class CallFilter:
         if self.slower_than is not None:
             slow = "source = 'speech' AND first_audio >= :slower_than AND NOT drill"
             conditions.append(_HAS_TURN.format(slow))
-        if words:
-            has_all = " AND ".join(f"words LIKE :{name} ESCAPE '!'" for name in words)
-            conditions.append(f"session IN (SELECT session FROM turn_words WHERE {has_all})")
         side, order = ("<", "DESC") if after is None else (">", "ASC")
-        return select(
-            sql,
-            f"SELECT session, max(seen) AS seen FROM calls WHERE {' AND '.join(conditions)}"
-            f" GROUP BY session HAVING max(seen) {side} :edge ORDER BY 2 {order} LIMIT {most}",
-            edge=next(edge for edge in (after, before, math.inf) if edge is not None),
-            **asdict(self) | words,
-        )
+        edge = next(edge for edge in (after, before, math.inf) if edge is not None)
+        values = asdict(self) | words | {"edge": edge}
+
+        def nearest(count: int, *more: str) -> str:
+            return (
+                "SELECT session, max(seen) AS seen FROM calls"
+                f" WHERE {' AND '.join([*conditions, *more])} GROUP BY session"
+                f" HAVING max(seen) {side} :edge ORDER BY 2 {order} LIMIT {count}"
+            )
+
+        if not words:
+            return select(sql, nearest(most), **values)
+        # Common words fill a page from the nearest conversations, far sooner than from them all.
+        has_all = " AND ".join(f"words LIKE :{name} ESCAPE '!'" for name in words)
+        nearby = f"""
+            SELECT * FROM ({nearest(_NEARBY)}) AS nearby WHERE (
+                SELECT count(*) FROM calls
+                JOIN turns ON call = calls.id JOIN turn_words ON turn = number
+                WHERE calls.session = nearby.session AND {has_all}) > 0
+            ORDER BY seen {order} LIMIT {most}"""
+        if len(found := select(sql, nearby, **values)) == most:
+            return found
+        anywhere = f"session IN (SELECT session FROM turn_words WHERE {has_all})"
+        return select(sql, nearest(most, anywhere), **values)
 
 
 def _pattern(word: str) -> str:

@@ -27,7 +27,7 @@ Work = Callable[Concatenate[Connection, Arguments], Result]
 CLOSING_SECONDS = 20
 """How long a process that is stopping waits for its last writes."""
 
-_WRITE_SECONDS, _ASK_SECONDS, _OPTIONAL_SECONDS = 600, 5, 1
+_WRITE_SECONDS, _REPORT_SECONDS, _ASK_SECONDS, _OPTIONAL_SECONDS = 600, 15, 5, 1
 _PAUSE_SECONDS = 0.1
 _MOST_WAITING = 10_000
 
@@ -45,6 +45,11 @@ class Database:
         self._waiting: set[asyncio.Future[Any]] = set()
         self._is_closed = threading.Event()
         self._is_down = False
+        if not self.is_shared:  # a call must not wait for a server before it begins
+            self.open()
+
+    def open(self) -> None:
+        """Raises `SetupError` if it cannot be used. One that is only down is logged."""
         try:
             self._transact(lambda _: None, is_write=False, deadline=0)
         except StoreError as error:
@@ -96,7 +101,8 @@ class Database:
             is_write=False,
             deadline=time.monotonic() + _OPTIONAL_SECONDS,
         )
-        return await asyncio.wrap_future(self._readers.submit(transaction))
+        result = asyncio.wrap_future(self._readers.submit(transaction))
+        return await self._in_time(result, _REPORT_SECONDS)
 
     async def check(self, table: str) -> None:
         await self._in_time(self.report(value, f"SELECT 1 FROM {table} LIMIT 1"))
@@ -127,9 +133,9 @@ class Database:
         result.add_done_callback(self._waiting.discard)
         return result
 
-    async def _in_time(self, result: Awaitable[Result]) -> Result:
+    async def _in_time(self, result: Awaitable[Result], seconds: float = _ASK_SECONDS) -> Result:
         try:
-            return await asyncio.wait_for(result, _ASK_SECONDS)
+            return await asyncio.wait_for(result, seconds)
         except TimeoutError:
             raise StoreError(f"{self.backend.place} does not answer") from None
 

@@ -22,7 +22,7 @@ _SAME = "session = :session AND kind = :kind"
 class Lease(BaseModel, frozen=True):
     session: str
     kind: Literal["room", "typed"]
-    """Each kind has its own owner, so that `/say` neither waits for a call nor ends it."""
+    """A call takes over from typed turns. A typed turn neither waits for a call nor ends it."""
     fence: int
 
 
@@ -62,7 +62,7 @@ def hold(sql: Connection, lease: Lease, now: float, *, by_force: bool = False) -
         extend = f"UPDATE leases SET expires = :until WHERE {_SAME} AND expires > 0"
         execute(sql, extend, until=now + LEASE_SECONDS[lease.kind], **own)
     _renew(sql, lease, now)
-    earlier = f"FROM leases WHERE {_SAME} AND fence < :fence"
+    earlier = "FROM leases WHERE session = :session AND kind IN (:kind, 'typed') AND fence < :fence"
     if not by_force and select(sql, f"SELECT 1 {earlier} AND expires > :now", now=now, **own):
         return False
     execute(sql, f"DELETE {earlier}", **own)
@@ -73,8 +73,8 @@ def hold(sql: Connection, lease: Lease, now: float, *, by_force: bool = False) -
 def check(sql: Connection, lease: Lease) -> None:
     """Raises if a later owner has begun. None can begin until this transaction ends."""
     lock(sql, lease.session)
-    later = f"SELECT 1 FROM leases WHERE {_SAME} AND fence > :fence AND has_begun"
-    if select(sql, later, **lease.model_dump()):
+    later = "FROM leases WHERE session = :session AND kind IN (:kind, 'room') AND fence > :fence"
+    if select(sql, f"SELECT 1 {later} AND has_begun", **lease.model_dump()):
         raise LeaseLostError
 
 

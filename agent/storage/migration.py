@@ -44,7 +44,8 @@ def migrate(sql: Connection, form: Format, place: str) -> None:
 def stored_version(sql: Connection, form: Format) -> int:
     if sql.dialect.name == "sqlite":
         return int(value(sql, "PRAGMA user_version"))
-    if not value(sql, "SELECT to_regclass('formats')"):
+    tables_here = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema()"
+    if not value(sql, f"{tables_here} AND tablename = 'formats'"):
         return 0
     return int(value(sql, "SELECT version FROM formats WHERE name = :name", name=form.name) or 0)
 

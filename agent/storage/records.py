@@ -35,6 +35,8 @@ class LiveCall:
     seen: float
     has_turns: bool
     has_started: bool
+    has_moved: bool
+    """The conversation has gone on in a later call."""
     handover: HandoverState | None = None
 
     @property
@@ -58,7 +60,9 @@ class Records:
     async def silent_calls(self, seconds: float) -> list[LiveCall]:
         """The calls that have not ended and have sent no heartbeat for `seconds`."""
         query = (
-            "SELECT *, EXISTS (SELECT 1 FROM turns WHERE call = calls.id) AS has_turns"
+            "SELECT *, EXISTS (SELECT 1 FROM turns WHERE call = calls.id) AS has_turns, EXISTS ("
+            " SELECT 1 FROM calls AS later WHERE later.session = calls.session AND kind = 'room'"
+            " AND later.began > calls.began AND later.started IS NOT NULL) AS has_moved"
             f" FROM calls WHERE {LIVE} AND seen < :due AND replacing_until < :now"
         )
         now = self.clock()
@@ -140,6 +144,7 @@ def _live_call(row: Row) -> LiveCall:
         seen=row["seen"],
         has_turns=bool(row["has_turns"]),
         has_started=row["started"] is not None,
+        has_moved=bool(row["has_moved"]),
         handover=row["handover"],
     )
 
@@ -159,13 +164,8 @@ def _note(sql: Connection, entry: CallUpdate, now: float) -> None:
         webhook_queue.add(sql, call, "call.started", now)
     if turn:
         _store_turn(sql, call, turn, now)
-    # Nobody answers a typed conversation's request, so each one is new.
-    if entry.handover and (entry.handover != call["handover"] or entry.kind == "typed"):
-        is_new = entry.handover == "waiting" or call["handover"] == "returned"
-        reason = entry.handover_reason or ("" if is_new else call["handover_reason"])
-        _update(sql, call, handover=entry.handover, handover_reason=reason)
-        if not was_over:
-            webhook_queue.add(sql, call, "call.handover", now)
+    if entry.handover:
+        _store_handover(sql, call, entry, now)
     if entry.ending and not call["ending"]:
         _update(sql, call, ending=entry.ending)
     if _is_over(call) and not was_over:
@@ -201,6 +201,19 @@ def _mark_seen(sql: Connection, entry: CallUpdate, now: float) -> Row | None:
 def _is_over(call: Row) -> bool:
     """Whether the call took place and has ended. It is False if the visitor never came."""
     return call["started"] is not None and call["ending"] is not None
+
+
+def _store_handover(sql: Connection, call: Row, entry: CallUpdate, now: float) -> None:
+    if 0 < entry.handover_order <= call["handover_order"]:  # a frozen web server has delayed it
+        return
+    _update(sql, call, handover_order=entry.handover_order)
+    # Nobody answers a typed conversation's request, so each one is new.
+    if entry.handover != call["handover"] or entry.kind == "typed":
+        is_new = entry.handover == "waiting" or call["handover"] == "returned"
+        reason = entry.handover_reason or ("" if is_new else call["handover_reason"])
+        _update(sql, call, handover=entry.handover, handover_reason=reason)
+        if not _is_over(call):
+            webhook_queue.add(sql, call, "call.handover", now)
 
 
 def _store_turn(sql: Connection, call: Row, turn: TurnRecord, now: float) -> None:

@@ -107,5 +107,7 @@ class CallUpdate(BaseModel):
     """The visitor has joined. A replacement agent says so again."""
     handover: HandoverState | None = None
     handover_reason: str = ""
+    handover_order: int = 0
+    """It rises with each change of a room's handover, also from one agent to the next."""
     is_complete: bool = False
     """The call has ended, and all its turns have been sent."""

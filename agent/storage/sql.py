@@ -11,7 +11,9 @@ _statement = functools.lru_cache(maxsize=1000)(text)
 
 
 def select(sql: Connection, query: str, /, **values: object) -> list[Row]:
-    return [dict(row) for row in sql.execute(_statement(query), values).mappings()]
+    result = sql.execute(_statement(query), values)
+    names = list(result.keys())
+    return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
 def value(sql: Connection, query: str, /, **values: object) -> Any:

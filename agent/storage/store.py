@@ -181,6 +181,7 @@ class CallLog:
     keeps_transcripts: bool
     kind: Literal["room", "typed"] = "room"
     _ending: str | None = None
+    _handovers: int = 0
 
     def keep(self, turn: TurnRecord) -> Written:
         return self._note(turn=turn if self.keeps_transcripts else turn.without_transcript())
@@ -190,7 +191,10 @@ class CallLog:
 
     def note_handover(self, state: HandoverState, reason: str = "") -> Written:
         """The reason may quote the visitor, so it counts as a transcript."""
-        return self._note(handover=state, handover_reason=reason if self.keeps_transcripts else "")
+        self._handovers += 1
+        order = self.ticket.fence and 1000 * self.ticket.fence + self._handovers
+        reason = reason if self.keeps_transcripts else ""
+        return self._note(handover=state, handover_reason=reason, handover_order=order)
 
     def end(self, ending: str, *, is_complete: bool = False) -> Written:
         self._ending = ending

@@ -125,7 +125,7 @@ calls = Table(
     Column("handover_reason", Text, nullable=False, server_default=""),
     Column("started", Double),
     *_zero(Double, "cost replacing_until"),
-    *_zero(BigInteger, "fence"),
+    *_zero(BigInteger, "fence handover_order"),
     Index("calls_by_age", "began"),
     Index("calls_by_session", "session", "seen", "began", "project", "id"),
     _index_where("live_calls", "seen", "kind = 'room' AND ending IS NULL"),
@@ -145,12 +145,11 @@ turns = Table(
     *_zero(Boolean, "unheard unspoken drill is_partial"),
     *_zero(Double, "useful_cost wasted_cost"),
     Index("turns_by_call", "call"),
-    Index(  # the trend reads only this index
+    Index(  # so that the trend reads no whole turn
         "turns_for_trend",
-        *("at", "source", "drill", "fallback", "failed", "first_audio"),
-        *("useful_cost", "wasted_cost", "number"),
+        *("at", "number", "source", "drill", "first_audio", "useful_cost", "wasted_cost"),
     ),
-    *(_index_where(f"{name}_turns", "at call", where) for name, where in OUTCOMES.items()),
+    *(_index_where(f"{name}_turns", "at call source", where) for name, where in OUTCOMES.items()),
     sqlite_autoincrement=True,
 )
 steps = Table(

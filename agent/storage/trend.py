@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from .sql import Row, select
+from .tables import OUTCOMES
 
-_MOST_WAITS = 1000  # for each bucket; with more turns, percentiles come from an even sample
+_MOST_WAITS = 500  # for each bucket; with more turns, percentiles come from an even sample
 _TURNS = "FROM turns WHERE at >= :since AND at < :until"
-_COUNTED = "source != 'agent' AND NOT drill"
+_COUNT = f"(SELECT count(*) {_TURNS} AND {{}})"  # each of these has a small index
 _SUMS = f"""
-    SELECT count(*) AS stored, count(*) FILTER (WHERE {_COUNTED}) AS turns,
-        count(*) FILTER (WHERE drill) AS drills,
-        count(*) FILTER (WHERE fallback AND {_COUNTED}) AS fallback,
-        count(*) FILTER (WHERE failed AND {_COUNTED}) AS failed,
-        sum(useful_cost) AS useful, sum(wasted_cost) AS wasted
+    SELECT count(*) AS stored, count(*) FILTER (WHERE source != 'agent' AND NOT drill) AS turns,
+        sum(useful_cost) AS useful, sum(wasted_cost) AS wasted,
+        {_COUNT.format(OUTCOMES["drill"])} AS drills,
+        {_COUNT.format(OUTCOMES["fallback"] + " AND source != 'agent'")} AS fallback,
+        {_COUNT.format(OUTCOMES["failed"] + " AND source != 'agent'")} AS failed
     {_TURNS}"""
 # Multiplying by a prime mixes the numbers, so that the sample follows no pattern in the turns.
 _WAITS = f"""

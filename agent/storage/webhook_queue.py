@@ -44,6 +44,9 @@ class WebhookQueue:
         """Sets which (project, event, receiver) to queue, for every process."""
         await self._database.change(_subscribe, set(wanted))
 
+    async def has_subscriptions(self) -> bool:
+        return bool(await self._database.read(value, "SELECT 1 FROM subscriptions LIMIT 1"))
+
     async def due(self) -> list[Delivery]:
         """The first few for each receiver, oldest first. Each is listed until it is dealt with."""
         query = f"""

@@ -32,6 +32,7 @@ router = APIRouter(tags=["visitors"])
 
 _MAX_BODY_BYTES = MAX_PICTURE_BYTES * 3 // 2  # room for base64, with line breaks, and the text
 _SENDING_SECONDS = 1
+_UNIQUE_KEY = 32  # characters
 _NO_DETAILS: dict[str, object] = {
     "model": None,
     "fallback": False,
@@ -98,6 +99,8 @@ async def say(
     body = await read_visit(request, project, context, Say, _MAX_BODY_BYTES)
     images = [await asyncio.to_thread(from_base64, body.image)] if body.image else []
     key, is_operator = idempotency_key.strip('" '), context.access.is_operator(request)
+    if 0 < len(key) < _UNIQUE_KEY and not body.session and request.client:
+        key += f" {request.client.host}"  # another visitor may choose the same key
     turn = await context.chat.say(project, body.text, body.session, images, key)
     answer = functools.partial(_answer, turn, is_operator, project.say_details)
     if body.stream:

@@ -1,8 +1,10 @@
 """The routes through which workers on other machines use this server's store."""
 
+import asyncio
+from collections.abc import Awaitable
 from zoneinfo import ZoneInfoNotFoundError
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request
 
 from agent.errors import RefusedError
 from agent.storage import (
@@ -13,7 +15,7 @@ from agent.storage import (
     RewordRequest,
     Spent,
     SpentRequest,
-    Written,
+    StoreError,
 )
 from model_layer import Message
 
@@ -21,6 +23,7 @@ from ..context import WORKERS_ONLY, Running, read_body
 
 router = APIRouter(prefix="/api/store", tags=["workers"], dependencies=WORKERS_ONLY)
 
+_WRITING_SECONDS = 4  # a worker waits 5
 _MAX_BODY_BYTES = 16 * 2**20  # a tool's whole result is in the conversation
 
 
@@ -34,24 +37,27 @@ async def history(request: Request, context: Running) -> list[Message] | None:
 async def append(request: Request, context: Running) -> None:
     body = await read_body(request, AppendRequest, _MAX_BODY_BYTES)
     content = (body.project, body.session, body.messages, body.write_id)
-    await _accepted(context.store.append(*content, replacing=body.replacing, lease=body.lease))
+    await _stored(
+        context.store.conversations.append(*content, replacing=body.replacing, lease=body.lease)
+    )
 
 
 @router.post("/hold")
 async def hold(request: Request, context: Running) -> None:
     body = await read_body(request, LeaseRequest)
-    await _accepted(context.store.hold(body.lease, by_force=body.by_force))
+    await _stored(context.store.conversations.hold(body.lease, by_force=body.by_force))
 
 
 @router.post("/release")
 async def release(request: Request, context: Running) -> None:
-    await context.store.release((await read_body(request, LeaseRequest)).lease)
+    body = await read_body(request, LeaseRequest)
+    await _stored(context.store.conversations.release(body.lease))
 
 
 @router.post("/reword")
 async def reword(request: Request, context: Running) -> None:
     body = await read_body(request, RewordRequest)
-    await context.store.reword(body.session, body.old, body.new)
+    await _stored(context.store.conversations.reword(body.session, body.old, body.new))
 
 
 @router.post("/note")
@@ -59,7 +65,7 @@ async def note(request: Request, context: Running) -> None:
     entry = await read_body(request, CallUpdate, _MAX_BODY_BYTES)
     if not context.config.keeps_transcripts:  # this overrides the worker's config
         entry.turn, entry.handover_reason = entry.turn and entry.turn.without_transcript(), ""
-    await _accepted(context.store.note(entry))
+    await _stored(context.store.records.note(entry))
 
 
 @router.post("/spent")
@@ -71,6 +77,12 @@ async def spent(request: Request, context: Running) -> Spent:
         raise RefusedError("bad_request", "timezone: there is no such timezone") from None
 
 
-async def _accepted(write: Written) -> None:
-    if not await write:
-        raise LeaseLostError
+async def _stored(write: Awaitable[object]) -> None:
+    """A write that waits for the database is given up here, since the worker sends it again."""
+    try:
+        if await asyncio.wait_for(write, _WRITING_SECONDS) is False:
+            raise LeaseLostError
+    except TimeoutError:
+        raise StoreError("the database does not answer") from None
+    except StoreError as error:  # such as a full disk, so another try would not help
+        raise HTTPException(507, str(error)) from None

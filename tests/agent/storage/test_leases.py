@@ -112,3 +112,34 @@ async def test_a_writer_that_was_frozen_still_waits_for_the_stores_answer():
     write.set_result(False)
     assert not await waiting
     del loop.time
+
+
+async def test_a_call_waits_for_a_typed_turn_and_then_takes_over_from_it(stores):
+    old, new = stores
+    assert await old.hold(typed := await old.conversations.queue_turn("s"))
+    room = Lease(session="s", kind="room", fence=await new.conversations.next_fence("s"))
+    assert not await new.hold(room)
+    assert await new.hold(room, by_force=True)
+    assert not await old.append("1", "s", [], lease=typed)
+    assert await old.hold(await old.conversations.queue_turn("s"))
+    assert await new.append("1", "s", [], lease=room)
+
+
+async def test_a_call_is_not_revived_once_the_visitor_has_moved_to_another(stores):
+    for call in ("old", "new"):
+        await stores[0].note(CallUpdate(call=call, ticket=TICKET, has_started=True))
+    silent = await stores[1].records.silent_calls(-1)
+    assert {call.room: call.has_moved for call in silent} == {"old": True, "new": False}
+
+
+async def test_a_handover_that_arrives_late_is_ignored(stores):
+    for state, order in (("waiting", 1), ("joined", 2), ("waiting", 1)):
+        update = CallUpdate(call="c", ticket=TICKET, handover=state, handover_order=order)
+        await stores[0].note(update)
+    assert (await stores[1].records.silent_calls(-1))[0].handover == "joined"
+
+
+async def test_servers_that_start_together_create_the_tables_once():
+    stores = await asyncio.gather(*(asyncio.to_thread(LocalStore) for _ in range(4)))
+    assert await asyncio.gather(*(store.check() for store in stores)) == [None] * 4
+    await asyncio.gather(*(store.aclose() for store in stores))
