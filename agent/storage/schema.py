@@ -95,7 +95,7 @@ class Spent(BaseModel):
 
 
 class CallUpdate(BaseModel):
-    """An update to a call's record. With neither a turn nor an ending, it is a heartbeat."""
+    """An update to a call's record."""
 
     call: str
     """The room's name, or a generated id for a typed conversation."""
@@ -111,3 +111,9 @@ class CallUpdate(BaseModel):
     """It rises with each change of a room's handover, also from one agent to the next."""
     is_complete: bool = False
     """The call has ended, and all its turns have been sent."""
+
+    @property
+    def is_heartbeat(self) -> bool:
+        return not (
+            self.turn or self.ending or self.has_started or self.handover or self.is_complete
+        )

@@ -13,6 +13,7 @@ from ..config.ticket import Ticket
 from ..errors import first_line
 from .conversations import Conversations
 from .database import StoreError
+from .heartbeats import Heartbeats
 from .keyed_turns import TurnKey
 from .leases import Lease, LeaseLostError
 from .records import Records
@@ -95,6 +96,7 @@ class LocalStore(Store):
         self.conversations = Conversations()
         database = self.conversations.database
         self.records = Records(database=database if database.is_shared else None)
+        self.heartbeats = Heartbeats(self.records)
 
     async def history(self, project: str, session: str) -> list[Message] | None:
         return await self.conversations.history(project, session)

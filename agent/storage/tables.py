@@ -34,6 +34,11 @@ OUTCOMES = {
 }
 """The conditions on a turn by which calls can be found. Each has an index."""
 
+HAS_WAIT = "source = 'speech' AND NOT drill AND first_audio IS NOT NULL"
+LOTS, INDEXED_LOTS = 65521, 4096
+LOT = f"number * 40503 % {LOTS}"
+"""Gives each turn a number below `LOTS` that follows no pattern in the turns, for sampling."""
+
 CONVERSATIONS, RECORDS = MetaData(), MetaData()
 
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
@@ -150,6 +155,9 @@ turns = Table(
         *("at", "number", "source", "drill", "first_audio", "useful_cost", "wasted_cost"),
     ),
     *(_index_where(f"{name}_turns", "at call source", where) for name, where in OUTCOMES.items()),
+    _index_where(
+        "sampled_turns", "at number first_audio", f"{HAS_WAIT} AND {LOT} < {INDEXED_LOTS}"
+    ),
     sqlite_autoincrement=True,
 )
 steps = Table(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from .sql import Row, select
-from .tables import OUTCOMES
+from .tables import HAS_WAIT, INDEXED_LOTS, LOT, LOTS, OUTCOMES
 
 _MOST_WAITS = 500  # for each bucket; with more turns, percentiles come from an even sample
 _TURNS = "FROM turns WHERE at >= :since AND at < :until"
@@ -20,11 +20,7 @@ _SUMS = f"""
         {_COUNT.format(OUTCOMES["fallback"] + " AND source != 'agent'")} AS fallback,
         {_COUNT.format(OUTCOMES["failed"] + " AND source != 'agent'")} AS failed
     {_TURNS}"""
-# Multiplying by a prime mixes the numbers, so that the sample follows no pattern in the turns.
-_WAITS = f"""
-    SELECT first_audio {_TURNS} AND number * 40503 % 65521 < :share
-        AND source = 'speech' AND NOT drill AND first_audio IS NOT NULL"""
-_SHARES = 65521
+_WAITS = f"SELECT first_audio {_TURNS} AND {HAS_WAIT} AND {LOT} < :share"
 
 Wait = tuple[float, float]
 """Seconds, and how many turns they stand for."""
@@ -38,9 +34,10 @@ def of(sql: Connection, since: float, until: float, count: int) -> Row:
         period = {"since": start, "until": math.inf if is_last else since + (index + 1) * width}
         (sums,) = select(sql, _SUMS, **period)
         if stored := sums.pop("stored"):
-            share = min(_SHARES, _SHARES * _MOST_WAITS // stored + 1)
-            sample = select(sql, _WAITS, share=share, **period)
-            waits = [(row["first_audio"], _SHARES / share) for row in sample]
+            share = min(LOTS, LOTS * _MOST_WAITS // stored + 1)
+            indexed = f" AND {LOT} < {INDEXED_LOTS}" if share <= INDEXED_LOTS else ""
+            sample = select(sql, _WAITS + indexed, share=share, **period)
+            waits = [(row["first_audio"], LOTS / share) for row in sample]
             buckets.append({"at": start + width / 2} | sums | _percentiles(waits))
             every_wait += waits
     whole = {

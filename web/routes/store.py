@@ -65,7 +65,7 @@ async def note(request: Request, context: Running) -> None:
     entry = await read_body(request, CallUpdate, _MAX_BODY_BYTES)
     if not context.config.keeps_transcripts:  # this overrides the worker's config
         entry.turn, entry.handover_reason = entry.turn and entry.turn.without_transcript(), ""
-    await _stored(context.store.records.note(entry))
+    await _stored(context.store.heartbeats.note(entry))
 
 
 @router.post("/spent")

@@ -143,3 +143,13 @@ async def test_servers_that_start_together_create_the_tables_once():
     stores = await asyncio.gather(*(asyncio.to_thread(LocalStore) for _ in range(4)))
     assert await asyncio.gather(*(store.check() for store in stores)) == [None] * 4
     await asyncio.gather(*(store.aclose() for store in stores))
+
+
+async def test_heartbeats_that_share_a_transaction_are_fenced_one_by_one(stores):
+    newer = CallUpdate(call="c", ticket=TICKET.model_copy(update={"fence": 2}))
+    await stores[0].note(newer)
+    beats = [newer, CallUpdate(call="c", ticket=TICKET), CallUpdate(call="new", ticket=TICKET)]
+    results = await asyncio.gather(*map(stores[1].heartbeats.note, beats), return_exceptions=True)
+    assert [type(each) for each in results] == [type(None), LeaseLostError, type(None)]
+    calls = await stores[0].records.silent_calls(-1)
+    assert {call.room: call.has_beaten for call in calls} == {"c": True, "new": False}

@@ -1,0 +1,39 @@
+"""Stores many calls' heartbeats in one transaction, for a web server that workers report to."""
+
+import asyncio
+
+from sqlalchemy import Connection, tuple_
+
+from .records import Records
+from .schema import CallUpdate
+from .tables import calls
+
+_GATHERING_SECONDS = 0.05
+
+
+class Heartbeats:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._waiting: set[tuple[str, int]] = set()
+        self._storing: asyncio.Task[set[tuple[str, int]]] | None = None
+
+    async def note(self, entry: CallUpdate) -> None:
+        """Takes any update, as `Records.note` does."""
+        if entry.is_heartbeat:
+            self._waiting.add((entry.call, entry.ticket.fence))
+            self._storing = self._storing or asyncio.create_task(self._store_waiting())
+            if (entry.call, entry.ticket.fence) in await asyncio.shield(self._storing):
+                return
+        await self._records.note(entry)
+
+    async def _store_waiting(self) -> set[tuple[str, int]]:
+        await asyncio.sleep(_GATHERING_SECONDS)
+        agents, self._waiting, self._storing = self._waiting, set(), None
+        return await self._records.database.write(self._mark_seen, agents)
+
+    def _mark_seen(self, sql: Connection, agents: set[tuple[str, int]]) -> set[tuple[str, int]]:
+        """Returns the agents that still have their calls."""
+        named = calls.c.id.in_([call for call, _ in agents])  # so that SQLite uses the index
+        update = calls.update().where(named, tuple_(calls.c.id, calls.c.fence).in_(agents))
+        update = update.values(seen=self._records.clock(), replacing_until=0)
+        return {(call, n) for call, n in sql.execute(update.returning(calls.c.id, calls.c.fence))}
