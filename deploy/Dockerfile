@@ -4,7 +4,7 @@
 FROM python:3.11-slim AS build
 # Installing the package builds the page, with npm.
 RUN apt-get update && apt-get install --yes --no-install-recommends nodejs npm
-# `local` adds the local models' engines.
+# `local` adds the local models' engines, and `postgres` the database's driver.
 ARG EXTRAS=
 WORKDIR /source
 COPY . .

@@ -17,7 +17,6 @@ x-environment: &environment
   LIVEKIT_URL: ws://127.0.0.1:7880
   NEVERMUTE_LIVEKIT_PUBLIC_URL: wss://${DOMAIN} # for browsers and hosted avatars
   REDIS_URL: redis://127.0.0.1:6379/1
-  NEVERMUTE_OPERATOR_TOKEN: ${NEVERMUTE_OPERATOR_TOKEN:?set it in .env}
 
 services:
   caddy:
@@ -54,6 +53,7 @@ services:
     command: [python, -m, web, --port, "8080"]
     environment:
       <<: *environment
+      NEVERMUTE_OPERATOR_TOKEN: ${NEVERMUTE_OPERATOR_TOKEN:?set it in .env}
       NEVERMUTE_ALLOWED_HOSTS: ${DOMAIN}
       NEVERMUTE_MEDIA_PORTS: UDP 7882, TCP 7881
       FORWARDED_ALLOW_IPS: 127.0.0.1
@@ -75,6 +75,7 @@ services:
     environment:
       <<: *environment
       NEVERMUTE_WEB_URL: http://127.0.0.1:8080
+      NEVERMUTE_OPERATOR_TOKEN: "" # a worker does not need it
     volumes:
       - ./config:/config:ro
       - cache:/cache

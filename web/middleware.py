@@ -34,7 +34,7 @@ class OriginMiddleware:
     def _app_for(self, request: HTTPConnection) -> ASGIApp:
         path = request.scope["path"]
         try:
-            if path != "/healthz":  # a load balancer uses an IP address as the host
+            if path not in ("/healthz", "/readyz"):  # a load balancer's host is an IP address
                 self._context.access.check_host(request)
         except RefusedError as error:
             return response_to(error)
@@ -43,8 +43,9 @@ class OriginMiddleware:
         named = _PROJECT_API.match(path)
         project = self._context.config.projects.get(named[1]) if named else None
         if project and origin in project.allowed_origins:
+            headers = ["Authorization", "Idempotency-Key"]
             return CORSMiddleware(
-                self._app, [origin], ["POST"], ["Authorization"], expose_headers=["Retry-After"]
+                self._app, [origin], ["POST"], headers, expose_headers=["Retry-After"]
             )
         problem = "this page's origin is not among the project's allowed-origins"
         return response_to(RefusedError("forbidden_origin", problem))

@@ -77,6 +77,11 @@ def test_a_project_with_a_key_needs_it_and_is_not_listed(serve, lab, monkeypatch
     assert web.post(SAY, json=HELLO, headers=bearer("")).status_code == 401
 
 
+@pytest.mark.parametrize("path", ["/healthz", "/readyz"])
+def test_a_load_balancer_may_check_a_server_by_its_address(serve, path):
+    assert serve().get(path, headers={"Host": "10.0.0.5:8080"}).status_code == 200
+
+
 @pytest.mark.parametrize(
     ("headers", "refusal"),
     [
@@ -97,7 +102,7 @@ def test_a_foreign_page_cannot_use_a_server_on_loopback(serve, lab, headers, ref
 def test_an_allowed_origin_may_embed_and_call_its_project_only(serve):
     web, shop = serve(**{"allowed-origins": " HTTPS://Shop.example:443/ "}), "https://shop.example"
     asking = {"Origin": shop, "Access-Control-Request-Method": "POST"}
-    asking["Access-Control-Request-Headers"] = "authorization, content-type"
+    asking["Access-Control-Request-Headers"] = "authorization, content-type, idempotency-key"
     for answer in (web.options(SAY, headers=asking), web.post(SAY, json=HELLO, headers=asking)):
         assert (answer.status_code, answer.headers["Access-Control-Allow-Origin"]) == (200, shop)
     assert web.get("/api/calls", headers={"Origin": shop}).status_code == 403

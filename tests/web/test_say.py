@@ -1,3 +1,5 @@
+from web.routes.say import _EventStream
+import asyncio
 import json
 import logging
 
@@ -182,3 +184,23 @@ def test_a_stream_ends_with_an_error_event_whatever_fails(serve, monkeypatch):
     monkeypatch.setattr("agent.conversation.assistant.Assistant.request", None)
     answer = serve().post("/api/run/1/say", json={"text": "Hi", "stream": True})
     assert answer.text.startswith("event: error")
+
+
+@pytest.mark.looptime
+async def test_a_stream_that_nobody_reads_ends_at_its_deadline():
+    clock, closed_at = asyncio.get_running_loop().time, []
+
+    async def endless():
+        try:
+            while True:
+                yield "event: text\n\n"
+        finally:
+            closed_at.append(clock())
+
+    async def send(message):
+        if message["type"] == "http.response.body":
+            await asyncio.Future()
+
+    began = clock()
+    await _EventStream(endless(), seconds=60).stream_response(send)
+    assert closed_at == [pytest.approx(began + 60)]
