@@ -1,4 +1,3 @@
-from web.routes.say import _EventStream
 import asyncio
 import json
 import logging
@@ -9,6 +8,7 @@ import pytest
 from agent.launcher.ports import free_port
 from tests.support.processes import eventually, python, running
 from tests.support.stand_in import RESET, delta, fails, hangs, says, streams, words
+from web.routes.say import _EventStream
 
 SAY = "/api/run/1/say"
 
