@@ -7,13 +7,23 @@ from dataclasses import dataclass
 from model_layer.tokens import count, head
 
 _PASSAGE_TOKENS, _HEADING_TOKENS = 200, 40
+_ROW_TOKENS = 400  # a table's row may be longer, since its cells lose their columns if it is cut
 
-_FRONT_MATTER = re.compile(r"\A---\n[\w-]+:.*?\n---\n", re.DOTALL)
-_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\A---\n[\w-]+:.*\n(?:(?:[\w-]+:|[ \t]|- ).*\n)*---\n")
+_CODE_OR_COMMENT = re.compile(
+    r"""(?P<code>
+        ^[ ]{0,3} (?P<fence>```+(?!.*`)|~~~+) (?s:.*?) (?:^[ \t]*(?P=fence)|\Z)
+        | (?<!`) (?P<ticks>`++) .+? (?<!`) (?P=ticks) (?!`)
+    )
+    | ^[ ]{0,3} <!-- (?s:.*?) (?:-->|\Z)
+    | <!-- (?s:(?!<!--).)*? -->  # inside a line, it is a comment only if it is closed
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 _FENCE = re.compile(r" {0,3}(```+(?!.*`)|~~~+)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})\s*")
-_TABLE_HEAD = re.compile(r"\|.*\n\|[-:| ]+\n")
+_TABLE_HEAD = re.compile(r"(\|.*\n){1,4}?\|[-:| ]+\n")
 # After a paragraph, a line, a sentence, a clause and a word: the best place to cut comes first.
 _CUTS = [
     re.compile(cut)
@@ -44,6 +54,8 @@ class Passage:
 
 def split(name: str, text: str) -> Iterator[Passage]:
     """A form feed always ends a passage."""
+    if name.lower().endswith((".md", ".markdown")):
+        text = _CODE_OR_COMMENT.sub(r"\g<code>", _FRONT_MATTER.sub("", text))
     sections = [([], text)] if name.lower().endswith((".txt", ".csv", ".tsv")) else _sections(text)
     for headings, body in sections:
         source = f"{name}#{headings[-1]}" if headings else name
@@ -59,7 +71,7 @@ def _sections(markdown: str) -> Iterator[tuple[list[str], str]]:
     path: dict[int, str] = {}
     lines: list[str] = []
     fence = ""
-    for line in _COMMENT.sub("", _FRONT_MATTER.sub("", markdown)).split("\n"):
+    for line in markdown.split("\n"):
         level, title = 0, ""
         if fence:
             fence = "" if line.strip().startswith(fence) else fence
@@ -88,13 +100,13 @@ def _pieces(text: str, cuts: Sequence[re.Pattern[str]]) -> Iterator[str]:
         return
     # Repeat a table's header in each piece, since rows need their column names.
     table = _TABLE_HEAD.match(text) if cuts[0] is _CUTS[1] else None
-    columns = table[0] if table and count(table[0]) < _PASSAGE_TOKENS / 2 else ""
+    columns = table[0] if table and count(table[0]) < _ROW_TOKENS else ""
     piece = columns
     for part in cuts[0].split(text.removeprefix(columns)):
         if piece != columns and count(piece + part) > _PASSAGE_TOKENS:
             yield piece
             piece = columns
-        if count(part) > _PASSAGE_TOKENS:
+        if count(part) > (_ROW_TOKENS if columns else _PASSAGE_TOKENS):
             yield from (columns + smaller for smaller in _pieces(part, cuts[1:]))
         else:
             piece += part

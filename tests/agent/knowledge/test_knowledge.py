@@ -170,6 +170,30 @@ def test_markdown_is_split_at_real_headings():
     ]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Begin with `<!--`.\n\nParking is free.\n\nEnd with `-->`.",
+        "```html\n<!-- an example\n```\nParking is free.",
+        "An arrow <!-- is never closed.\n\nParking is free.",
+        "---\nNote: closed on Monday.\n\nOpen from nine\nto five.\n\n---\nEnd",
+    ],
+)
+def test_what_only_looks_like_a_comment_or_front_matter_is_kept(text):
+    assert list(split("a.md", text)) == [Passage("a.md", text)]
+
+
+def test_comments_and_front_matter_are_left_out():
+    text = "---\ntags:\n  - a\n---\nUse `x`<!-- not\n`y` -->.\n<!--\n```\n\n-->"
+    assert list(split("a.md", text)) == [Passage("a.md", "Use `x`.")]
+
+
+def test_a_wide_row_stays_whole_under_its_columns():
+    columns, row = "| Column name " * 40 + "|\n" + "|---" * 40 + "|\n", "| a longer value " * 40
+    parts = split("a.md", columns + f"{row}|\n" * 2)
+    assert [part.text for part in parts] == [f"{columns}{row}|"] * 2
+
+
 @pytest.mark.parametrize("unit", ["One sentence. ", "一句话。", "字", "word ", "A line\n\n"])
 def test_long_text_is_cut_small_and_none_is_lost(unit):
     bodies = [each.text.removeprefix("H\n") for each in split("a.md", f"# H\n{unit * 999}")]
