@@ -34,6 +34,8 @@ def list_folder(folder: Path) -> dict[str, File]:
 def read_file(path: Path) -> str:
     """Markdown or plain text. Raises `UnreadableError`."""
     try:
+        if path.is_symlink() and not path.is_file():
+            raise UnreadableError("it is a link that does not lead to a file; copy the files here")
         if path.is_dir():
             raise UnreadableError("it is a folder that cannot be listed")
         if path.suffix.lower() not in (*_PLAIN, *CONVERTERS):
@@ -63,11 +65,13 @@ def _files(folder: Path) -> Iterator[File]:
     unlisted: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=unlisted.append):
         folders[:] = filter(_is_wanted, folders)
-        for path in (Path(parent, name) for name in filter(_is_wanted, names)):
+        for path in (Path(parent, name) for name in filter(_is_wanted, names + folders)):
             with suppress(OSError):  # it has just gone
                 if path.is_file():
                     status = path.stat()
                     yield File(path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+                elif path.is_symlink():
+                    yield File(path, "link")
     yield from (File(Path(error.filename), "") for error in unlisted)
 
 

@@ -31,7 +31,7 @@ Vector = NDArray[np.float32]
 
 MOST_BYTES = 64_000_000
 
-_FORMAT = 1
+_FORMAT = 2  # raise it when the tables change, or the passages that a file gives
 _TABLES = f"""
     PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS files (
