@@ -6,6 +6,7 @@ Language = str
 """A language's code, such as `zh` or `en`."""
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+CHINESE_PUNCTUATION = re.compile("[，。、！？；：（）]")
 _HAN = re.compile(f"[{HAN}]")
 _LATIN = re.compile("[A-Za-z][A-Za-z']*")
 _ADDRESS = re.compile(r"(?:https?://|www\.|(?<![\w.+-])[\w.+-]+@)[!-~]+", re.ASCII)

@@ -28,7 +28,7 @@ class ReplyLanguage:
 
 
 def reply_language(project: Project, history: Sequence[Message]) -> ReplyLanguage:
-    """The project's language, or one that the visitor asked for, or else the one they speak.
+    """The project's language, or one that the model changed to on request, or the visitor's.
 
     The model gets no order if the visitor asked, or the language is unsure or not the project's.
     """
@@ -40,7 +40,9 @@ def reply_language(project: Project, history: Sequence[Message]) -> ReplyLanguag
     spoken = next((code for _, code in telling if code), None)
     for text, code in telling:
         if asked := asked_for(text, code or "en"):
-            return ReplyLanguage(asked if code == spoken or asked != code else spoken)
+            # Only the model can tell a request from a mention, so its last reply decides.
+            last = next((x.text for x in reversed(history) if x.role == "assistant" and x.text), "")
+            return ReplyLanguage(asked if detect(last, [asked]) == asked else spoken)
     is_sure = telling and telling[0][1] in project.languages
     return ReplyLanguage(spoken, _order(project, spoken) if spoken and is_sure else "")
 

@@ -6,7 +6,7 @@ import unicodedata
 from contextlib import suppress
 from typing import Any
 
-from model_layer.language import HAN, language_of
+from model_layer.language import CHINESE_PUNCTUATION, HAN, Language, language_of
 
 from .stage_directions import without_stage_directions
 
@@ -28,7 +28,7 @@ _RULES: list[tuple[re.Pattern[str], Any]] = [
         (rf"{_TAG}|\[\^?\d+\]|(?<!\S)(?::[a-z_]+:|[:;]-?[()D]|\^_*\^)(?!\w)", " "),
         (r"\]\(|[\[\]]", " "),  # what is left of a link that was cut in two
         (r"^[\s|:=*_-]+$", ""),  # a horizontal rule, or the line under a table's heading
-        (r"^\s*(?:#{1,6}\s|>+|[-+*•]\s(?:\[[ xX]\])?)", ""),
+        (r"^\s*(?:#{1,6}\s|>+(?!\d)|[-+*•]\s(?:\[[ xX]\])?)", ""),
         (r"^\s*\||\|\s*$", ""),
         (r"\s*\|\s*", ", "),
         (r"(?<=\d) ?\* ?(?=\d)", " × "),
@@ -49,14 +49,16 @@ _FORMULA = re.compile(
 _SPOKEN_SYMBOLS = "°℃℉^`"
 _UNITS = re.compile("[№\u3380-\u33df]")  # such as ㎞ and ㎏
 _ENTITY = re.compile(r"&#?\w+;")
+_WORD = re.compile(rf"[{HAN}]|[^\W\d]{{3}}")  # a unit, such as ml, is too short
 _JOINERS = "\u200d\ufe0e\ufe0f\u20e3"
 
 
 class Speakable:
     """Cleans one reply's pieces in order, because code and long URLs can span several."""
 
-    def __init__(self) -> None:
+    def __init__(self, language: Language = "en") -> None:
         self._in_code = self._in_address = self._has_spoken = False
+        self._is_chinese = language == "zh"
 
     def __call__(self, piece: str) -> str:
         """The words to speak, or an empty string if there are none."""
@@ -75,7 +77,15 @@ class Speakable:
             text = pattern.sub(replacement, text)
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
         self._has_spoken |= (has_words := any(map(str.isalnum, text)))
-        return " ".join(text.split()) if has_words else ""
+        return self._with_language_shown(" ".join(text.split())) if has_words else ""
+
+    def _with_language_shown(self, text: str) -> str:
+        """A voice reads "9:00-17:00" in English, unless Chinese punctuation stands beside it."""
+        if _WORD.search(text):
+            self._is_chinese = language_of(text) == "zh"
+        elif self._is_chinese and re.search(r"\d", text) and not CHINESE_PUNCTUATION.search(text):
+            return f"{text}，"
+        return text
 
 
 def _plain_formula(formula: re.Match[str]) -> str:

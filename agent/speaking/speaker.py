@@ -92,7 +92,8 @@ class _Speaking(tts.SynthesizeStream):
             stream=True,
         )
         output_emitter.start_segment(segment_id=utils.shortuuid())
-        self._links, self._speakable = list(self._tts.chain.links), Speakable()
+        self._links = list(self._tts.chain.links)
+        self._speakable = Speakable(self._tts.turn_language())
         self._has_sounded = False
         self._position, self._played_out_at = 0.0, now()
         try:

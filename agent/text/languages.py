@@ -19,8 +19,14 @@ _LONGEST_SAMPLE = 80  # the detector reads no more
 # The detector's confidence that is needed for a language that is expected, and for any other.
 _EXPECTED, _UNEXPECTED, _WORDS_TO_BE_SURE = 0.4, 0.8, 3
 _MORE_CHINESE_NAMES = {"汉语": "zh", "漢語": "zh", "普通话": "zh", "普通話": "zh", "粤语": "yue"}
-_BEFORE_A_REQUEST = r"(?:\b(?:in|into|to|speak|speaking|use|talk|know|understand) |^\W*)"
-_AFTER_A_REQUEST = r"(?=\s*(?:[^\w\s]|$)| (?:please|from|only|instead|now|with|to|for|and|or)\b)"
+# Where a language's name stands in a request. Other languages count every mention.
+_REQUESTS = {
+    "en": r"\b(?:in|into|to|speak|speaking|use|talk|know|understand) (?:\w+ed |\w+al )?({name})\b"
+    r"|^\W*({name})(?=\W*$|,? (?:please|only)\b)",
+    "zh": r"(?:[用说說讲講成到换換会會懂]|^)(?:[简簡繁][体體])?({name})"
+    r"|({name})(?:回答|回[复覆]|交流)",
+    **dict.fromkeys(("ja", "ko", "th"), "({name})"),
+}
 
 
 def detect(text: str, expected: Collection[Language] = TUNED_PAIR) -> Language | None:
@@ -30,7 +36,8 @@ def detect(text: str, expected: Collection[Language] = TUNED_PAIR) -> Language |
         return "ja"
     if language_of(text) == "zh":  # the detector takes short Chinese for Japanese
         language = main_language(text)
-        return "ja" if language == "zh" and "ja" in expected and "zh" not in expected else language
+        is_kanji = "ja" in expected and "zh" not in expected and _fits_japanese_charset(text)
+        return "ja" if language == "zh" and is_kanji else language
     if main_language(text) is None and not _LETTER_OF_ANOTHER_SCRIPT.search(text):
         return None
     language, confidence = _guess(text)
@@ -47,8 +54,9 @@ def likeliest(text: str) -> Language | None:
 
 def is_japanese(text: str) -> bool:
     """Chinese may borrow one の, and English may quote a word, so kana must be a real share."""
-    kana, letters = len(_KANA.findall(text)), sum(map(str.isalpha, text))
-    return kana > 1 and kana >= letters / (2 if main_language(text) == "en" else 6)
+    kana, letters = _KANA.findall(text), sum(map(str.isalpha, text))
+    least = letters / (2 if main_language(text) == "en" else 6)
+    return kana not in ([], ["の"]) and len(kana) >= least
 
 
 def is_in_latin_letters(text: str) -> bool:
@@ -71,10 +79,10 @@ def language_to_speak(text: str, turn: Language, voiced: Collection[Language] = 
 
 
 def asked_for(text: str, written_in: Language) -> Language | None:
-    """The last language that the text names. English must name it as in "in French, please"."""
+    """The last language that the text may ask for. "Is the tour in French?" is counted too."""
     names, pattern = _names_in(written_in)
-    found = pattern.findall(text.casefold())
-    return names[found[-1]] if found else None
+    found = [*pattern.finditer(text.casefold())]
+    return names[next(filter(None, found[-1].groups()))] if found else None
 
 
 def english_name(code: Language) -> str:
@@ -85,7 +93,7 @@ def english_name(code: Language) -> str:
 @functools.cache
 def _names_in(language: Language) -> tuple[dict[str, Language], re.Pattern[str]]:
     names: dict[str, Language] = {}
-    for locale in ("zh", "zh_Hant") if language == "zh" else (language,):
+    for locale in ("en", "zh", "zh_Hant") if language == "zh" else ("en", language):
         with suppress(UnknownLocaleError, ValueError):
             known = Locale.parse(locale).languages.items()
             names |= {
@@ -95,14 +103,14 @@ def _names_in(language: Language) -> tuple[dict[str, Language], re.Pattern[str]]
         names |= {
             re.sub("[语語]$", "文", name): code for name, code in names.items()
         } | _MORE_CHINESE_NAMES
-    if language == "en":
-        names |= {"mandarin": "zh", "español": "es", "français": "fr", "deutsch": "de"}
-    any_name = f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})"
-    if language == "en":
-        return names, re.compile(_BEFORE_A_REQUEST + any_name + _AFTER_A_REQUEST)
-    return names, re.compile(
-        any_name if language in ("zh", "ja", "ko", "th") else rf"\b{any_name}\b"
-    )
+    names |= {"mandarin": "zh", "español": "es", "français": "fr", "deutsch": "de"}
+    any_name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return names, re.compile(_REQUESTS.get(language, r"\b({name})\b").format(name=any_name))
+
+
+def _fits_japanese_charset(text: str) -> bool:
+    """Most Simplified Chinese sentences have a character that Japanese lacks."""
+    return all(character.encode("cp932", "ignore") for character in text if character.isalpha())
 
 
 def _guess(text: str) -> tuple[Language, float]:

@@ -6,6 +6,7 @@ The rewrites that come first are for what it reads wrongly, or does not read.
 import functools
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from wetext import Normalizer
 
@@ -23,7 +24,16 @@ _NOT_A_QUANTITY = rf"""(?x) (?<![\d.,:$£€¥-]) (?!{_DATE}) (?:
     | \d{{3,4}}-\d{{7,8}} | \d{{3}}-\d{{4}}(?<![05]0) | 555-\d{{4}}
     | \d{{7,}}(?<!0000) | \d{{10,}} | 0\d{{2,}}(?:[\ -]\d{{3,}})* | (?<=[A-Z]{{2}})\d{{3,}}
     ) (?![\d:]|[.,]\d)"""
-_CALL_THIS = r"(?i)(?:call|dial|phone|tel|number|电话|拨打)[^\d.。]{0,12}\d{3,4}-\d{4}(?![\d-])"
+_NAMED_AS_A_CODE = r"""(?xi)
+      (?:call|dial|phone|tel|number|电话|拨打) [^\d.。]{0,12} \d{3,4}-\d{4} (?![\d-])
+    | (?:\b(?:call|dial|ext\.?|extension|code|zip|pin)|拨打?|分机号?|[证密编]码|邮编|尾号)
+      (?:\ is|[是为:])?\ ? \d{3,8} (?![\d:%-]|[.,]\d)"""
+_RANGE = r"""(?x) (?<![\dA-Za-z.,:/-])
+    (?P<currency>[$£€¥])? (?P<low>\d[\d,.:]*(?:\ ?[AaPp][Mm])?) (?P<low_unit>%|°[CF]?)?
+    \ ?[-–—~]\ ?
+    (?P<second_currency>[$£€¥])? (?P<high>\d(?:[\d,.:]*\d)?)
+    (?![\d=-]|\ =|[.,:]\d) (?P<percent>%)?"""
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _NUMBER_WORD = "|".join(
     (*_ENGLISH_DIGITS, r"ten|eleven|twelve|\w+teen|\w+ty|hundred|a|few|several")
 )
@@ -48,6 +58,24 @@ def _money(found: re.Match[str]) -> str:
     return f"{symbol}{whole} {cents or ''}"
 
 
+def _range(word: str) -> Callable[[re.Match[str]], str]:
+    """Puts `word` between the two numbers, and gives both the currency or the percent sign."""
+
+    def spoken(found: re.Match[str]) -> str:
+        currency, percent = found["currency"] or "", found["percent"] or ""
+        low = f"{currency}{found['low']}{found['low_unit'] or percent}"
+        high = found["high"]
+        if high.isdigit() and len(found["low"]) < len(high) == 4:  # so that it is read as no year
+            high = f"{int(high):,}"
+        return f"{low}{word}{found['second_currency'] or currency}{high}{percent}"
+
+    return spoken
+
+
+def _before_a_number(words: Mapping[str, str]) -> Rewrites:
+    return {rf" ?{symbol} ?(?=[$£€¥]?\d)": word for symbol, word in words.items()}
+
+
 def _address(dot: str, underscore: str, dash: str) -> Callable[[re.Match[str]], str]:
     words = {".": dot, "_": underscore, "-": dash, "@": "at"}
     return lambda found: re.sub(
@@ -57,9 +85,21 @@ def _address(dot: str, underscore: str, dash: str) -> Callable[[re.Match[str]], 
 
 _ENGLISH: Rewrites = {
     f"(?a){_ADDRESS}": _address("dot", "underscore", "dash"),
-    _CALL_THIS: _english_digits,
+    _NAMED_AS_A_CODE: _english_digits,
     _NOT_A_QUANTITY: _english_digits,
-    r"(?<=\d) ?(?:[–~]|-(?= ?[$£€])) ?(?=[$£€]?\d)": " to ",
+    _RANGE: _range(" to "),
+    rf"\b({_MONTH}(?: \d\d?)?) ?[-–] ?(?={_MONTH}\b)": r"\1 to ",
+    r"(?<![\d.,])(\d(?:[\d,.]*\d)?) ?([£€])(?!\d)": r"\2\1",
+    r"\b(?:HK|US|NT|[ACS])(?=\$\d)": r"\g<0> ",
+    r"([$£€])(\d+)[Kk]\b": r"\1\2,000",
+    r"(?<=\d)\+(?! ?\d)": " plus",
+    r"(?<=\d)#": " hash",
+    r"(?<=\d) ?/ ?(?=[a-z]{3})": " per ",
+    r"(?<![\d/])(\d\.\d)/(5|10)(?![\d/])": r"\1 out of \2",
+    **_before_a_number(
+        {"<": " less than ", ">": " more than ", "≤": " at most ", "≥": " at least "}
+        | {"×": " times ", "÷": " divided by "}
+    ),
     r"([$£€])(\d[\d,]*)\.(\d\d)(?!\d| ?[mb]illion)": _money,
     r"\b[Nn]o\. ?(?=\d)|#(?=\d)": "number ",
     r"\b(?:Sun|Sat|Wed)(?= [A-Za-z])(?! (?:to|and|or|from|at)\b)": lambda word: word[0].lower(),
@@ -67,6 +107,7 @@ _ENGLISH: Rewrites = {
     r"(?<=\d) ?m\b(?![.'’]\w)": " metres",
     r"(?<=\d) ?mins?\b": " minutes",
     r"(?<=\d) ?hrs?\b": " hours",
+    r"(?<![\d.,])(1 (?:metre|minute|hour))s\b": r"\1",
     r"\b(\d\d0|\d{3}0|\d0)['’]?s\b": r"\1 PLURAL",
 }
 _AFTER_ENGLISH: Rewrites = {
@@ -76,16 +117,22 @@ _AFTER_ENGLISH: Rewrites = {
 }
 _CHINESE: Rewrites = {
     f"(?a){_ADDRESS}": _address("点", "下划线", "横杠"),
-    _CALL_THIS: _chinese_digits,
+    _NAMED_AS_A_CODE: _chinese_digits,
     _NOT_A_QUANTITY: _chinese_digits,
     r"(?<!\d)\d{3,4}(?=号?房|室)": _chinese_digits,
     r"房间?号[是为]?\d{3,4}(?!\d)": _chinese_digits,
-    r"(?<=\d),(?=\d{3}(?!\d))": "",
     r"(?<=[A-Za-z])-(?=\d)": " ",  # a model's name, not a negative number
+    _RANGE: _range("到"),
+    r"(?<=\d),(?=\d{3}(?!\d))": "",
+    r"(?<=[\d元块])/(?=[^\x00-\x7f])": "每",
+    **_before_a_number({"<": "小于", ">": "大于", "≤": "不超过", "≥": "不少于"}),
+    r"([\d.]+)°F": r"华氏\1°",
     r"(?<![\dC°])-(?=[\d.~到至-]{1,9}°)": "零下",
     r"°C?": "度",
     r"¥(\d+)\.(\d)0?(?!\d)": r"¥\1.\2",
-    r"(?<=第)2(?!\d)|(?<![\d.])2(?=[月日号楼]|年级)": "二",
+    r"(?<=\d)\+(?! ?\d)": "以上",
+    r"(?<=[第A-Za-z])2(?![\d.])|(?<![\d.])2(?=[月日号楼折]|年级)": "二",
+    r"(?<![\d.:/¥])2(?=[\u4e00-\u9fff])(?![到至和或加减乘除的是])": "两",  # it counts something
 }
 _AFTER_CHINESE: Rewrites = {
     r"(?<![零一二三四五六七八九十百千第])二(?=点(?![零一二三四五六七八九](?![十刻])))": "两"
@@ -110,7 +157,11 @@ def _rewritten(text: str, rewrites: Rewrites) -> str:
 
 
 def _normalised(text: str, language: str) -> str:
-    return str(_normaliser(language).normalize(text)) if re.search(r"\d|Mon ?[-–]", text) else text
+    if re.search(r"\d|Mon ?[-–]", text):
+        text = " ".join(re.sub(r'["\\]', " ", text).split())  # these break its own parser
+        with suppress(AssertionError, IndexError):  # so do some symbols beside a digit
+            return str(_normaliser(language).normalize(text))
+    return text
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime import RunOptions
 
-from model_layer.language import Language, language_of
+from model_layer.language import CHINESE_PUNCTUATION, Language, language_of
 
 from .. import audio
 from ..audio import Samples
@@ -50,7 +50,7 @@ class Voice(ABC):
             run.terminate = True  # Stop an unwanted sentence, so the next request need not wait.
 
     def _sentences(self, text: str, voice: str, run: RunOptions) -> Iterator[Samples]:
-        language = language_of(text) or ("zh" if set(text) & set("，。！？；") else "en")
+        language = language_of(text) or ("zh" if CHINESE_PUNCTUATION.search(text) else "en")
         for sentence in _SENTENCE_END.split(text):
             if any(map(str.isalnum, sentence)):
                 printable = "".join(c if c.isprintable() else " " for c in sentence)

@@ -1,6 +1,8 @@
 import unicodedata
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 
 @pytest.fixture
@@ -25,6 +27,14 @@ def spoken_form():
         ("500-1500 people", "five hundred to one thousand five hundred people"),
         ("front_desk@example.com", "front underscore desk at example dot com"),
         ("Book at example.com or by phone", "Book at example dot com or by phone"),
+        ("$5-10, or 10–20%", "five dollars to ten dollars, or ten to twenty percent"),
+        ("9am-5pm", "nine AM to five PM"),
+        ("Ages 18+ pay 10€.", "Ages eighteen plus pay ten euros."),
+        ("Your code is 4829.", "Your code is four eight two nine."),
+        (
+            "$120/night for <5 kg",
+            "one hundred and twenty dollars per night for less than five kilograms",
+        ),
         ("2 days in Sun Hall", "two days in sun Hall"),
         ("Don't say no. A thousand thanks, Dr. Li!", "Don't say no. A thousand thanks, Dr. Li!"),
     ],
@@ -48,7 +58,19 @@ def test_english(spoken_form, written, spoken):
         ("电话13800138000", "电话一三八零零一三八零零零"),
         ("用GPT-4", "用GPT 四"),
         ("412房间", "四一二房间"),
+        ("住2晚，在B2层", "住两晚,在B二层"),
+        ("验证码是4829", "验证码是四八二九"),
+        ("50-80元/人", "五十到八十元每人"),
     ],
 )
 def test_chinese(spoken_form, written, spoken):
     assert spoken_form.chinese(unicodedata.normalize("NFKC", written)) == spoken
+
+
+@settings(deadline=None)
+@given(st.text('129 a米$€¥%+#-~/:.,"\\<°', max_size=8))
+def test_no_symbol_beside_a_digit_stops_a_voice(text):
+    from agent.local.engines import spoken_form  # Needs the extra.
+
+    assert ("9" in text) <= bool(spoken_form.english(text).strip())
+    assert not any(map(str.isdigit, spoken_form.chinese(text)))

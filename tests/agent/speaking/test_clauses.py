@@ -140,7 +140,29 @@ def test_nothing_is_lost_and_no_piece_is_too_long(chunks):
             "It is a ×b, or 1/2 x or y = 2.",
         ),
         ("From $5 to $10, or $5-$10.", "From $5 to $10, or $5-$10."),
+        ("_smiles_ Hello. (leans forward) Sit. *Adjusts her hat*", "Hello. Sit."),
+        ("*递上菜单* 请看。（温柔地）好的（笑着说）。", "请看。 好的。"),
+        ("*欢迎*来到这里。", "欢迎来到这里。"),
+        (">18 only", ">18 only"),
+        ("客服电话：\n400-820-8820", "客服电话： 400-820-8820，"),
     ],
 )
 def test_only_words_are_spoken(written, spoken):
     assert " ".join(filter(None, map(Speakable(), split(written)))) == spoken
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "No boats today (waves are too high).",
+        "Bring one (smiling photos are not accepted).",
+        "(Prices include tax.) A room is forty dollars.",
+        "(Sorry, we are fully booked.)",
+        "It is free. *Drinks are not included.*",
+        "Come in. *Reservations required.*",
+        "今晚有演出（搞笑脱口秀）。",
+        "北京（首都所在地）很大。",
+    ],
+)
+def test_a_fact_is_kept_however_it_is_marked(aside):
+    assert Speakable()(aside) == aside.replace("*", "")
