@@ -11,7 +11,15 @@ from dataclasses import replace
 from agent import logs
 from agent.errors import RefusedError
 from agent.rooms import JOIN_SECONDS, AgentCommand, LiveKit, topics
-from agent.storage import HEARTBEAT_SECONDS, CallUpdate, LiveCall, LocalStore, StoreError
+from agent.storage import (
+    BOTH_GONE,
+    HEARTBEAT_SECONDS,
+    NO_WORKER,
+    CallUpdate,
+    LiveCall,
+    LocalStore,
+    StoreError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +29,6 @@ _ECHOES, _ECHO_SECONDS = 4, 0.5
 _SETTLING_SECONDS = 1.0  # the wait before the same call is checked again
 _STARTING_SECONDS = 8.0  # an agent in the room answers no echo until it has loaded its tools
 _REPLACING_SECONDS = 10.0  # a dispatch, and the new agent's start
-_BOTH_GONE = "the agent and the visitor were both gone"
 _DISPATCHES = 10  # each takes up to 6 s; in all, longer than a worker's restart on a busy machine
 
 
@@ -70,7 +77,7 @@ class _Takeover:
             return None
         if not await self._has_visitor():
             if call.has_started or call.has_turns or call.ticket.room:
-                return _BOTH_GONE
+                return BOTH_GONE
             return None if age < JOIN_SECONDS else "the visitor never came"
         if call.has_moved:
             return "the conversation went on in another call"
@@ -88,9 +95,9 @@ class _Takeover:
             if await self._livekit.replace_agent(self._room, ticket):
                 return None
             if not await self._has_visitor():  # or an agent would be alone
-                return _BOTH_GONE
+                return BOTH_GONE
         log.error("ending the call in %s, since no worker takes it over", self._room)
-        return "no worker took over"
+        return NO_WORKER
 
     async def _claim(self) -> bool:
         """Whether this server may send the next agent. Earlier agents then lose their records."""

@@ -44,6 +44,7 @@ class HealthStatus:
     state: State = "unchecked"
     answered_ago: float | None = None
     """Seconds since it last answered."""
+    failed_ago: float | None = None
 
 
 class _Tracked(NamedTuple):
@@ -103,7 +104,7 @@ class Cluster:
             in_flight = limits.in_flight if limits else None
             usual = health.first_item.usual
             state = "no_key" if self._key_problem(shared.spec) else state_of(health)
-            figures = (usual, in_flight, voice, state, health.answered_ago)
+            figures = (usual, in_flight, voice, state, health.answered_ago, health.failed_ago)
             statuses.append(HealthStatus(kind, shared.spec, illness, *figures))
         return statuses
 

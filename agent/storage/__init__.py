@@ -16,6 +16,8 @@ from .remote import RewordRequest as RewordRequest
 from .remote import SpentRequest as SpentRequest
 from .remote import worker_token as worker_token
 from .reports import Reports as Reports
+from .schema import BOTH_GONE as BOTH_GONE
+from .schema import NO_WORKER as NO_WORKER
 from .schema import CallUpdate as CallUpdate
 from .schema import Spent as Spent
 from .schema import TurnRecord as TurnRecord

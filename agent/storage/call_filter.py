@@ -8,16 +8,30 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from ..text.script import folded
+from .schema import BOTH_GONE, NO_WORKER
 from .sql import Row, select
 from .tables import OUTCOMES
 
 Outcome = Literal[
-    "failed", "unheard", "unspoken", "fallback", "slow", "drill", "wasted", "handover", "live"
+    "failed",
+    "lost",
+    "unheard",
+    "unspoken",
+    "fallback",
+    "slow",
+    "drill",
+    "wasted",
+    "handover",
+    "live",
 ]
 
 _NEARBY = 500
 _HAS_TURN = "id IN (SELECT call FROM turns WHERE {} AND at >= :since AND at < :until)"
-_ON_CALLS = {"handover": "handover IS NOT NULL", "live": "kind = 'room' AND ending IS NULL"}
+_ON_CALLS = {
+    "lost": f"ending IN ('{BOTH_GONE}', '{NO_WORKER}')",
+    "handover": "handover IS NOT NULL",
+    "live": "kind = 'room' AND ending IS NULL",
+}
 
 
 @dataclass(frozen=True, slots=True)

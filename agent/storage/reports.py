@@ -12,7 +12,7 @@ from ..config.ticket import Ticket
 from . import spending, trend
 from .call_filter import CallFilter
 from .records import LIVE, Records
-from .schema import WHOLE_TOOL_TEXTS, TurnRecord
+from .schema import BOTH_GONE, NO_WORKER, WHOLE_TOOL_TEXTS, TurnRecord
 from .sql import Row, select, value
 from .tables import OUTCOMES
 
@@ -134,6 +134,7 @@ def _conversation(sql: Connection, session: str) -> Row | None:
     counts = ", ".join(f"count(*) FILTER (WHERE {x}) AS {name}" for name, x in OUTCOMES.items())
     query = f"SELECT {counts} FROM {turns} WHERE session = :session"
     (outcomes,) = select(sql, query, session=session)
+    outcomes["lost"] = sum(call["ending"] in (BOTH_GONE, NO_WORKER) for call in calls)
     (prices,) = select(
         sql,
         "SELECT count(*) - count(steps.cost) AS unpriced,"

@@ -94,6 +94,10 @@ class Spent(BaseModel):
     call: float = 0
 
 
+BOTH_GONE, NO_WORKER = "the agent and the visitor were both gone", "no worker took over"
+"""The endings of a call whose agent died, and was not replaced in time."""
+
+
 class CallUpdate(BaseModel):
     """An update to a call's record."""
 

@@ -48,6 +48,7 @@ class HealthSnapshot:
     gaps: tuple[float, ...]
     quirks: tuple[str, ...] = ()
     answered_ago: float | None = None
+    failed_ago: float | None = None
 
 
 class Latency:
@@ -107,6 +108,7 @@ class ModelHealth:
         """What the model's replies and refusals have shown about it."""
         self.wanted_at = -math.inf
         self.answered_at: float | None = None
+        self.failed_at: float | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -129,6 +131,10 @@ class ModelHealth:
     def answered_ago(self) -> float | None:
         """Seconds since it last answered a turn or a probe. None if it never has."""
         return None if self.answered_at is None else now() - self.answered_at
+
+    @property
+    def failed_ago(self) -> float | None:
+        return None if self.failed_at is None else now() - self.failed_at
 
     @property
     def has_just_failed(self) -> bool:
@@ -191,6 +197,7 @@ class ModelHealth:
     def strike(self, cause: str) -> bool:
         """Count a failed turn. Returns whether that opened the circuit."""
         self._strikes.append(True)
+        self.failed_at = now()
         # A model with the odd slow turn will have two in a row by chance, so it gets one more.
         needed = self._enough_strikes + (sum(self._strikes) > self._enough_strikes)
         if self.illness or list(self._strikes)[-needed:] != [True] * needed:
@@ -224,6 +231,7 @@ class ModelHealth:
             gaps=tuple(self.gaps.samples),
             quirks=tuple(sorted(self.quirks)),
             answered_ago=self.answered_ago,
+            failed_ago=self.failed_ago,
         )
 
     def adopt(self, snapshot: HealthSnapshot, age: float = 0) -> None:
@@ -243,6 +251,8 @@ class ModelHealth:
         self.quirks = frozenset(snapshot.quirks)
         if snapshot.answered_ago is not None:
             self.answered_at = taken_at - snapshot.answered_ago
+        if snapshot.failed_ago is not None:
+            self.failed_at = taken_at - snapshot.failed_ago
 
     @_shared
     def _change_quirk(self, quirk: str, is_present: bool) -> None:

@@ -8,6 +8,7 @@ from playwright.async_api import expect
 
 from agent.client.caller import call
 from agent.launcher.ports import free_port
+from agent.storage import NO_WORKER
 from tests.support.browser import press
 from tests.support.stored_calls import store_call, store_odd_calls
 
@@ -58,6 +59,28 @@ async def test_the_bad_calls_are_found_among_many(page, http):
     await page.go_back()
     await expect(rows).to_have_count(50)
     await expect(page.locator("#costs")).to_contain_text("$144.95")
+
+    await page.go_forward()
+    await expect(rows).to_have_count(1)
+    await page.get_by_role("searchbox").press("Escape")
+    await expect(rows).to_have_count(50)
+    await page.goto(f"{http.base_url}/console?outcome=odd")
+    await expect(page.locator("#calls")).to_contain_text("outcome")
+    await press(page, "Clear filters")
+    await expect(rows).to_have_count(50)
+
+
+async def test_heartbeats_move_no_row_and_redraw_no_turn(page, http):
+    for name in ("first", "second"):
+        store_call(http, name, update={"ending": None})
+    rows = await unlocked(page, http)
+    await rows.last.click()
+    turn = await page.wait_for_selector("#call .turn")
+    store_call(http, "first", update={"ending": None, "turn": None})
+    store_call(http, "dead", update={"ending": NO_WORKER})
+    await expect(rows).to_contain_text(["live", "live", "agent lost"])
+    await expect(rows.nth(1)).to_have_attribute("href", "#first")
+    assert await turn.is_visible()
 
 
 async def test_errors_stay_old_data_is_marked_and_the_token_is_kept_apart(page, http):

@@ -17,11 +17,11 @@ def store_call(http, call, *, session=None, project="1", cost=0.01, update=None,
         "first_audio": 0.9,
         "at": time.time(),
     }
+    record = TurnRecord(id=secrets.token_hex(8), source="speech", steps=[step], **usual | turn)
     entry = CallUpdate(
         call=call,
         ticket=Ticket(project=project, session=session or f"secret-{call}", visitor="v"),
-        turn=TurnRecord(id=secrets.token_hex(8), source="speech", steps=[step], **usual | turn),
-        **{"ending": "the visitor hung up"} | (update or {}),
+        **{"turn": record, "ending": "the visitor hung up"} | (update or {}),
     )
     http.post("/api/store/note", content=entry.model_dump_json()).raise_for_status()
 

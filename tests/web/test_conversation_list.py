@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent.storage import NO_WORKER
 from tests.support.stand_in import fails, says
 from tests.support.stored_calls import store_call, store_odd_calls
 
@@ -19,8 +20,12 @@ def listed(web, **query):
 def test_each_filter_finds_its_calls(web):
     store_call(web, "good")
     store_odd_calls(web)
+    store_call(web, "dead", heard="I’m 等著", update={"ending": NO_WORKER})
+    assert listed(web)[1]["conversations"][0]["outcomes"]["lost"] == 1
     for query, found in (
         ({"outcome": "failed"}, ["unheard", "failed"]),
+        ({"outcome": "lost"}, ["dead"]),
+        ({"words": "i'm 等着"}, ["dead"]),
         ({"outcome": "unheard"}, ["unheard"]),
         ({"outcome": "fallback"}, ["backup"]),
         ({"outcome": "slow"}, ["slow"]),
@@ -89,4 +94,5 @@ def test_health_says_what_is_known(serve, lab):
     web.post("/api/run/1/say", json={"text": "Hello"})
     rows = [row for row in web.get("/api/health").json() if row["kind"] == "model"]
     assert [row["state"] for row in rows] == ["failed", "no_key", "answered", "unchecked"]
+    assert 0 <= rows[0]["failed_ago"] < 60
     assert 0 <= rows[2]["answered_ago"] < 60

@@ -48,19 +48,14 @@ function sayForm(call: string): HTMLElement {
   return make("form", { className: "secret", onsubmit }, input, submit);
 }
 
-export function transcript(conversation: WholeConversation): HTMLElement[] {
+export function summary(conversation: WholeConversation): HTMLElement {
   const context = Object.entries(conversation.calls[0]?.context ?? {}).map(
     ([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
   );
-  const summary = make(
-    "p",
-    { className: "kind" },
-    [totalsOf(conversation), ...context].join(" · "),
-  );
-  return [summary, ...conversation.calls.map(callTurns)];
+  return make("p", { className: "kind" }, [totalsOf(conversation), ...context].join(" · "));
 }
 
-function callTurns(call: Call): HTMLElement {
+export function callTurns(call: Call): HTMLElement {
   const facts = [dateTime(call.began), call.id, call.ending].filter(Boolean).join(" · ");
   return make(
     "section",

@@ -4,7 +4,7 @@ import { make } from "../shared/dom";
 import { dateTime, dollars, minutes } from "../shared/format";
 import { strings } from "./strings";
 
-export const FAILURES = ["failed", "unheard", "unspoken"] as const;
+export const FAILURES = ["failed", "lost", "unheard", "unspoken"] as const;
 export const WARNINGS = ["fallback", "slow", "drill"] as const;
 
 export interface CallRow {
@@ -20,6 +20,7 @@ export interface CallRow {
 export interface Conversation<Call = CallRow> {
   id: string;
   project: string;
+  began: number;
   seen: number;
   seconds: number;
   turn_count: number;
@@ -50,6 +51,13 @@ export function totalsOf(conversation: Conversation): string {
   const price = `${is_estimate ? "≈" : ""}${dollars(known)}${known && has_unpriced ? "+" : ""}`;
   const turns = `${turn_count} ${turn_count === 1 ? strings.turn : strings.turns}`;
   return [turns, minutes(seconds), price].join(" · ");
+}
+
+/** Live conversations come first, by their start, or each heartbeat would change their order. */
+export function inSteadyOrder(rows: Conversation[]): Conversation[] {
+  const isLive = (row: Conversation) => row.calls.some((call) => call.live);
+  const live = rows.filter(isLive).sort((a, b) => b.began - a.began);
+  return [...live, ...rows.filter((row) => !isLive(row))];
 }
 
 export function conversationRow(conversation: Conversation, selected: string): HTMLElement {

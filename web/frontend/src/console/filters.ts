@@ -25,6 +25,8 @@ export function setUpFilters(): void {
     });
     goTo(listAddress(Object.fromEntries(values)));
   };
+  // Escape and the field's own × button empty it without a change event.
+  field("words").oninput = () => field("words").value || form.requestSubmit();
   form.onreset = () => goTo(listAddress({}));
 }
 

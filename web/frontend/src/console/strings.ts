@@ -21,6 +21,7 @@ export const strings = translated({
   to: ["To", "到"],
   slowerThan: ["Wait of at least (s)", "等待至少（秒）"],
   clear: ["Clear filters", "清除筛选"],
+  lost: ["agent lost", "坐席中断"],
   unheard: ["unheard", "未识别"],
   unspoken: ["unspoken", "未播报"],
   slow: ["slow", "较慢"],

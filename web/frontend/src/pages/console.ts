@@ -1,9 +1,9 @@
 /** The operator's console. It polls every two seconds, and redraws only what has changed. */
 
 import { act } from "../console/actions";
-import { currentView, followViewLinks, listAddress } from "../console/address";
-import { controls, transcript, type WholeConversation } from "../console/conversation-detail";
-import { conversationRow, linkTo, type Conversation } from "../console/conversation-list";
+import { currentView, followViewLinks, listAddress, type View } from "../console/address";
+import { callTurns, controls, summary, type WholeConversation } from "../console/conversation-detail";
+import { conversationRow, inSteadyOrder, linkTo, type Conversation } from "../console/conversation-list";
 import { costTable, type ProjectCost } from "../console/costs";
 import { setUpFilters, showFilters, showProjects } from "../console/filters";
 import { plots, type Trend } from "../console/plots";
@@ -18,6 +18,7 @@ interface Page {
   older: number | null;
   newer: number | null;
   waiting: string[];
+  refusal?: string;
 }
 
 const REFRESH_MS = 2000;
@@ -28,7 +29,7 @@ const TITLE = document.title;
 const main = document.querySelector("main")!;
 const hours = byId<HTMLSelectElement>("hours");
 const errorBox = byId("problem");
-const [heading, turns] = [make("div"), make("div")];
+const [heading, totals, turns] = [make("div"), make("div"), make("div")];
 const drawnJson = new Map<HTMLElement, string>();
 let trendLoadedAt = -Infinity;
 let refreshedAt: Date | undefined;
@@ -82,9 +83,9 @@ async function showTrend(signal: AbortSignal): Promise<void> {
 
 async function showList(signal: AbortSignal): Promise<void> {
   const [view, selected] = [currentView(), urlFragment()];
-  const page = await get<Page>(`/api/conversations?${new URLSearchParams(view)}`, signal);
-  const { conversations: rows, waiting } = page;
-  const nothing = Object.keys(view).length ? strings.noMatches : strings.noCalls;
+  const page = await findConversations(view, signal);
+  const [rows, { waiting }] = [inSteadyOrder(page.conversations), page];
+  const nothing = page.refusal ?? (Object.keys(view).length ? strings.noMatches : strings.noCalls);
   document.title = waiting.length ? `(${waiting.length}) ${TITLE}` : TITLE;
   drawIfChanged(byId("waiting"), waiting, () =>
     waiting.map((call) => make("a", { href: linkTo(call) }, `${call} ${strings.waiting}`)),
@@ -101,6 +102,15 @@ async function showList(signal: AbortSignal): Promise<void> {
   }
 }
 
+/** A filter that the server refuses gives an empty page, so that the form stays usable. */
+function findConversations(view: View, signal: AbortSignal): Promise<Page> {
+  const path = `/api/conversations?${new URLSearchParams(view)}`;
+  return get<Page>(path, signal).catch((error: PageError) => {
+    if (error.code !== "bad_request") throw error;
+    return { conversations: [], older: null, newer: null, waiting: [], refusal: error.message };
+  });
+}
+
 async function showSelected(signal: AbortSignal): Promise<void> {
   const path = `/api/conversations/${encodeURIComponent(urlFragment())}`;
   const unlessUnknown = (error: PageError) =>
@@ -110,7 +120,10 @@ async function showSelected(signal: AbortSignal): Promise<void> {
   drawIfChanged(heading, found ? [found.id, liveCall] : "", () => [
     found ? controls(found.id, liveCall) : make("p", { className: "kind" }, strings.chooseCall),
   ]);
-  drawIfChanged(turns, found || "", () => (found ? transcript(found) : []));
+  totals.replaceChildren(...(found ? [summary(found)] : []));
+  // A heartbeat changes only `seen`. It must not clear the text that the operator has selected.
+  const calls = found ? found.calls.map((call) => ({ ...call, seen: 0 })) : [];
+  drawIfChanged(turns, calls, () => calls.map(callTurns));
 }
 
 function showStale({ code, message }: PageError): void {
@@ -145,7 +158,7 @@ translatePage(strings);
 setUpFilters();
 showFilters();
 followViewLinks(main);
-byId("call").append(heading, turns);
+byId("call").append(heading, totals, turns);
 byId("export").onclick = () => void act(byId("export"), downloadCalls);
 byId("sign-out").onclick = () => {
   setCredential("");

@@ -10,6 +10,8 @@ export interface Health {
   spec: string;
   state: "no_key" | "skipped" | "failed" | "unchecked" | "answered";
   answered_ago?: number | null;
+  failed_ago?: number | null;
+  voice?: string | null;
   illness: string | null;
   usual_seconds: number | null;
   in_flight?: number | null;
@@ -36,14 +38,15 @@ export function healthList(rows: Health[]): HTMLElement {
 
 function healthRow(row: Health): HTMLElement {
   const { kind, spec, illness, usual_seconds: usual, in_flight, drill } = row;
-  const age = row.state === "answered" ? (row.answered_ago ?? null) : null;
+  const ages = { answered: row.answered_ago, failed: row.failed_ago };
+  const age = ages[row.state as keyof typeof ages] ?? null;
   const tone = age !== null && age > FRESH_SECONDS ? "" : TONES[row.state];
-  const state = age === null ? strings[row.state] : `${strings.answered} ${ago(age)}`;
+  const state = age === null ? strings[row.state] : `${strings[row.state]} ${ago(age)}`;
   return make(
     "li",
     { className: row.state },
     make("span", { className: "kind" }, stageNames[kind]),
-    make("code", {}, spec),
+    make("code", {}, row.voice ? `${spec} (${row.voice})` : spec),
     usual !== null && make("span", { className: "kind" }, `${strings.usually} ${seconds(usual)}`),
     Boolean(in_flight) && make("span", { className: "kind" }, `${in_flight} ${strings.inFlight}`),
     drill && make("span", { className: "tag warning" }, `${strings.drill}: ${drill}`),
