@@ -18,6 +18,7 @@ from tests.support.photos import astronaut
 from tests.support.tiny_glb import tiny_glb
 from tests.web.test_pages import settings_in
 from web.faces import photo, prepare
+from web.faces.glb import check_glb
 from web.faces.landmarks import find_faces
 
 GLB = tiny_glb("jawOpen")
@@ -120,14 +121,20 @@ def test_a_turned_head_is_refused():
         ("guide.glb", GLB[:10], "damaged"),
         ("guide.glb", GLB[:-8], "cut short"),
         ("guide.glb", tiny_glb("jawOpen", needs="KHR_texture_basisu"), "needs KTX2"),
+        ("guide.glb", tiny_glb("wagTail", "jawOpenWide"), "no morph target that opens the mouth"),
     ],
-    ids=["no photo", "heic", "no glb", "html", "no header", "cut short", "ktx2"],
+    ids=["no photo", "heic", "no glb", "html", "no header", "cut short", "ktx2", "no mouth"],
 )
 def test_a_bad_file_is_explained_to_the_operator_alone(serve, caplog, name, content, reason):
     if content:
         Path(name).write_bytes(content)
     assert face_of(serve(face=name)) == PORTRAIT
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize("morph", ["viseme_AA", "mouthLowerDown_L", "h_teeth.t_AE_AA_h"])
+def test_each_family_of_mouth_morphs_is_accepted(morph):
+    check_glb(tiny_glb("wagTail", morph))
 
 
 @pytest.mark.parametrize("face", ["https://127.0.0.1/a.png", {"photo": "a.png", "glb": "a.glb"}])

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import re
 import struct
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -14,6 +17,10 @@ from .stored import folder, store
 
 _HEADER = struct.Struct("<4sIII4s")  # magic, version, file length, JSON length, chunk type
 _UNSUPPORTED = {"KHR_draco_mesh_compression": "Draco", "KHR_texture_basisu": "KTX2"}
+# The morphs of the shape "open" in the page's morph-names.ts, with any prefix and in any case.
+_OPENS_MOUTH = re.compile(
+    r"(.*\.)?(viseme_aa|jawOpen|mouthLowerDown(Left|Right|_L|_R)|(t_)?AE_AA_h)", re.IGNORECASE
+)
 _STALL_SECONDS, _TOTAL_SECONDS = 5, 20
 _MAX_BYTES = 100_000_000
 
@@ -31,10 +38,21 @@ def check_glb(content: bytes) -> None:
             raise SetupError(f"the GLB file is cut short: it has {len(content)} of {length} bytes")
         described = json.loads(content[_HEADER.size : _HEADER.size + json_length])
         required = set(described.get("extensionsRequired", ()))
+        has_mouth = any(map(_OPENS_MOUTH.fullmatch, _morph_names(described)))
     except (struct.error, ValueError, AttributeError, TypeError):
         raise SetupError("the GLB file is damaged") from None
     for extension in required & _UNSUPPORTED.keys():
         raise SetupError(f"it needs {_UNSUPPORTED[extension]}, which is not supported")
+    if not has_mouth:
+        raise SetupError(
+            "it has no morph target that opens the mouth: jawOpen, viseme_aa or AE_AA_h"
+        )
+
+
+def _morph_names(described: dict[str, Any]) -> Iterator[str]:
+    for mesh in described.get("meshes", ()):
+        if isinstance(extras := mesh.get("extras"), dict):
+            yield from extras.get("targetNames", ())
 
 
 def fetch_glb(url: str) -> Path:
