@@ -1,11 +1,11 @@
-"""One visitor never gets another's conversation, in a real browser and a real room."""
+"""One visitor never gets another's conversation, and none loses their own. In a real browser."""
 
 import pytest
 from playwright.async_api import expect
 
 from agent.client.audio import write_clip
 from tests.support.audio import silence
-from tests.support.browser import press, send
+from tests.support.browser import WATCH_TRACKS, hold, press, send, track_states
 from tests.support.stand_in import hums, says
 
 pytestmark = pytest.mark.slow
@@ -77,3 +77,55 @@ async def test_a_kiosk_forgets_everything_when_a_call_ends(page, up, lab, config
     await expect(page.get_by_role("button", name="Continue")).to_be_hidden()
     assert "my " not in await stored(page)
     assert await history_after(page, lab, "next") == ["next"]
+
+
+async def test_a_call_that_never_connects_and_a_session_that_expires(
+    page, web_alone, lab, configure
+):
+    configure(notice="We keep a transcript.")
+    url, connects = web_alone(), await hold(page, "**/connect")
+    status, box, captions = (page.locator(each) for each in ("#status", "#text", "#captions li"))
+    await page.add_init_script(WATCH_TRACKS)
+    await page.goto(f"{url}/run/1")
+    await box.fill("A draft")
+    await page.reload()
+    await expect(box).to_have_value("A draft")
+    assert await history_after(page, lab, "one") == ["one"]
+
+    await press(page, "Start talking")
+    await press(page, "Accept")
+    await press(page, "Mute the microphone")
+    await connects.get()
+    await page.reload()  # so it redials
+    await (await connects.get()).fulfill(status=401, json={"error": {"code": "key_required"}})
+    await expect(status).to_have_text("Ready when you are")
+    assert await history_after(page, lab, "two") == ["one", "two"]
+
+    await page.get_by_placeholder("Access key").fill("a key")
+    await page.keyboard.press("Enter")  # which tries again
+    session = (await connects.get()).request.post_data_json["session"]
+    await expect(page.locator("#mute")).to_be_visible()
+    await expect(page.locator("#mute")).to_have_attribute("aria-pressed", "true")
+
+    async with page.expect_event("requestfailed"):
+        await press(page, "Hang up")  # while it is connecting
+    await expect(status).to_have_text("The conversation has ended")
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    assert set(await track_states(page)) == {"ended"}
+
+    await press(page, "Continue")
+    await page.request.post(f"{url}/api/run/1/forget", data={"session": session})
+    assert await history_after(page, lab, "three") == ["three"]
+    await expect(page.get_by_role("alert")).to_contain_text("earlier conversation has expired")
+
+    await press(page, "Start talking")
+    await press(page, "Hang up")
+    await box.fill("Another draft")
+    await press(page, "Start talking")
+    await press(page, "Not now")
+    await expect(captions).to_have_count(6)
+    await press(page, "Start talking")
+    await press(page, "Accept")
+    await expect(status).to_have_text("Connecting…")
+    await expect(captions).to_have_count(0)
+    await expect(box).to_have_value("Another draft")

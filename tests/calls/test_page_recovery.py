@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from agent.client.audio import write_clip
 from agent.text import phrases
 from tests.support.audio import clip, silence
-from tests.support.browser import press, send
+from tests.support.browser import WATCH_TRACKS, press, send, track_states
 from tests.support.pictures import PNG, describes_pictures
 from tests.support.processes import alive, eventually
 from tests.support.stand_in import hangs, says
@@ -35,6 +35,13 @@ REVOCABLE_MICROPHONE = """if (navigator.mediaDevices) {
         for (const listener of listeners) listener(new Event("ended"));
     };
 }"""
+FAIL_NEXT_PUBLISH = """() => {
+    const { prototype } = RTCPeerConnection, real = prototype.addTransceiver;
+    prototype.addTransceiver = () => {
+        prototype.addTransceiver = real;
+        throw new Error("no transceiver");
+    };
+}"""
 LATE_BAR = re.compile(r"left: [5-9]\d")  # in the second half of the turn, so not the filler's
 PICTURE = {"name": "a.png", "mimeType": "image/png", "buffer": PNG}
 
@@ -55,7 +62,7 @@ async def test_the_visitor_is_heard_after_a_redial_and_a_lost_microphone(
     lab.script("big", says("Paris."))
     configure()
     url, agent, status = web(), worker(), page.locator("#status")
-    await page.add_init_script(REVOCABLE_MICROPHONE)
+    await page.add_init_script(REVOCABLE_MICROPHONE + WATCH_TRACKS)
     await page.goto(f"{url}/run/1#inspect")
     await press(page, "Start talking")
     await is_heard()
@@ -84,6 +91,10 @@ async def test_the_visitor_is_heard_after_a_redial_and_a_lost_microphone(
     await expect(turn.locator("li.tts").last.locator(".bar")).to_have_attribute("style", LATE_BAR)
 
     await page.evaluate("isRevoked = false")
+    await page.evaluate(FAIL_NEXT_PUBLISH)
+    await press(page, "Try again")
+    await expect(page.get_by_role("alert")).to_contain_text("not getting through")
+    assert set(await track_states(page)) == {"ended"}
     await press(page, "Try again")
     await is_heard()
 
@@ -133,3 +144,5 @@ async def test_a_question_outlives_a_reload_and_its_worker(
     await expect(page.get_by_role("alert")).to_contain_text("answers are typed for now")
     await expect(reply).to_have_text("Typed.")
     print(f"a typed answer came {time.monotonic() - killed:.1f}s after the worker was killed")
+    await press(page, "Hang up")
+    await expect(page.get_by_role("alert")).to_have_count(0)

@@ -1,4 +1,4 @@
-"""widget.js on another site, in a browser that blocks the frame's storage."""
+"""widget.js on another site."""
 
 import asyncio
 from pathlib import Path
@@ -13,23 +13,18 @@ from agent.client.audio import write_clip
 from agent.launcher.ports import free_port
 from agent.text import phrases
 from tests.support.audio import silence
-from tests.support.browser import press, send
+from tests.support.browser import WATCH_TRACKS, hold, press, send, track_states
 from tests.support.stand_in import hums, says
 
 pytestmark = pytest.mark.slow
 
-WATCH = """{
+WATCH_EVENTS = """{
     window.events = [];
     for (const type of ["ready", "open", "close", "state", "error"])
         addEventListener(`nevermute:${type}`, ({ detail }) =>
             events.push(detail.status ?? detail.code ?? type));
-    window.tracks = [];
-    const devices = navigator.mediaDevices, open = devices?.getUserMedia.bind(devices);
-    if (open) devices.getUserMedia = async (wanted) => {
-        const stream = await open(wanted);
-        tracks.push(...stream.getTracks());
-        return stream;
-    };
+}"""
+BLOCK_STORAGE = """{
     if (parent !== window) for (const name of ["sessionStorage", "localStorage"])
         Object.defineProperty(window, name, {
             get() { throw new DOMException("Access is denied", "SecurityError"); },
@@ -58,7 +53,16 @@ def shop(url, port):
     return Site(app, port=port)
 
 
-async def test_one_line_gives_a_site_a_call(page, up, lab, configure, monkeypatch, tmp_path):
+async def shown_frame(page):
+    frame = await (await page.wait_for_selector("iframe:not([hidden])")).content_frame()
+    await frame.wait_for_selector("body[data-phase]")
+    await frame.wait_for_load_state()
+    return frame
+
+
+async def test_one_line_gives_a_site_a_call_with_no_storage(
+    page, up, lab, configure, monkeypatch, tmp_path
+):
     monkeypatch.setenv("SHOP_KEY", "the-key")
     write_clip(tmp_path / "microphone.wav", silence(1))
     Path("logo.svg").write_text(LOGO)
@@ -72,7 +76,7 @@ async def test_one_line_gives_a_site_a_call(page, up, lab, configure, monkeypatc
         notice="We keep a **transcript**.",
         **{"allowed-origins": origin, "access-key-env": "SHOP_KEY", "check-in-after": "4s"},
     )
-    await page.add_init_script(WATCH)
+    await page.add_init_script(WATCH_EVENTS + WATCH_TRACKS + BLOCK_STORAGE)
     async with shop((stack := up()).url, port):
         await page.goto(f"http://shop.test:{port}")  # not among the allowed origins
         await expect(page.locator("nevermute-widget")).to_be_attached()
@@ -83,7 +87,7 @@ async def test_one_line_gives_a_site_a_call(page, up, lab, configure, monkeypatc
         launcher = page.get_by_role("button", name="Talk to Ada, an AI")
         await expect(launcher).to_have_css("background-color", "rgb(255, 204, 0)")
         await launcher.click()
-        frame = await (await page.wait_for_selector("iframe")).content_frame()
+        frame = await shown_frame(page)
         await expect(frame.locator("#call")).to_have_css("color", "rgb(0, 0, 0)")
         await expect(frame.locator("#logo")).to_have_js_property("naturalWidth", 9)
 
@@ -103,13 +107,81 @@ async def test_one_line_gives_a_site_a_call(page, up, lab, configure, monkeypatc
 
         await page.evaluate("nevermute.close()")
         await asyncio.to_thread(stack.wait_for, "the visitor hung up", 30)
-        assert await frame.evaluate("tracks.map(track => track.readyState)") == ["ended"]
+        assert await track_states(frame) == ["ended"]
         events = await page.evaluate("events")
         assert events[:4] == ["ready", "open", "idle", "connecting"]
         assert {"speaking", "listening", "close", "ended"} <= set(events)
 
         await page.evaluate("nevermute.reset(), nevermute.open()")
-        frame = await (await page.wait_for_selector("iframe")).content_frame()
+        frame = await shown_frame(page)
         await send(frame, "Anew")
         await expect(frame.locator("li p")).to_have_text(["Anew", "Noted."])
         assert "Slowly" not in str(lab.asked("big")[-1].texts)
+
+
+async def test_each_conversation_is_the_signed_in_users_until_it_is_reset(
+    page, web_alone, lab, configure, monkeypatch
+):
+    async def say(text):
+        await send(frame, text)
+        await expect(frame.locator("li p").nth(-2)).to_have_text(text)
+        await expect(frame.locator("#status")).to_have_text("Start talking to hear answers")
+        assert "You serve Li." in str(lab.asked("big")[-1].texts)
+
+    async def dial():
+        await press(frame, "Start talking")
+        return (await connects.get()).request.post_data_json["session"]
+
+    async def is_erased(session):
+        await expect(page.locator("iframe[hidden]")).to_have_count(0, timeout=5000)
+        said = await page.request.post(
+            f"{url}/api/run/1/say", data={"session": session, "text": "?"}
+        )
+        return not said.ok
+
+    monkeypatch.setenv("SHOP_KEY", "the-key")
+    lab.script("big", says("Noted."))
+    origin = f"http://127.0.0.1:{(port := free_port())}"  # the same site, so the frame has storage
+    access = {"allowed-origins": origin, "access-key-env": "SHOP_KEY"}
+    configure(instructions="You serve {{ who }}.", **access)
+    connects = await hold(page, "**/connect")
+    await page.add_init_script(WATCH_EVENTS)
+    async with shop(url := web_alone(), port):
+        await page.goto(origin)
+        await page.evaluate("nevermute.open()")
+        frame = await shown_frame(page)
+        first = await dial()
+        await page.evaluate("nevermute.close(), nevermute.open()")
+        await expect(frame.locator("#status")).to_have_text("The conversation has ended")
+        await say("Reopened")
+
+        await press(frame, "New conversation")
+        await page.route("**/s", lambda route: route.fulfill(status=500), times=1)
+        await send(frame, "Refused")
+        await expect(frame.get_by_role("alert")).to_contain_text("could not start a conversation")
+        await say("Cleared")
+
+        expired = await dial()
+        assert expired != first
+        await press(frame, "Hang up")
+        await press(frame, "Continue")
+        await page.request.post(f"{url}/api/run/1/forget", data={"session": expired})
+        await say("Expired")
+        await expect(frame.get_by_role("alert")).to_contain_text("this is a new one")
+
+        replaced = await dial()
+        other = (await (await page.request.post(f"{origin}/s")).json())["session"]
+        await page.evaluate("session => (events = [], nevermute.open({ session }))", other)
+        assert (await page.evaluate("events"))[0] == "ended"
+        assert await is_erased(replaced)
+
+        frame = await shown_frame(page)
+        assert await dial() == other
+        await page.reload()  # the call would resume, in a panel that closes before it has loaded
+        await page.evaluate("session => nevermute.open({ session }).then(nevermute.close)", other)
+        await expect(page.frame_locator("iframe").locator("body")).to_have_attribute(
+            "data-phase", "ended"
+        )
+
+        await page.evaluate("nevermute.reset()")
+        assert await is_erased(other)

@@ -1,17 +1,39 @@
 """What a visitor does on the page."""
 
+import asyncio
 import os
 
 from playwright.async_api import expect
 
 BROWSER = os.environ.get("TEST_BROWSER", "chromium")
+WATCH_TRACKS = """{
+    window.tracks = [];
+    const devices = navigator.mediaDevices, open = devices?.getUserMedia.bind(devices);
+    if (open) devices.getUserMedia = async (wanted) => {
+        const stream = await open(wanted);
+        tracks.push(...stream.getTracks());
+        return stream;
+    };
+}"""
 
 
 async def send(page, text):
     await expect(page.locator("#send")).to_be_enabled()
-    await page.get_by_role("textbox").fill(text)
-    await page.get_by_role("textbox").press("Enter")
+    await page.locator("#text").fill(text)
+    await page.locator("#text").press("Enter")
 
 
 async def press(page, name):
     await page.get_by_role("button", name=name, exact=True).first.click()
+
+
+async def track_states(page):
+    """The state of each microphone track that a page with WATCH_TRACKS has opened."""
+    return await page.evaluate("tracks.map(track => track.readyState)")
+
+
+async def hold(page, url):
+    """Leaves requests to `url` unanswered. Their routes come out of the returned queue."""
+    held = asyncio.Queue()
+    await page.route(url, lambda route: held.put_nowait(route))
+    return held

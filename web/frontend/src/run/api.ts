@@ -37,15 +37,23 @@ export interface Answer extends ModelLabel {
 let typedTurn: Promise<unknown> = Promise.resolve();
 
 async function post(route: string, body: object, signal: AbortSignal): Promise<Response> {
-  const { session, isIssued, isOnlyOne } = conversation;
+  const { issueSession } = conversation;
+  const isNew = !conversation.session;
+  if (isNew && issueSession) {
+    const issued = await issueSession();
+    signal.throwIfAborted();
+    conversation.useIssued(issued);
+  }
+  const { session, isIssued, lacksKey } = conversation;
   try {
     const path = `/api/run/${encodeURIComponent(settings.project)}/${route}`;
     return await request("POST", path, { ...body, session }, signal);
   } catch (error) {
     const { code } = error as PageError;
-    if (code !== "unknown_session" && !(code === "key_required" && isOnlyOne)) throw error;
+    if (code !== "unknown_session" && !(code === "key_required" && lacksKey)) throw error;
     conversation.dropSession();
-    if (isIssued || isOnlyOne) throw new PageError("needs_link");
+    const canStartAnother = issueSession ? !isNew : !isIssued && !lacksKey;
+    if (!canStartAnother) throw new PageError("needs_link");
     showNotice("session", new PageError("expired"));
     return post(route, body, signal);
   }
@@ -60,10 +68,10 @@ export async function connect(signal: AbortSignal): Promise<{ url: string; token
 }
 
 /** Erases the conversation on the server too, so that its link no longer opens it. */
-export function erase(): void {
+export async function erase(): Promise<void> {
   const { session } = conversation;
   const path = `/api/run/${encodeURIComponent(settings.project)}/forget`;
-  if (session) request("POST", path, { session }).catch(() => {}); // it expires in any case
+  if (session) await request("POST", path, { session }).catch(() => {}); // it expires in any case
 }
 
 export function say(...turn: Parameters<typeof streamAnswer>): Promise<Answer> {

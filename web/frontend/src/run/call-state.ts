@@ -23,7 +23,7 @@ const TRANSITIONS: Record<Phase, Partial<Record<CallEvent, Phase>>> = {
   dialling: { answer: "live", drop: "redialling", fail: "idle", end: "ended" },
   live: { stall: "recovering", drop: "redialling", end: "ended" },
   recovering: { answer: "live", drop: "redialling", end: "ended" },
-  redialling: { answer: "live", drop: "redialling", fail: "ended", end: "ended" },
+  redialling: { answer: "live", drop: "redialling", fail: "idle", end: "ended" },
   ended: { reopen: "idle" },
 };
 

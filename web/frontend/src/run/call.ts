@@ -57,22 +57,37 @@ export class Call {
     this.enter(phase, previous);
   }
 
-  start(): void {
-    if (this.state.phase === "ended") this.startOver();
+  /** Starts a call, in a new conversation if this one has ended. */
+  start({ keepsMute = false } = {}): void {
     if (!conversation.canGoOn) return showNotice("call", new PageError("needs_link"));
-    if (!consent.isGiven) return consent.ask(() => this.start());
-    this.microphone.isMuted = false;
-    this.send("start");
+    const begin = () => {
+      if (this.state.phase === "ended") void this.startOver({ keepsDraft: true });
+      consent.isGiven = true;
+      if (!keepsMute) this.microphone.isMuted = false;
+      this.send("start");
+    };
+    const isAccepted = consent.isGiven && this.state.phase !== "ended";
+    if (settings.notice && !isAccepted) consent.ask(begin);
+    else begin();
   }
 
-  /** Hangs up, and forgets the conversation. The server keeps it if the page is only being left. */
-  startOver({ isLeaving = false } = {}): void {
+  /**
+   * Hangs up and forgets the conversation at once, and resolves when the server has erased it.
+   * The server keeps it if the page is only being left.
+   */
+  startOver({ isLeaving = false, keepsDraft = false } = {}): Promise<void> {
     if (isLeaving) conversation.dropSession();
+    const erased = erase();
+    conversation.forget({ keepsDraft });
     this.send("end");
-    erase();
-    conversation.forget();
     this.update({ typedTurn: undefined });
     this.send("reopen");
+    return erased;
+  }
+
+  /** Calls the watchers, after a change that the state does not hold. */
+  notifyWatchers(): void {
+    for (const watcher of this.watchers) watcher(this.state);
   }
 
   noteTypedTurn(typedTurn: CallState["typedTurn"]): void {
@@ -97,11 +112,15 @@ export class Call {
         this.timer = setTimeout(() => this.send("drop"), AGENT_WAIT_MS);
         return;
       case "idle":
-      case "ended":
+      case "ended": {
         this.leaveRoom();
         this.microphone.close();
         this.pictures.clear();
-        if (phase === "ended" && isCalling(previous) && settings.kiosk) this.startOver();
+        dismiss("call");
+        // After a failed redial, a kiosk's visitor may have walked away.
+        const isOver = phase === "ended" ? isCalling(previous) : previous === "redialling";
+        if (isOver && settings.kiosk) void this.startOver();
+      }
     }
   }
 
@@ -137,10 +156,7 @@ export class Call {
       return;
     }
     this.send("fail");
-    showNotice("call", error, () => {
-      this.send("reopen");
-      this.start();
-    });
+    showNotice("call", error, () => this.start({ keepsMute: true }));
   }
 
   private leaveRoom(): void {
@@ -153,6 +169,6 @@ export class Call {
 
   private update(changes: Partial<CallState>): void {
     this.state = { ...this.state, ...changes };
-    for (const watcher of this.watchers) watcher(this.state);
+    this.notifyWatchers();
   }
 }

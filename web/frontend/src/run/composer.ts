@@ -51,7 +51,8 @@ export class Composer {
       void this.attaching.then(() => this.submit());
     };
     call.watch(() => this.updateButton());
-    conversation.onForget(() => {
+    conversation.onForget(({ keepsDraft }) => {
+      if (keepsDraft) return;
       input.value = "";
       this.setPicture(undefined);
     });
@@ -99,7 +100,7 @@ export class Composer {
     if (picture && this.call.room && unansweredPictures() >= MAX_PICTURES) {
       return showNotice("message", new PageError("too_many_pictures"));
     }
-    if (this.call.state.phase === "ended") this.call.startOver();
+    if (this.call.state.phase === "ended") void this.call.startOver();
     input.value = "";
     input.focus();
     this.setPicture(undefined);

@@ -8,7 +8,8 @@ import { settings } from "./settings";
 const dialog = byId<HTMLDialogElement>("consent");
 
 class Consent {
-  isGiven = !settings.notice;
+  /** Whether this conversation has had a call, and so has accepted the notice. */
+  isGiven = false;
 
   constructor() {
     if (!settings.notice) return;
@@ -28,7 +29,6 @@ class Consent {
     // The second click of a double click on "Start talking" may land on this button.
     byId("accept").onclick = ({ detail }) => {
       if (detail > 1) return;
-      this.isGiven = true;
       dialog.close();
       onAccept();
     };

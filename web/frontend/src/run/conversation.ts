@@ -6,23 +6,35 @@ import { settings } from "./settings";
 
 const CAME_BY_LINK_KEY = `${settings.project}.cameByLink`;
 
+interface ForgetOptions {
+  /** Whether the text and picture that are not yet sent go on to the next conversation. */
+  keepsDraft: boolean;
+}
+
 class Conversation {
   session?: string;
   /** Whether the session came in a link, from a business's backend. */
   isIssued = false;
+  /** Gets a new session from the site around the widget, if that has `data-session-url`. */
+  issueSession?: () => Promise<string>;
 
   private cameByLink = readStored<boolean>(CAME_BY_LINK_KEY) ?? false;
   private requests = new AbortController();
-  private readonly erasers: (() => void)[] = [];
+  private readonly erasers: ((options: ForgetOptions) => void)[] = [];
 
   /** It is aborted when the conversation is forgotten, so that no late answer reaches the next. */
   get signal(): AbortSignal {
     return this.requests.signal;
   }
 
-  /** Whether a link let the visitor in, and they have no key to start another conversation. */
-  get isOnlyOne(): boolean {
+  /** Whether a link let the visitor in, and they have no key of their own. */
+  get lacksKey(): boolean {
     return this.cameByLink && settings.hasKey && !hasCredential();
+  }
+
+  /** Whether the visitor has no way to start another conversation. */
+  get isOnlyOne(): boolean {
+    return this.lacksKey && !this.issueSession;
   }
 
   get canGoOn(): boolean {
@@ -41,15 +53,15 @@ class Conversation {
   }
 
   /** Every part of the page that shows or holds a visitor's words must register here. */
-  onForget(erase: () => void): void {
+  onForget(erase: (options: ForgetOptions) => void): void {
     this.erasers.push(erase);
   }
 
-  forget(): void {
+  forget(options: ForgetOptions): void {
     this.requests.abort();
     this.requests = new AbortController();
     this.dropSession();
-    for (const erase of this.erasers) erase();
+    for (const erase of this.erasers) erase(options);
   }
 }
 

@@ -9,14 +9,18 @@ import { consent } from "./consent";
 import { conversation } from "./conversation";
 import { settings } from "./settings";
 
-interface Saved {
-  at: number;
+interface SavedConversation {
   session?: string;
   isIssued: boolean;
   wasCalling: boolean;
   isMuted: boolean;
   captions: CaptionData[];
+}
+
+interface Saved {
+  at: number;
   draft: string;
+  conversation?: SavedConversation;
 }
 
 const SAVED_KEY = `${settings.project}.saved`;
@@ -30,30 +34,31 @@ export function keepOverReload(call: Call, composer: Composer, issued: string | 
   const [navigation] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
   if (issued) conversation.useIssued(issued);
   // A site that reloads gives its frame the same link again.
-  if (saved && (issued ? issued === saved.session : navigation?.type === "reload"))
-    restore(saved, call, composer);
+  if (saved && (issued ? issued === saved.conversation?.session : navigation?.type === "reload")) {
+    composer.draft = saved.draft;
+    if (saved.conversation) restore(saved.conversation, call);
+  }
   addEventListener("pagehide", () => {
     save(call, composer);
-    call.startOver({ isLeaving: true }); // the back button may show this very page again
+    void call.startOver({ isLeaving: true }); // the back button may show this very page again
   });
   addEventListener("pageshow", takeSaved);
 }
 
-function save(call: Call, composer: Composer): void {
+function save(call: Call, { draft }: Composer): void {
+  const kept = conversationToKeep(call);
+  if (!kept && (!draft || settings.kiosk)) return;
+  writeStored(SAVED_KEY, { at: Date.now(), draft, conversation: kept } satisfies Saved);
+}
+
+function conversationToKeep(call: Call): SavedConversation | undefined {
   const { phase } = call.state;
   const { session, isIssued } = conversation;
   const wasCalling = isCalling(phase);
   // The address no longer has an issued session, so it is kept until its conversation ends.
-  if (!wasCalling && !(isIssued && phase === "idle")) return;
-  writeStored(SAVED_KEY, {
-    at: Date.now(),
-    session,
-    isIssued,
-    wasCalling,
-    isMuted: call.microphone.isMuted,
-    captions: Caption.all(),
-    draft: composer.draft,
-  } satisfies Saved);
+  if (!wasCalling && !(isIssued && phase === "idle")) return undefined;
+  const { isMuted } = call.microphone;
+  return { session, isIssued, wasCalling, isMuted, captions: Caption.all() };
 }
 
 function takeSaved(): Saved | undefined {
@@ -62,14 +67,13 @@ function takeSaved(): Saved | undefined {
   return saved && Date.now() - saved.at < RESUME_WITHIN_MS ? saved : undefined;
 }
 
-function restore(saved: Saved, call: Call, composer: Composer): void {
+function restore(saved: SavedConversation, call: Call): void {
   conversation.session = saved.session;
   conversation.isIssued = saved.isIssued;
   for (const { isPending, ...data } of saved.captions) {
     if (!isPending) new Caption(data);
     else if (data.speaker === "visitor") new Caption({ ...data, note: "notSent" });
   }
-  composer.draft = saved.draft;
   call.microphone.isMuted = saved.isMuted;
   if (!saved.wasCalling) return;
   consent.isGiven = true; // or there would have been no call

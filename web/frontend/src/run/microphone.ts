@@ -56,11 +56,12 @@ export class Microphone {
     }
     muteButton.onclick = () => {
       this.isMuted = !this.isMuted;
-      this.applyMute().catch((error) => this.showError(error));
+      this.applyMute().catch((error) => this.stopWithError(error));
     };
     deviceList.onchange = () => {
       writeStored("microphone", deviceList.value);
-      this.track?.setDeviceId({ exact: deviceList.value }).catch((error) => this.showError(error));
+      const device = { exact: deviceList.value };
+      this.track?.setDeviceId(device).catch((error) => this.stopWithError(error));
     };
     navigator.mediaDevices?.addEventListener("devicechange", () => void this.listDevices());
   }
@@ -73,7 +74,7 @@ export class Microphone {
     try {
       const track = await createLocalAudioTrack({ deviceId: readStored<string>("microphone") });
       if (this.attempt !== attempt) return track.stop(); // hung up during the permission prompt
-      this.track?.stop();
+      this.stopTrack();
       this.track = track;
       // LiveKit tries the default device when this one is lost, and restarts the track if it can.
       track.on(TrackEvent.Ended, () => this.track === track && this.showFailure("microphone_lost"));
@@ -81,24 +82,32 @@ export class Microphone {
       await this.showWorking();
       await this.publishTo(this.room);
     } catch (error) {
-      if (this.attempt === attempt) this.showError(error);
+      if (this.attempt === attempt) this.stopWithError(error);
     }
   }
 
   async publishTo(room: CallRoom | undefined): Promise<void> {
     this.room = room;
+    const { track } = this;
     try {
-      if (this.track) await room?.publish(this.track);
+      if (track) await room?.publish(track);
     } catch (error) {
-      if (this.room === room) this.showFailure("not_published", String(error));
+      if (this.room !== room || this.track !== track) return;
+      this.stopTrack();
+      this.showFailure("not_published", String(error));
     }
   }
 
   close(): void {
-    this.track?.stop();
-    this.track = this.attempt = undefined;
+    this.stopTrack();
+    this.attempt = undefined;
     dismiss("microphone");
     this.showOff();
+  }
+
+  private stopTrack(): void {
+    this.track?.stop();
+    this.track = undefined;
   }
 
   private async showWorking(): Promise<void> {
@@ -158,9 +167,10 @@ export class Microphone {
     };
   }
 
-  private showError(error: unknown): void {
+  private stopWithError(error: unknown): void {
     const { name, message } = error as Error;
     const code = ["NotAllowedError", "NotFoundError"].includes(name) ? name : "no_microphone";
+    this.stopTrack();
     this.showFailure(code, message);
   }
 

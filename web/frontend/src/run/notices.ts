@@ -4,7 +4,7 @@ import { button, byId, make, moveFocus, secretForm, showFormError } from "../sha
 import { hasCredential, PageError, setAccessKey } from "../shared/http";
 import { onLanguageChange, translated } from "../shared/language";
 import { conversation } from "./conversation";
-import { isOperator } from "./operator";
+import { isOperator, onOperator } from "./operator";
 import { settings } from "./settings";
 
 /** Each category shows at most one notice at a time. */
@@ -52,6 +52,7 @@ const explanations: Record<string, string | undefined> = translated({
     "This link has expired, or its conversation is over. Get a new one from the site that sent you here.",
     "此链接已过期，或其对话已结束。请回到原网站获取新链接。",
   ],
+  no_session: ["This site could not start a conversation.", "此网站未能开始对话。"],
   expired: [
     "The earlier conversation has expired, so this is a new one.",
     "之前的对话已过期，现在是一段新对话。",
@@ -127,6 +128,7 @@ const FINAL = ["needs_link", "budget_exceeded"];
 const shown = new Map<Category, { notice: HTMLElement; redraw: () => void }>();
 
 onLanguageChange(() => [...shown.values()].forEach(({ redraw }) => redraw()));
+onOperator(() => shown.get("face")?.redraw());
 conversation.onForget(() => (["call", "message", "session"] as const).forEach(dismiss));
 
 export function dismiss(category: Category): void {
@@ -143,7 +145,8 @@ export function showNotice(category: Category, error: unknown, retry?: () => voi
     setAccessKey(key);
     retry?.();
   };
-  const isDetailed = !explanation || isOperator || category === "face";
+  // The server writes its messages for visitors. An exception's text is for the operator.
+  const isDetailed = isOperator || (!explanation && error instanceof PageError);
   const form = code === "key_required" && secretForm(strings.key, strings.unlock, unlock);
   const notice = make(
     "div",

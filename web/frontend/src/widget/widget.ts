@@ -2,7 +2,8 @@
 
 import { textColourOn } from "../shared/colour";
 import { make } from "../shared/dom";
-import { HANDSHAKE, type ToPage, type ToWidget } from "./messages";
+import { Frame } from "./frame";
+import type { ToWidget } from "./messages";
 import styles from "./widget.css";
 
 interface Options {
@@ -30,8 +31,10 @@ export class Widget {
   private readonly button = make("button", { type: "button", hidden: true });
   private readonly icon = document.createElementNS(SVG, "path");
   private appearance?: Appearance;
-  private frame?: HTMLIFrameElement;
-  private port?: MessagePort;
+  private frame?: Frame;
+  /** The latest session from `sessionUrl`. */
+  private fetchedSession?: string;
+  private isInCall = false;
   private isOpen = false;
   /** The latest call of `open` that is still waiting. */
   private opening?: symbol;
@@ -58,30 +61,26 @@ export class Widget {
     const opening = (this.opening = Symbol());
     await this.ready;
     if (!this.appearance || this.opening !== opening) return;
-    if (session && session !== this.options.session) {
-      this.removeFrame();
+    if (session && session !== this.options.session && session !== this.fetchedSession) {
+      this.forget();
       this.options.session = session;
     }
     if (!this.frame) {
-      this.button.ariaBusy = "true";
-      try {
-        session = this.options.session ?? (await this.fetchSession());
-      } catch (error) {
-        return fail("no_session", `${this.options.sessionUrl} gave no session: ${error}`);
-      } finally {
-        this.button.ariaBusy = "false";
+      session ??= this.options.session;
+      if (!session && this.options.sessionUrl) {
+        session = await this.fetchSession();
+        if (!session || this.opening !== opening) return;
       }
-      if (this.opening !== opening) return;
       this.addFrame(session);
     }
     this.setOpen(true);
-    this.frame!.focus();
+    this.frame?.element.focus();
   }
 
   /** Also hangs up, so that the microphone is never open behind a closed panel. */
   close(): void {
     this.opening = undefined;
-    this.port?.postMessage({ type: "closed" } satisfies ToPage);
+    this.frame?.send({ type: "closed" });
     if (this.root.activeElement) this.button.focus();
     this.setOpen(false);
   }
@@ -89,8 +88,7 @@ export class Widget {
   /** Forgets the conversation and its session, as when the site's user signs out. */
   reset(): void {
     this.close();
-    this.removeFrame();
-    this.options.session = undefined;
+    this.forget();
   }
 
   private async load(): Promise<void> {
@@ -112,35 +110,56 @@ export class Widget {
     emit("ready");
   }
 
+  /** Reports a failure to the site, and then gives undefined. */
   private async fetchSession(): Promise<string | undefined> {
-    if (!this.options.sessionUrl) return undefined;
-    const { session } = await fetchJson<{ session: unknown }>(this.options.sessionUrl, "POST");
-    if (typeof session !== "string" || !session) throw new Error('expected {"session": "…"}');
-    return session;
+    const url = this.options.sessionUrl!;
+    this.button.ariaBusy = "true";
+    try {
+      const { session } = await fetchJson<{ session: unknown }>(url, "POST");
+      if (typeof session !== "string" || !session) throw new Error('expected {"session": "…"}');
+      return (this.fetchedSession = session);
+    } catch (error) {
+      return void fail("no_session", `${url} gave no session: ${error}`);
+    } finally {
+      this.button.ariaBusy = "false";
+    }
   }
 
   private addFrame(session: string | undefined): void {
-    const { server, project, lang } = this.options;
+    const { server, project, lang, sessionUrl } = this.options;
     const url = new URL(`/run/${encodeURIComponent(project)}`, server);
     if (lang) url.searchParams.set("lang", lang);
     if (session) url.hash = `session=${encodeURIComponent(session)}`;
-    const title = this.appearance!.name;
-    const frame = (this.frame = make("iframe", { src: url.href, title }));
-    frame.setAttribute("allow", "microphone; autoplay");
-    frame.onload = () => {
-      const { port1, port2 } = new MessageChannel();
-      this.port = port1;
-      port1.onmessage = ({ data }: MessageEvent<ToWidget>) =>
-        data.type === "escape" ? this.close() : emit(data.type, data.detail);
-      frame.contentWindow!.postMessage(HANDSHAKE, server, [port2]);
-    };
-    this.root.append(frame);
+    const frame = (this.frame = new Frame(url, this.appearance!.name, {
+      onLoad: () => {
+        if (sessionUrl) frame.send({ type: "offerSessions" });
+        if (!this.isOpen) frame.send({ type: "closed" });
+      },
+      onMessage: (event) => this.handleMessage(event),
+    }));
+    this.root.append(frame.element);
   }
 
-  private removeFrame(): void {
-    this.port?.close();
-    this.frame?.remove();
-    this.frame = this.port = undefined;
+  private handleMessage({ data, ports: [reply] }: MessageEvent<ToWidget>): void {
+    switch (data.type) {
+      case "escape":
+        return this.close();
+      case "needSession":
+        return void this.fetchSession().then((session) => reply!.postMessage(session));
+      case "state":
+        this.isInCall = data.detail.inCall;
+        return emit("state", data.detail);
+      case "card":
+        return emit("card", data.detail);
+    }
+  }
+
+  private forget(): void {
+    this.frame?.discard();
+    this.frame = this.options.session = this.fetchedSession = undefined;
+    if (!this.isInCall) return;
+    this.isInCall = false;
+    emit("state", { status: "ended", inCall: false });
   }
 
   private setOpen(isOpen: boolean): void {
@@ -158,7 +177,7 @@ export class Widget {
     this.button.title = this.button.ariaLabel = this.isOpen ? close : open;
     this.button.ariaExpanded = String(this.isOpen);
     this.icon.setAttribute("d", this.isOpen ? CLOSE_ICON : OPEN_ICON);
-    if (this.frame) this.frame.hidden = !this.isOpen;
+    if (this.frame) this.frame.element.hidden = !this.isOpen;
   }
 }
 
