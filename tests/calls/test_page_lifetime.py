@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from agent.client.audio import write_clip
 from tests.support.audio import silence
-from tests.support.browser import WATCH_TRACKS, hold, press, send, track_states
+from tests.support.browser import WATCH_CONNECT, WATCH_TRACKS, hold, press, send, track_states
 from tests.support.stand_in import hums, says
 
 pytestmark = pytest.mark.slow
@@ -85,7 +85,7 @@ async def test_a_call_that_never_connects_and_a_session_that_expires(
     configure(notice="We keep a transcript.")
     url, connects = web_alone(), await hold(page, "**/connect")
     status, box, captions = (page.locator(each) for each in ("#status", "#text", "#captions li"))
-    await page.add_init_script(WATCH_TRACKS)
+    await page.add_init_script(WATCH_TRACKS + WATCH_CONNECT)
     await page.goto(f"{url}/run/1")
     await box.fill("A draft")
     await page.reload()
@@ -103,12 +103,13 @@ async def test_a_call_that_never_connects_and_a_session_that_expires(
 
     await page.get_by_placeholder("Access key").fill("a key")
     await page.keyboard.press("Enter")  # which tries again
-    session = (await connects.get()).request.post_data_json["session"]
+    await connects.get()
+    session = await page.evaluate("dialled.session")
     await expect(page.locator("#mute")).to_be_visible()
     await expect(page.locator("#mute")).to_have_attribute("aria-pressed", "true")
 
-    async with page.expect_event("requestfailed"):
-        await press(page, "Hang up")  # while it is connecting
+    await press(page, "Hang up")  # while it is connecting
+    assert await page.evaluate("dialled.signal.aborted")
     await expect(status).to_have_text("The conversation has ended")
     await expect(page.get_by_role("alert")).to_have_count(0)
     assert set(await track_states(page)) == {"ended"}

@@ -13,7 +13,7 @@ from agent.client.audio import write_clip
 from agent.launcher.ports import free_port
 from agent.text import phrases
 from tests.support.audio import silence
-from tests.support.browser import WATCH_TRACKS, hold, press, send, track_states
+from tests.support.browser import WATCH_CONNECT, WATCH_TRACKS, hold, press, send, track_states
 from tests.support.stand_in import hums, says
 
 pytestmark = pytest.mark.slow
@@ -130,7 +130,8 @@ async def test_each_conversation_is_the_signed_in_users_until_it_is_reset(
 
     async def dial():
         await press(frame, "Start talking")
-        return (await connects.get()).request.post_data_json["session"]
+        await connects.get()
+        return await frame.evaluate("dialled.session")
 
     async def is_erased(session):
         await expect(page.locator("iframe[hidden]")).to_have_count(0, timeout=5000)
@@ -145,7 +146,7 @@ async def test_each_conversation_is_the_signed_in_users_until_it_is_reset(
     access = {"allowed-origins": origin, "access-key-env": "SHOP_KEY"}
     configure(instructions="You serve {{ who }}.", **access)
     connects = await hold(page, "**/connect")
-    await page.add_init_script(WATCH_EVENTS)
+    await page.add_init_script(WATCH_EVENTS + WATCH_CONNECT)
     async with shop(url := web_alone(), port):
         await page.goto(origin)
         await page.evaluate("nevermute.open()")

@@ -15,6 +15,14 @@ WATCH_TRACKS = """{
         return stream;
     };
 }"""
+# Playwright cannot read a request's body in Firefox, nor see that it is aborted.
+WATCH_CONNECT = """{
+    const real = fetch;
+    window.fetch = (url, options) => {
+        if (/connect$/.test(url)) window.dialled = { ...options, ...JSON.parse(options.body) };
+        return real(url, options);
+    };
+}"""
 
 
 async def send(page, text):
