@@ -1,13 +1,19 @@
-"""Background tasks that have an owner."""
+"""Background tasks that have an owner, and waits that can always be cancelled."""
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+
+
+async def within(work: Awaitable[Result], seconds: float) -> Result:
+    """Use it for `asyncio.wait_for`, which in Python 3.11 can ignore a cancellation."""
+    async with asyncio.timeout(seconds):
+        return await work
 
 
 class TaskSet:

@@ -8,7 +8,7 @@ from livekit.agents import JobContext, JobProcess, telemetry
 
 from bridge import GatewayLLM
 from model_layer import Registry
-from model_layer.tasks import TaskSet
+from model_layer.tasks import TaskSet, within
 
 from .. import logs
 from ..cluster import Cluster
@@ -81,7 +81,7 @@ async def _start_for_first_visitor(
     job: JobContext, config: Config, project: Project, ticket: Ticket, resources: AsyncExitStack
 ) -> None:
     try:
-        ticket.visitor = (await asyncio.wait_for(job.wait_for_participant(), JOIN_SECONDS)).identity
+        ticket.visitor = (await within(job.wait_for_participant(), JOIN_SECONDS)).identity
     except (TimeoutError, RuntimeError):  # a RuntimeError if the room closes first
         job.shutdown("the visitor never came")
         return

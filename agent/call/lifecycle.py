@@ -1,13 +1,12 @@
 """Runs a call in its room: the start, the heartbeat, the web server's commands, and the end."""
 
-import asyncio
 import logging
 from contextlib import suppress
 
 from livekit import rtc
 from livekit.agents import AgentSession, CloseEvent, CloseReason, JobContext, room_io
 
-from model_layer.tasks import TaskSet
+from model_layer.tasks import TaskSet, within
 
 from ..config import setting
 from ..rooms import AgentCommand, topics
@@ -93,7 +92,7 @@ class CallLifecycle:
     async def _serve_visitor(self) -> None:
         job, ticket, agent = self._job, self._ticket, self._agent
         try:
-            await asyncio.wait_for(job.wait_for_participant(identity=ticket.visitor), _WAIT_SECONDS)
+            await within(job.wait_for_participant(identity=ticket.visitor), _WAIT_SECONDS)
         except TimeoutError:  # the web server sends another agent if the visitor comes later
             self._leave("the visitor has not come yet")
             return

@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 
 from model_layer.failover import now
-from model_layer.tasks import TaskSet
+from model_layer.tasks import TaskSet, within
 
 from ..conversation.assistant import MAX_TEXT_CHARACTERS
 from ..text import phrases
@@ -46,7 +46,7 @@ class TypedMessages:
         await self._uploads.wait()  # the text may be about a picture that is still arriving
         with suppress(TimeoutError):
             while True:
-                burst.append(await asyncio.wait_for(self._waiting.get(), _BURST_SECONDS))
+                burst.append(await within(self._waiting.get(), _BURST_SECONDS))
         texts = [text for text in burst if text and len(text) <= MAX_TEXT_CHARACTERS]
         has_spoken_since = agent.spoken_turns != spoken_turns  # that turn is answered instead
         for place, text in enumerate(texts, 1):

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from model_layer.failover import now
+from model_layer.tasks import within
 
 from ..logs import redact
 from .store import SharedStore, Swap, SwapResult
@@ -98,7 +99,7 @@ class StateSync:
     async def aclose(self) -> None:
         if self.is_connected:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._delivered.wait(), _HUNG_TICKS * _TICK_SECONDS)
+                await within(self._delivered.wait(), _HUNG_TICKS * _TICK_SECONDS)
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])

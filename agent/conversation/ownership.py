@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 
 from model_layer import Message
+from model_layer.tasks import within
 
 from ..config.ticket import Ticket
 from ..errors import SetupError
@@ -58,7 +59,7 @@ class TurnLease:
     async def until_first(self) -> None:
         try:
             hold = self._store.conversations.hold
-            while not await asyncio.wait_for(hold(self.lease), _STORE_SECONDS):
+            while not await within(hold(self.lease), _STORE_SECONDS):
                 self.has_waited = True
                 await asyncio.sleep(_LOOK_SECONDS)
         except TimeoutError:

@@ -20,7 +20,7 @@ from .assistant import Assistant
 from .conversation import Conversation
 from .ownership import TurnLease
 
-_STORING_SECONDS = 0.2  # so that a client which has its answer can find it in the records
+_STORING_SECONDS = 1.0  # so that a client which has its answer can find it in the records
 
 
 class Effects(BaseModel):

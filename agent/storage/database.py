@@ -12,6 +12,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
+from model_layer.tasks import within
+
 from ..config.environment import setting
 from ..errors import SetupError, first_line
 from .backends import DATABASE_URL, READERS, Backend, Postgres, SqliteFile
@@ -135,7 +137,7 @@ class Database:
 
     async def _in_time(self, result: Awaitable[Result], seconds: float = _ASK_SECONDS) -> Result:
         try:
-            return await asyncio.wait_for(result, seconds)
+            return await within(result, seconds)
         except TimeoutError:
             raise StoreError(f"{self.backend.place} does not answer") from None
 
@@ -178,6 +180,6 @@ class Database:
 async def or_default(request: Awaitable[Result], default: Result) -> Result:
     """For what a visitor can do without, if the database is down or slow."""
     try:
-        return await asyncio.wait_for(request, _OPTIONAL_SECONDS)
+        return await within(request, _OPTIONAL_SECONDS)
     except (TimeoutError, StoreError):
         return default

@@ -65,7 +65,8 @@ async def test_two_workers_and_redis_are_killed_in_turn(
             (other,) = [each for each in workers if each is not holder]
 
             await taken_over(caller, holder.process.kill)
-            assert (await caller.say(clip("en_capital"))).reply == "Paris."
+            answer = await caller.say(clip("en_capital"))  # it may cut into "I lost the line"
+            assert answer.reply.endswith("Paris.")
             assert lab.asked("small")[-1].texts[1:3] == ["My name is Li.", "Paris."]
             assert "skipping lab:big" in other.log
             assert "failed on lab:big" not in other.log
@@ -82,8 +83,8 @@ async def test_two_workers_and_redis_are_killed_in_turn(
             room = caller.room.name
     record = await asyncio.to_thread(eventually, lambda: ended(f"{url}/api/calls/{room}"))
     assert record["ending"] == "the visitor hung up"
-    turns = record["turns"]
-    assert [step["stage"] for step in turns[2]["steps"]] == ["stt", "model", "model", "tts"]
+    (turn,) = (each for each in record["turns"] if each["source"] == "speech")
+    assert [step["stage"] for step in turn["steps"]] == ["stt", "model", "model", "tts"]
     assert not list(tmp_path.glob("[ot]*/*.sqlite"))
 
 

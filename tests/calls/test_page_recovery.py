@@ -130,11 +130,12 @@ async def test_a_question_outlives_a_reload_and_its_worker(
     second = await asyncio.to_thread(worker)
     first.process.kill()
     lab.script("big", describes_pictures)
-    await expect(reply).to_contain_text("I see it.")
+    await expect(page.locator("li.agent", has_text="I see it.")).to_be_visible()
     (*_, answered) = (seen for seen in lab.asked("big") if "What is this?" in str(seen.texts))
     assert str(answered.texts).count("data:image") == 4
 
     lab.script("big", says("Typed."))
+    await expect(reply).to_contain_text("please say it again")
     await expect(page.locator("#status")).to_have_text("Listening")
     jobs = second.descendants()
     second.process.kill()

@@ -1,6 +1,5 @@
 """The routes through which workers on other machines use this server's store."""
 
-import asyncio
 from collections.abc import Awaitable
 from zoneinfo import ZoneInfoNotFoundError
 
@@ -18,6 +17,7 @@ from agent.storage import (
     StoreError,
 )
 from model_layer import Message
+from model_layer.tasks import within
 
 from ..context import WORKERS_ONLY, Running, read_body
 
@@ -80,7 +80,7 @@ async def spent(request: Request, context: Running) -> Spent:
 async def _stored(write: Awaitable[object]) -> None:
     """A write that waits for the database is given up here, since the worker sends it again."""
     try:
-        if await asyncio.wait_for(write, _WRITING_SECONDS) is False:
+        if await within(write, _WRITING_SECONDS) is False:
             raise LeaseLostError
     except TimeoutError:
         raise StoreError("the database does not answer") from None
