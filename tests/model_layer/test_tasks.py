@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from model_layer.tasks import TaskSet
+from model_layer.tasks import TaskSet, within
 
 pytestmark = pytest.mark.looptime
 
@@ -27,3 +27,13 @@ async def test_a_wait_that_times_out_leaves_the_task_and_closing_cancels_it():
     assert not slow.done()
     await tasks.aclose()
     assert slow.cancelled()
+
+
+async def test_a_bounded_wait_is_cancelled_even_as_its_result_arrives():
+    result = asyncio.get_running_loop().create_future()
+    waiting = asyncio.create_task(within(result, 5))
+    await asyncio.sleep(1)
+    result.set_result("late")
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert waiting.cancelled()
