@@ -34,9 +34,9 @@ class SpokenReply:
         self.unannounced_models = deque[str | None]()
         """Models not yet named to the page, in order. None stands for an apology."""
         self.has_failed = False
+        self.text = ""
         self._ask, self._confirmed, self._conversation = ask, confirmed, conversation
         self._chunks = asyncio.Queue[llm.ChatChunk | None]()
-        self._text = ""
         self._phrase_spans: list[tuple[int, int]] = []
         self._model: str | None = None
         self._silent_from = math.inf
@@ -76,7 +76,7 @@ class SpokenReply:
         while not self._phrase_spans and self._chunks.empty():
             if self._confirmed.is_set() and self._silent_from == math.inf:
                 self._silent_from = now()
-            is_waiting = not self._text or self._conversation.is_running_tools
+            is_waiting = not self.text or self._conversation.is_running_tools
             if is_waiting and passed(self._silent_from + _FILLER_AFTER_SECONDS):
                 return self._conversation.words_for(phrases.FILLER)
             try:
@@ -88,7 +88,7 @@ class SpokenReply:
 
     def _track(self, chunk: llm.ChatChunk) -> llm.ChatChunk:
         if chunk.delta and chunk.delta.content and chunk.delta.extra:
-            self._text += chunk.delta.content
+            self.text += chunk.delta.content
             speaking = len(chunk.delta.content.encode()) * _SPEAKING_SECONDS_A_BYTE
             began = now() if self._silent_from == math.inf else max(now(), self._silent_from)
             self._silent_from = began + speaking
@@ -99,9 +99,9 @@ class SpokenReply:
 
     def _stock_phrase(self, phrase: str) -> list[Chunk]:
         """Chunks that give the phrase its own segment, so its cached audio is played whole."""
-        phrase = _space_after(self._text) + phrase
-        self._phrase_spans.append((len(self._text), len(self._text) + len(phrase)))
-        self._text += phrase
+        phrase = _space_after(self.text) + phrase
+        self._phrase_spans.append((len(self.text), len(self.text) + len(phrase)))
+        self.text += phrase
         mark = llm.ChoiceDelta(extra={_PHRASE_SPANS: list(self._phrase_spans)})
         marked = llm.ChatChunk(id=utils.shortuuid(), delta=mark)
         return [marked, FlushSentinel(), phrase, FlushSentinel()]

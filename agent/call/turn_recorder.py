@@ -23,8 +23,8 @@ class TurnRecorder:
     ) -> None:
         """`keep` gets each finished turn, and `on_change` gets a turn whenever it changes.
 
-        `keep_partial` gets a turn when its question is known and before its tools run, in case
-        this process dies.
+        `keep_partial` gets a turn when its question is known, before its tools run and while its
+        reply plays, in case this process dies.
         """
         self._on_change, self._keep_partial = on_change, keep_partial
         self._primary, self._keep = primary, keep
@@ -126,6 +126,13 @@ class TurnRecorder:
         if (turn := self._answering) and turn.audible_at is None:
             turn.audible_at = now()
             turn.add()
+            self.note_written(turn)
+
+    def note_written(self, turn: Timeline) -> None:
+        """Keeps the written reply once it is playing. `note_reply` cuts it to what was played."""
+        if turn is self._answering and turn.audible_at is not None and turn.written_reply:
+            record = turn.partial_record()
+            self._keep_partial(record.model_copy(update={"reply": turn.written_reply}))
 
     def note_reply(self, text: str, *, interrupted: bool, operator_text: str | None = None) -> None:
         """Records the text that was played. A greeting or a command gets its own turn."""

@@ -196,8 +196,9 @@ class VoiceAgent(Agent):
         self._reply = reply = SpokenReply(ask, confirmed, self.conversation)
         async with aclosing(reply.chunks()) as chunks:
             async for chunk in chunks:
-                timeline.facts.failed = reply.has_failed
+                timeline.facts.failed, timeline.written_reply = reply.has_failed, reply.text
                 yield chunk
+        self._recorder.note_written(timeline)
 
     async def transcription_node(
         self, text: AsyncIterable[str], model_settings: ModelSettings

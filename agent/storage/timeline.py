@@ -34,6 +34,8 @@ class Timeline:
         self.origin = self.asked_at = now()
         """When the visitor stopped speaking, and when their whole transcript was known."""
         self.audible_at: float | None = None
+        self.written_reply = ""
+        """The reply so far. It runs ahead of what has been played."""
         self._primary, self._on_change = primary, on_change
         self._steps: list[Step] = []
         self._tools: dict[str, tuple[ToolCall, float]] = {}

@@ -100,3 +100,21 @@ def test_an_order_holds_only_with_the_secret_and_in_its_room():
     assert AgentCommand.verified(packet, "secret", "room") == order
     for wrong in ((packet, "other", "room"), (packet, "secret", "other"), (b"", "secret", "room")):
         assert AgentCommand.verified(*wrong) is None
+
+
+@pytest.mark.parametrize("is_written_first", [True, False])
+async def test_a_reply_is_kept_while_it_plays_in_case_the_agent_dies(is_written_first):
+    kept, partial = [], []
+    recorder = TurnRecorder("lab:big", kept.append, keep_partial=partial.append)
+    await hear(recorder)
+    recorder.note_question("Book for two.")
+    turn = recorder.latest
+    if not is_written_first:
+        recorder.note_audible()
+    turn.written_reply = "It is booked."
+    recorder.note_written(turn)
+    recorder.note_audible()
+    assert [each.reply for each in partial] == [None, "It is booked."]
+    assert all(each.is_partial for each in partial)
+    recorder.note_reply("It is", interrupted=True)
+    assert [(each.id, each.reply) for each in kept] == [(partial[-1].id, "It is")]
