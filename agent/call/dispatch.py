@@ -2,11 +2,15 @@
 
 import json
 import logging
+import math
 import secrets
 from contextlib import suppress
 from typing import Any
 
+from livekit import rtc
+
 from ..config import Config, Ticket, setting
+from ..rooms import topics
 from ..storage.conversations import new_session
 
 log = logging.getLogger(__name__)
@@ -27,6 +31,21 @@ def ticket_for(metadata: str, room: str, config: Config) -> Ticket:
     ticket = Ticket(project=project, session=new_session(), visitor="", call=call, room=room)
     ticket.fence, ticket.is_new_session = 1, True
     return ticket
+
+
+def is_duplicate(room: rtc.Room) -> bool:
+    """Whether an agent with the same ticket joined first. Both would answer, and run tools."""
+    own = room.local_participant
+    if not (fence := own.attributes.get(topics.FENCE_ATTRIBUTE)):
+        return False
+    everyone = (own, *room.remote_participants.values())
+    same = [each for each in everyone if each.attributes.get(topics.FENCE_ATTRIBUTE) == fence]
+    return min(same, key=_joining_order) is not own
+
+
+def _joining_order(participant: rtc.Participant) -> tuple[float, str]:
+    joined = participant.joined_at
+    return joined.timestamp() if joined else math.inf, participant.identity
 
 
 def _fields_in(metadata: str) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from ..storage.remote import RemoteStore, worker_token
 from ..storage.schema import TurnRecord
 from ..storage.store import CallLog, LocalStore, NoStore, Store
 from .control import CallControl
-from .dispatch import ticket_for
+from .dispatch import is_duplicate, ticket_for
 from .inspector import Inspector
 from .lifecycle import CallLifecycle
 from .livekit_compat import load_silero
@@ -57,6 +57,10 @@ async def run(job: JobContext) -> None:
         return
     bypass_proxy_if_exempt(setting("LIVEKIT_URL"))
     await job.connect()
+    if is_duplicate(job.room):
+        log.info("leaving %s: another agent came first", job.room.name)
+        job.shutdown("another agent came first")
+        return
     resources = AsyncExitStack()
     job.add_shutdown_callback(lambda: resources.aclose())
     if provider := tracing.start_exporting():

@@ -96,8 +96,8 @@ class CallLifecycle:
         except TimeoutError:  # the web server sends another agent if the visitor comes later
             self._leave("the visitor has not come yet")
             return
-        except RuntimeError:  # the room has closed
-            self._end("the visitor never came")
+        except RuntimeError:  # the room may still be open, for another agent
+            self._leave("it was disconnected before the visitor came")
             return
         log.info("call %s in %s", "resumed" if ticket.seconds_used else "began", job.room.name)
         self._log.start()

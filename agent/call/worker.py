@@ -10,10 +10,11 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from livekit.agents import AgentServer, JobContext, JobProcess, JobRequest
+from livekit.protocol.agent import Job
 
 from model_layer.tasks import TaskSet
 
-from ..config import Config
+from ..config import Config, Ticket
 from ..config.environment import count_setting
 from ..errors import SetupError
 from ..rooms import topics
@@ -35,18 +36,25 @@ async def serve(
     cap = count_setting("NEVERMUTE_MAX_CALLS") or math.inf
     server = _server(livekit, production, health_port, cap)
     server.on("worker_registered", lambda *_: log.info("registered worker with %s", livekit.url))
-    joining: set[str] = set()
+    joining: dict[str, Job] = {}
 
     async def admit(request: JobRequest) -> None:
-        if len(joining | {running.job.id for running in server.active_jobs}) >= cap:
+        job, fence = request.job, _fence_of(request.job)
+        held = joining | {running.job.id: running.job for running in server.active_jobs}
+        if fence and any(each.metadata == job.metadata for each in held.values()):
+            await request.reject(terminate=True)  # it was offered again while it was starting
+            return
+        if len(held) >= cap:
             log.info("passing a call on: this worker holds its NEVERMUTE_MAX_CALLS of %d", cap)
             await request.reject(terminate=False)
             return
-        joining.add(request.id)
+        joining[job.id] = job
         try:
-            await request.accept(attributes={topics.AGENT_ATTRIBUTE: "true"})
+            await request.accept(
+                attributes={topics.AGENT_ATTRIBUTE: "true", topics.FENCE_ATTRIBUTE: fence}
+            )
         finally:
-            joining.remove(request.id)
+            del joining[job.id]
 
     async def follow_config() -> None:
         async for _ in config_changes:
@@ -56,6 +64,14 @@ async def serve(
     async with aclosing(TaskSet()) as tasks:
         tasks.start(follow_config())
         await _run(server, production)
+
+
+def _fence_of(job: Job) -> str:
+    """Empty unless the job has a ticket with a fencing number."""
+    try:
+        return str(Ticket.model_validate_json(job.metadata).fence or "")
+    except ValueError:
+        return ""
 
 
 def _prepare_job(process: JobProcess) -> None:

@@ -179,23 +179,27 @@ async def _remove(server: api.LiveKitAPI, room: str, identities: Sequence[str]) 
 
 
 async def _dispatch(server: api.LiveKitAPI, room: str, ticket: Ticket, secret: str) -> bool:
-    """Returns whether an agent joined in time. The server gives no error if it has no worker."""
+    """Returns whether an agent joined in time. The server gives no error if it has no worker.
+
+    The server may take 5 s to report that a worker has accepted, so an offer that seems to have
+    failed is left open. If two agents come, the later one leaves.
+    """
     dispatches = server.agent_dispatch
     request = api.CreateAgentDispatchRequest(
         room=room, agent_name=AGENT_NAME, metadata=ticket.signed(secret, room)
     )
     clock = asyncio.get_running_loop().time
     deadline = clock() + _WORKER_WAIT_SECONDS
-    dispatch, offered = await dispatches.create_dispatch(request), clock()
+    offers, offered = [(await dispatches.create_dispatch(request)).id], clock()
     while clock() < deadline:
         if _agents_among(await _participants(server, room), ticket):
             return True
         if offered + _OFFER_SECONDS < clock() < deadline - _OFFER_SECONDS:
-            state = await dispatches.get_dispatch(dispatch.id, room)
-            if not (state and any(not job.state.ended_at for job in state.state.jobs)):
-                await dispatches.delete_dispatch(dispatch.id, room)
-                dispatch = await dispatches.create_dispatch(request)
+            ours = (each for each in await dispatches.list_dispatch(room) if each.id in offers)
+            if all(job.state.ended_at for each in ours for job in each.state.jobs):
+                offers.append((await dispatches.create_dispatch(request)).id)
             offered = clock()
         await asyncio.sleep(0.05)
-    await dispatches.delete_dispatch(dispatch.id, room)  # or a second agent could join late
+    for offer in offers:  # or an agent could join late
+        await dispatches.delete_dispatch(offer, room)
     return False

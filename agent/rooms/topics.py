@@ -12,6 +12,7 @@ TALK_METHOD = "nevermute.talk"  # the push-to-talk button: {"down": true}, then 
 TYPING_METHOD = "nevermute.typing"  # the visitor is writing a message, and so is still there
 
 AGENT_ATTRIBUTE = "nevermute.agent"  # tells our agent from others in the same room
+FENCE_ATTRIBUTE = "nevermute.fence"  # the same on two agents that were sent for one ticket
 SERVING_ATTRIBUTE = "nevermute.serving"  # set once the agent sees the visitor, and takes their text
 READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
 PUSH_TO_TALK_ATTRIBUTE = "nevermute.push_to_talk"  # set on an agent that needs TALK_METHOD

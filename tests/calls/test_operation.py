@@ -7,7 +7,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from livekit import rtc
+from livekit import api, rtc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agent.client.caller import call
@@ -44,8 +44,21 @@ async def taken_over(caller, kill):
     )
 
 
+async def offer_again(room, livekit, until):
+    """Repeats the room's dispatch. The server chooses a worker at random each time."""
+    async with api.LiveKitAPI(livekit.url, livekit.api_key, livekit.api_secret) as server:
+        first = next(x for x in await server.agent_dispatch.list_dispatch(room) if x.metadata)
+        request = api.CreateAgentDispatchRequest(
+            room=room, agent_name=first.agent_name, metadata=first.metadata
+        )
+        async with asyncio.timeout(30):
+            while not until():
+                await server.agent_dispatch.create_dispatch(request)
+                await asyncio.sleep(0.5)
+
+
 async def test_two_workers_and_redis_are_killed_in_turn(
-    start, web, worker, lab, configure, monkeypatch, tmp_path
+    start, web, worker, lab, configure, monkeypatch, tmp_path, livekit
 ):
     Path("desk.py").write_text(DESK)
     configure(model={"max-attempts": 1}, tools="desk:book")
@@ -63,6 +76,10 @@ async def test_two_workers_and_redis_are_killed_in_turn(
                 await caller.type(text)
             (holder,) = [each for each in workers if "call began" in each.log]
             (other,) = [each for each in workers if each is not holder]
+            await offer_again(caller.room.name, livekit, lambda: "came first" in other.log)
+            await caller.until(lambda: len(caller.room.remote_participants) == 1, "one agent")
+            assert (holder.log + other.log).count("call began") == 1
+            assert "came first" not in holder.log  # it refuses the offer, and starts no job
 
             await taken_over(caller, holder.process.kill)
             answer = await caller.say(clip("en_capital"))  # it may cut into "I lost the line"
