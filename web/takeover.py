@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.2
 _OVERDUE_SECONDS = 1.5 * HEARTBEAT_SECONDS
-_ECHOES, _ECHO_SECONDS = 4, 0.5
+_ECHOES, _ECHO_SECONDS = 3, 0.5
 _SETTLING_SECONDS = 1.0  # the wait before the same call is checked again
 _STARTING_SECONDS = 8.0  # an agent in the room answers no echo until it has loaded its tools
 _REPLACING_SECONDS = 10.0  # a dispatch, and the new agent's start

@@ -87,7 +87,7 @@ class Child:
             prctl = ctypes.CDLL(None).prctl
             die_with_parent = functools.partial(prctl, _PR_SET_PDEATHSIG, self._stop_signal)
         try:
-            with self._log_file.open("wb") if self._log_file else contextlib.nullcontext() as log:
+            with self._log_file.open("ab") if self._log_file else contextlib.nullcontext() as log:
                 self._process = subprocess.Popen(
                     self._command,
                     env={**os.environ, **self._env},

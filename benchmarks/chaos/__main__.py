@@ -24,6 +24,7 @@ from .visitors import Turn, Visitors
 
 _RECOVERY_SECONDS = 8  # from a fault's start to the next one, at least
 _SETTLING_SECONDS = 3
+_LONG_SECONDS = 10
 
 
 def main(
@@ -31,7 +32,7 @@ def main(
     seed: int = 1,
     callers: Annotated[int, typer.Option(help="By voice. One more types.")] = 3,
     only: Annotated[list[str] | None, typer.Option(help='Such as "freeze job".')] = None,
-    keep: Annotated[Path | None, typer.Option(help="A folder for the processes' logs.")] = None,
+    keep: Annotated[Path | None, typer.Option(help="A folder for the logs and records.")] = None,
 ) -> None:
     """Checks that every turn is answered, every booking is made once, and the records agree."""
     chance = random.Random(seed)
@@ -46,7 +47,7 @@ def main(
         cluster = Cluster(folder, stack)
         visitors = Visitors(cluster.web_urls)
         history = asyncio.run(_run(cluster, visitors, schedule, chance, callers))
-        recorded = asyncio.run(_recorded_replies(cluster.web_urls[0]))
+        recorded = asyncio.run(_recorded_replies(cluster.web_urls[0], folder))
         bookings = Counter((folder / BOOKINGS).read_text().splitlines())
     _print_table(history, visitors)
     sys.exit(_print_totals(visitors.turns, bookings, recorded))
@@ -76,9 +77,11 @@ async def _run(
     return history
 
 
-async def _recorded_replies(url: str) -> str:
+async def _recorded_replies(url: str, folder: Path) -> str:
     async with client_for(url, timeout=30) as http:
-        calls = map(json.loads, (await http.get("api/calls.jsonl")).text.splitlines())
+        export = (await http.get("api/calls.jsonl")).text
+    (folder / "calls.jsonl").write_text(export)
+    calls = map(json.loads, export.splitlines())
     return "\n".join(turn["reply"] or "" for call in calls for turn in call["turns"])
 
 
@@ -93,7 +96,7 @@ def _print_table(history: list[tuple[float, Fault]], visitors: Visitors) -> None
     print("Slowest typed turn | Slowest takeover |\n" + "|---" * 9 + "|")
     times = Counter(fault for _, fault in history)
     for fault in filter(times.get, FAULTS):
-        turns = [x for x in visitors.turns if cause(x.asked_at + x.silence)[1] == fault]
+        turns = [x for x in visitors.turns if cause(x.asked_at + x.silence / 2)[1] == fault]
         cells = (
             *(fault, times[fault], len(turns)),
             sum(each.was_asked_to_repeat and not each.reply for each in turns),
@@ -114,6 +117,10 @@ def _print_totals(turns: list[Turn], bookings: Counter[str], recorded: str) -> b
         if (found := re.match(r"Booked (\d+)", each.reply or ""))
     ]
     unsure = sum((each.reply or "").startswith("Unsure") for each in turns)
+    for each in turns:
+        if _is_lost(each) or (each.reply or "") not in recorded or each.silence > _LONG_SECONDS:
+            moment = time.localtime(time.time() - time.monotonic() + each.asked_at)
+            print(time.strftime("%X", moment), "see the logs:", each, file=sys.stderr)
     wrong = {
         "turns lost": sum(map(_is_lost, turns)),
         "bookings made twice": sum(count > 1 for count in bookings.values()),
