@@ -29,6 +29,7 @@ _ECHOES, _ECHO_SECONDS = 3, 0.5
 _SETTLING_SECONDS = 1.0  # the wait before the same call is checked again
 _STARTING_SECONDS = 8.0  # an agent in the room answers no echo until it has loaded its tools
 _REPLACING_SECONDS = 10.0  # a dispatch, and the new agent's start
+_REJOINING_SECONDS = 15.0  # after LiveKit restarts, the visitor may be slow to return
 _DISPATCHES = 10  # each takes up to 6 s; in all, longer than a worker's restart on a busy machine
 
 
@@ -77,7 +78,8 @@ class _Takeover:
             return None
         if not await self._has_visitor():
             if call.has_started or call.has_turns or call.ticket.room:
-                return BOTH_GONE
+                silence = self._store.records.clock() - call.seen
+                return None if silence < _REJOINING_SECONDS else BOTH_GONE
             return None if age < JOIN_SECONDS else "the visitor never came"
         if call.has_moved:
             return "the conversation went on in another call"
@@ -95,7 +97,7 @@ class _Takeover:
             if await self._livekit.replace_agent(self._room, ticket):
                 return None
             if not await self._has_visitor():  # or an agent would be alone
-                return BOTH_GONE
+                return None
         log.error("ending the call in %s, since no worker takes it over", self._room)
         return NO_WORKER
 

@@ -20,7 +20,7 @@ from model_layer.network import client_for
 
 from .cluster import FAULTS, Cluster, Fault
 from .services import BOOKINGS
-from .visitors import Turn, Visitors
+from .visitors import REPLY, Turn, Visitors
 
 _RECOVERY_SECONDS = 8  # from a fault's start to the next one, at least
 _SETTLING_SECONDS = 3
@@ -77,12 +77,13 @@ async def _run(
     return history
 
 
-async def _recorded_replies(url: str, folder: Path) -> str:
+async def _recorded_replies(url: str, folder: Path) -> set[str]:
     async with client_for(url, timeout=30) as http:
         export = (await http.get("api/calls.jsonl")).text
     (folder / "calls.jsonl").write_text(export)
     calls = map(json.loads, export.splitlines())
-    return "\n".join(turn["reply"] or "" for call in calls for turn in call["turns"])
+    replies = (turn["reply"] or "" for call in calls for turn in call["turns"])
+    return set(REPLY.findall("\n".join(replies)))
 
 
 def _print_table(history: list[tuple[float, Fault]], visitors: Visitors) -> None:
@@ -109,7 +110,7 @@ def _print_table(history: list[tuple[float, Fault]], visitors: Visitors) -> None
         print("| " + " | ".join(map(str, cells)) + " |")
 
 
-def _print_totals(turns: list[Turn], bookings: Counter[str], recorded: str) -> bool:
+def _print_totals(turns: list[Turn], bookings: Counter[str], recorded: set[str]) -> bool:
     """Returns whether anything was wrong."""
     confirmed = [
         f"{each.session} {found[1]}"
@@ -117,15 +118,16 @@ def _print_totals(turns: list[Turn], bookings: Counter[str], recorded: str) -> b
         if (found := re.match(r"Booked (\d+)", each.reply or ""))
     ]
     unsure = sum((each.reply or "").startswith("Unsure") for each in turns)
+    unrecorded = [each for each in turns if each.reply and each.reply not in recorded]
     for each in turns:
-        if _is_lost(each) or (each.reply or "") not in recorded or each.silence > _LONG_SECONDS:
+        if _is_lost(each) or each in unrecorded or each.silence > _LONG_SECONDS:
             moment = time.localtime(time.time() - time.monotonic() + each.asked_at)
             print(time.strftime("%X", moment), "see the logs:", each, file=sys.stderr)
     wrong = {
         "turns lost": sum(map(_is_lost, turns)),
         "bookings made twice": sum(count > 1 for count in bookings.values()),
         "bookings confirmed but not made": sum(each not in bookings for each in confirmed),
-        "replies heard but not recorded": sum((x.reply or "") not in recorded for x in turns),
+        "replies heard but not recorded": len(unrecorded),
     }
     print(f"\n{len(turns)} turns, {len(bookings)} bookings, {unsure} of them reported as unsure")
     print(", ".join(f"{count} {name}" for name, count in wrong.items()))

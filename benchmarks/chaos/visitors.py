@@ -16,7 +16,9 @@ from agent.loadtest.deployment import PROJECT
 from agent.loadtest.questions import built_in
 from model_layer.network import client_for
 
-_REPLY = re.compile(r"(?:Paris|(?:Booked|Unsure) \d+), reply \d+ ends")
+REPLY = re.compile(r"(?:Paris|(?:Booked|Unsure) \d+), reply \d+")
+# A word's caption comes while it is half played, and a record keeps only whole words.
+_FINISHED_REPLY = re.compile(rf"{REPLY.pattern}(?= ends)")
 _REPEAT = "say it again"
 _PATIENCE_SECONDS = 30
 _PAUSE_SECONDS = 0.7
@@ -64,7 +66,10 @@ class Visitors:
         for number, text in enumerate(itertools.cycle(texts)):
             began = time.monotonic()
             answer = await self._post({"text": text, "session": session}, number)
-            session, reply = answer.get("session", session), _REPLY.search(answer.get("reply", ""))
+            session, reply = (
+                answer.get("session", session),
+                _FINISHED_REPLY.search(answer.get("reply", "")),
+            )
             waited = time.monotonic() - began
             self.turns.append(Turn(session or "", began, waited, reply and reply[0], is_typed=True))
             if self.is_stopping:
@@ -116,7 +121,8 @@ async def _ask(caller: Caller, clip: bytes) -> Turn:
     await caller.within(_PATIENCE_SECONDS, lambda: exchange.spoken)
     asked_at = exchange.spoken.end if exchange.spoken else time.monotonic()
     await caller.within(
-        _PATIENCE_SECONDS, lambda: _REPLY.search(_words(exchange)) or _REPEAT in _words(exchange)
+        _PATIENCE_SECONDS,
+        lambda: _FINISHED_REPLY.search(_words(exchange)) or _REPEAT in _words(exchange),
     )
     gave_up_at = time.monotonic()
 
@@ -127,7 +133,7 @@ async def _ask(caller: Caller, clip: bytes) -> Turn:
     sounds = [each for each in exchange.sounds if each.end > asked_at]
     ends, starts = [asked_at, *(each.end for each in sounds)], [each.start for each in sounds]
     silence = max(start - end for end, start in zip(ends, [*starts, gave_up_at], strict=True))
-    reply = _REPLY.search(words := _words(exchange))
+    reply = _FINISHED_REPLY.search(words := _words(exchange))
     return Turn(caller.session, asked_at, silence, reply and reply[0], _REPEAT in words)
 
 

@@ -35,16 +35,23 @@ class Room:
         self.fate.set_result("closed")
 
 
+TURN = TurnRecord(id="t", at=0, source="text")
+
+
 @pytest.mark.parametrize(
-    ("turn", "fate"), [(None, "replaced"), (TurnRecord(id="t", at=0, source="text"), "closed")]
+    ("turn", "rejoining_seconds", "fate"),
+    [(None, 0, "replaced"), (TURN, 15, "replaced"), (TURN, 0, "closed")],
 )
-async def test_a_room_is_kept_for_a_visitor_who_has_not_come_yet(turn, fate, monkeypatch):
+async def test_a_room_is_kept_for_a_visitor_who_may_still_come(
+    turn, rejoining_seconds, fate, monkeypatch
+):
     for name in ("_LOOK_SECONDS", "_OVERDUE_SECONDS", "_SETTLING_SECONDS"):
         monkeypatch.setattr(takeover, name, 0.01)
+    monkeypatch.setattr(takeover, "_REJOINING_SECONDS", rejoining_seconds)
     async with aclosing(LocalStore()) as store:
         await store.note(CallUpdate(call="room", ticket=TICKET, turn=turn))
         watching = asyncio.create_task(takeover.watch_calls(store, room := Room()))
-        await asyncio.wait([room.fate], timeout=5 if turn else 0.2)
+        await asyncio.wait([room.fate], timeout=5 if fate == "closed" else 0.2)
         room.present.append(TICKET.visitor)
         assert await asyncio.wait_for(room.fate, 5) == fate
         watching.cancel()
