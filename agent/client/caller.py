@@ -93,6 +93,7 @@ class Caller:
         self._clip_seconds = 0.0
         self._open_captions = 0
         self._tasks = TaskSet(logs_failures=False)
+        self._recordings: dict[str, asyncio.Task[None]] = {}
 
     @property
     def agent(self) -> rtc.RemoteParticipant | None:
@@ -158,7 +159,8 @@ class Caller:
         return self.agent.attributes.get(name) if self.agent else None
 
     async def join(self, url: str, token: str) -> None:
-        self.room.on("track_subscribed", lambda track, *_: self._tasks.start(self._record(track)))
+        self.room.on("track_subscribed", self._start_recording)
+        self.room.on("track_unsubscribed", self._stop_recording)
         for topic, read in (("lk.transcription", self._on_caption), (topics.MODEL, self._on_model)):
             self._subscribe(topic, read)
         try:
@@ -210,6 +212,14 @@ class Caller:
             if ending:
                 end = sent - frame.duration + seconds_of(speech)
                 ending.spoken = Sound(end - self._clip_seconds, end)
+
+    def _start_recording(self, track: rtc.Track, publication: rtc.TrackPublication, _: Any) -> None:
+        self._recordings[publication.sid] = self._tasks.start(self._record(track))
+
+    def _stop_recording(self, _: Any, publication: rtc.TrackPublication, __: Any) -> None:
+        """A track whose agent has left would give silence for the rest of the call."""
+        if recording := self._recordings.pop(publication.sid, None):
+            recording.cancel()
 
     async def _record(self, track: rtc.Track) -> None:
         stream = rtc.AudioStream(track, sample_rate=SAMPLE_RATE, frame_size_ms=self._frame_ms)
