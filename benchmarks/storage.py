@@ -118,7 +118,7 @@ async def _time_queries(url: str, server: psutil.Process) -> None:
 
 
 async def _time_writes(url: str, server: psutil.Process, calls: int, seconds: float) -> None:
-    """Each call does as a worker does: a heartbeat each second, and four writes for each turn."""
+    """Each call does as a worker does: a heartbeat each second, and five writes for each turn."""
     delays = defaultdict[str, list[float]](list)
 
     async def send(kind: str, route: str, body: BaseModel) -> None:
@@ -140,19 +140,16 @@ async def _time_writes(url: str, server: psutil.Process, calls: int, seconds: fl
             await send("heartbeats", "note", CallUpdate(call=call, ticket=ticket))
             if (beat := beat + 1) % _TURN_SECONDS == 0:
                 turn = TurnRecord(id=secrets.token_hex(8), at=time.time(), source="speech")
+                turn.heard, turn.steps = _QUESTION, steps
                 for message in (Message.user(_QUESTION), Message.assistant(_REPLY)):
                     said = AppendRequest(
                         project=PROJECT, session=call, messages=[message], lease=lease
                     )
                     await send("turns' writes", "append", said)
-                    turn.heard, turn.steps, turn.is_partial = (
-                        _QUESTION,
-                        steps,
-                        message.role == "user",
-                    )
-                    await send(
-                        "turns' writes", "note", CallUpdate(call=call, ticket=ticket, turn=turn)
-                    )
+                for is_partial in (True, True, False):  # at the question, the reply and its end
+                    turn.is_partial = is_partial
+                    update = CallUpdate(call=call, ticket=ticket, turn=turn)
+                    await send("turns' writes", "note", update)
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
     connector = aiohttp.TCPConnector(limit=0)
