@@ -61,6 +61,7 @@ def twins():
     return picture
 
 
+@pytest.mark.slow
 def test_the_landmarks_lie_on_the_eyes_and_lips():
     [face] = find_faces(astronaut())
     left, right = (eye[:16].mean(axis=0) for eye in face.eyes)
@@ -68,6 +69,7 @@ def test_the_landmarks_lie_on_the_eyes_and_lips():
     assert face.lips[20:40].mean(axis=0) == pytest.approx([224, 144], abs=3)
 
 
+@pytest.mark.slow
 def test_a_phones_photo_is_prepared_once_upright_and_without_metadata(serve, restart, monkeypatch):
     exif = Image.Exif()
     exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Artist: "Lily's mother"})
@@ -85,6 +87,7 @@ def test_a_phones_photo_is_prepared_once_upright_and_without_metadata(serve, res
     assert face_of(web)["photo"] == files
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
@@ -103,6 +106,7 @@ def test_an_unsuitable_photo_is_explained_once(serve, caplog, make, reason):
     assert caplog.text.count(reason) == 1
 
 
+@pytest.mark.slow
 def test_a_turned_head_is_refused():
     [face] = find_faces(astronaut())
     cos, sin = np.cos(0.7), np.sin(0.7)
