@@ -13,6 +13,7 @@ from ..rooms import AgentCommand, topics
 from ..storage.store import CallLog
 from .avatar import start_avatar
 from .control import CallControl
+from .dropouts import ask_after_dropouts, microphone_packets
 from .inspector import refuse_drill
 from .page_updates import PageUpdates
 from .session import AUDIO_INPUT, follow_playback
@@ -104,6 +105,9 @@ class CallLifecycle:
         self._watch_for_operators()
         self.tasks.start(self._page.run())
         self.tasks.start(self._end_when_told())
+        self.tasks.start(
+            ask_after_dropouts(agent, lambda: microphone_packets(job.room, ticket.visitor))
+        )
         with suppress(RuntimeError):  # the session is closing already
             if self._project.turn_taking == "manual":
                 await self._set_attribute(topics.PUSH_TO_TALK_ATTRIBUTE, "true")

@@ -117,11 +117,11 @@ class VoiceAgent(Agent):
             if is_owed and not (self.is_quiet or is_replying(self.session)):
                 await self.session.generate_reply()
 
-    async def ask_to_repeat(self) -> None:
-        """After a takeover, since nobody heard the visitor in the meantime."""
+    async def ask_to_repeat(self, turns_before: int = 0) -> None:
+        """After a takeover or a dropout, unless a spoken turn has been heard since."""
         while not self.is_idle():  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
-        if not (self.spoken_turns or self.is_quiet):
+        if self.spoken_turns == turns_before and not self.is_quiet:
             self.say_phrase(phrases.LOST_YOU)
 
     def greet_again(self) -> None:

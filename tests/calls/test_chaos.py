@@ -5,13 +5,15 @@ import signal
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from agent.client.caller import Caller, call, joined
 from agent.rooms import topics
+from tests.support.audio import clip
 from tests.support.desk import DESK
 from tests.support.processes import run
-from tests.support.stand_in import calling, says
+from tests.support.stand_in import calling, hears, says
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +62,22 @@ async def test_a_job_that_wakes_after_its_replacement_books_nothing(
         "assistant",
         "user",
     ]
+
+
+async def test_speech_lost_while_livekit_is_frozen_is_asked_for_again(web, worker, lab, configure):
+    configure()
+    lab.script("ears", hears(""))
+    worker()
+    (server,) = (each for each in psutil.Process().children() if "livekit" in each.name())
+    async with call(web(), "1") as caller:
+        await asyncio.sleep(2)
+        server.suspend()
+        try:
+            exchange = caller.play(clip("en_booking"))
+            await asyncio.sleep(4)
+        finally:
+            server.resume()
+        await caller.until(lambda: "I lost the line" in exchange.reply, "the request to repeat")
 
 
 async def test_an_absent_visitor_frees_the_slot_and_is_still_served_late(web, worker, configure):
