@@ -9,40 +9,37 @@ from livekit import rtc
 from .voice_agent import VoiceAgent
 
 _POLL_SECONDS = 1.0
-_PACKETS_A_SECOND = 55  # sound takes 50, and silence takes 5 or fewer
-_LATE_AUDIO_SECONDS = 3.0  # packets that were only delayed are played in this time
+_DROPOUT_POLLS = 2  # even in silence, WebRTC sends a packet every 0.4 s
+_LATE_AUDIO_SECONDS = 2.0  # audio that was only delayed starts to play in this time
 
 
 async def ask_after_dropouts(
     agent: VoiceAgent, count_packets: Callable[[], Awaitable[int | None]]
 ) -> None:
-    """A dropout is a second with no packets, followed by more than a second can hold.
-
-    A microphone that was muted, or that sends nothing in silence, shows no such excess.
-    """
-    clock = asyncio.get_running_loop().time
-    count, counted_at, had_stopped = None, clock(), False
+    """A dropout is a stop in an open microphone's packets. Runs for the whole call."""
+    earlier: int | None = None
+    empty_polls = 0
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        earlier, count = count, await count_packets()
-        seconds, counted_at = clock() - counted_at, clock()
-        added = None if count is None or earlier is None else count - earlier
-        if had_stopped and added and added > seconds * _PACKETS_A_SECOND:
+        count = await count_packets()
+        if count and count != earlier and empty_polls >= _DROPOUT_POLLS:
             turns = agent.spoken_turns
             await asyncio.sleep(_LATE_AUDIO_SECONDS)
             with suppress(RuntimeError):  # the session is closing
                 await agent.ask_to_repeat(turns_before=turns)
-        had_stopped = added == 0
+        empty_polls = empty_polls + 1 if count and count == earlier else 0
+        earlier = count
 
 
 async def microphone_packets(room: rtc.Room, identity: str) -> int | None:
-    """How many packets the microphone has sent, lost ones included. None if that is not known."""
+    """How many have come. None if it is muted, or a telephone, which may send none in silence."""
     person = room.remote_participants.get(identity)
-    for each in [*person.track_publications.values()] if person else ():
-        if each.track and each.source == rtc.TrackSource.SOURCE_MICROPHONE:
+    if not person or person.kind != rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD:
+        return None
+    for each in [*person.track_publications.values()]:
+        if each.track and each.source == rtc.TrackSource.SOURCE_MICROPHONE and not each.muted:
             with suppress(Exception):  # LiveKit raises a plain Exception if the track has ended
                 for stats in await each.track.get_stats():
                     if stats.HasField("inbound_rtp"):
-                        counts = stats.inbound_rtp.received
-                        return counts.packets_received + counts.packets_lost
+                        return stats.inbound_rtp.received.packets_received
     return None

@@ -1,4 +1,4 @@
-"""The visitor is asked to repeat only if sound was sent during a dropout, and never heard."""
+"""The visitor is asked to repeat after a dropout, unless their words arrive late."""
 
 import asyncio
 import itertools
@@ -15,14 +15,13 @@ pytestmark = pytest.mark.looptime
 @pytest.mark.parametrize(
     ("packets_each_second", "late_words", "times_asked"),
     [
-        ([5, 5, 0, 0, 0, 100], "", 1),
+        ([5, 5, 0, 0, 0, 5], "", 1),
         ([5, 5, 0, 0, 0, 100], QUESTION, 0),
-        ([5, 5, 0, 0, 0, 20], "", 0),
-        ([50, 50, 0, 0, 0, 50], "", 0),
-        ([50, 50, 50, 50, 20, 80], "", 0),
-        ([50, 50, 0, 0, None, 100], "", 0),
+        ([5, 5, 0, None, None, 50], "", 0),
+        ([50, 0, 50, 0, 20, 80], "", 0),
+        ([0, 0, 0, 0, 0, 50], "", 0),
     ],
-    ids=["lost", "late", "silent", "muted", "jitter", "new track"],
+    ids=["lost", "late", "muted", "brief", "not started"],
 )
 async def test_a_dropout(configure, packets_each_second, late_words, times_asked):
     packets, total = itertools.chain(packets_each_second, itertools.repeat(5)), 0
