@@ -34,7 +34,8 @@ async def ask_after_dropouts(
 async def microphone_packets(room: rtc.Room, identity: str) -> int | None:
     """How many have come. None if it is muted, or a telephone, which may send none in silence."""
     person = room.remote_participants.get(identity)
-    if not person or person.kind != rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD:
+    is_webrtc = person and person.kind == rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD
+    if not (person and is_webrtc and room.isconnected()):
         return None
     for each in [*person.track_publications.values()]:
         if each.track and each.source == rtc.TrackSource.SOURCE_MICROPHONE and not each.muted:

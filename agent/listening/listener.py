@@ -40,6 +40,7 @@ _HANDOVER_SECONDS = 0.3  # for the call to act on an event
 _UNSTARTED_SECONDS = 5.0  # a reply that has not started by then is forgotten
 _RELEASE_SECONDS = 0.15  # audio arrives later than the button's release message
 _NO_AUDIO_SECONDS = 0.5
+_SURE_SPEECH_SECONDS, _SURE_SILENCE_SECONDS = 1.0, 0.15
 _ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its last two sentences
 _ENDS_SENTENCE = re.compile(r"[.!。！]\W*$")
 
@@ -84,7 +85,7 @@ class Listener:
         self._agent_words = self._caption = self._prepared = ""
         self._judged = (-math.inf, 0.0)
         """The time of the last pause that the end-of-turn model judged, and its log odds."""
-        self._is_paused = self._is_failing = False
+        self._is_paused = self._is_failing = self._has_missed_speech = False
 
     @property
     def is_idle(self) -> bool:
@@ -269,11 +270,25 @@ class Listener:
     def _drop_empty_segments(self) -> None:
         for segment in [*self._segments]:
             if segment.has_ended and segment.transcription.is_done:
-                if segment.transcription.text is not None and not segment.words:
+                if self._is_missed_speech(segment):
+                    log.warning("the recogniser gave no words for clear speech")
+                    self._has_missed_speech = True
+                    self._give_up(was_listening=True)
+                elif segment.transcription.text is not None and not segment.words:
                     self._drop(segment)
                 elif not segment.words and segment in self._active_segments():
                     self._give_up(was_listening=True)
                     return
+
+    def _is_missed_speech(self, segment: Segment) -> bool:
+        """Whether lone, clear speech got an empty transcript. At most once between two turns."""
+        return (
+            segment.transcription.text == ""
+            and self._segments == [segment]
+            and not (self._reply or segment.cuts_in or self._has_missed_speech)
+            and len(segment.levels) * WINDOW_SECONDS >= _SURE_SPEECH_SECONDS
+            and self._clock - self._last_speech_at >= _SURE_SILENCE_SECONDS  # so it is no crowd
+        )
 
     def _yield_to_visitor(self) -> None:
         """Stops the reply once the visitor's words are known. Reopens a just-answered turn."""
@@ -316,7 +331,7 @@ class Listener:
             self._waiting.note_turn(turn.pauses)
         self._voice.learn([level for segment in turn.segments for level in segment.levels])
         self._segments = [segment for segment in self._segments if segment not in turn.segments]
-        self._caption = ""
+        self._caption, self._has_missed_speech = "", False
         self._emit(events.FinishedTurn(turn.text, last.last_voice_loop_time))
         if is_overlong:  # the sound may be a television, which would never let the agent speak
             self._await_reply(

@@ -66,7 +66,7 @@ async def test_a_job_that_wakes_after_its_replacement_books_nothing(
 
 async def test_speech_lost_while_livekit_is_frozen_is_asked_for_again(web, worker, lab, configure):
     configure()
-    lab.script("ears", hears(""))
+    lab.script("ears", hears("[noise]"))
     worker()
     (server,) = (each for each in psutil.Process().children() if "livekit" in each.name())
     async with call(web(), "1") as caller:

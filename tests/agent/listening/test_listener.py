@@ -350,3 +350,17 @@ def test_whatever_happens_the_listener_comes_to_rest(steps, is_manual):
     loop = make_event_loop_class(asyncio.SelectorEventLoop)
     with asyncio.Runner(loop_factory=loop) as runner:
         runner.run(play())
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text", "times"), [(2, "", 2), (0.5, "", 0), (2, "[cough]", 0)]
+)
+async def test_speech_with_an_empty_transcript_is_asked_for_once_between_turns(
+    seconds, text, times
+):
+    room = Room()
+    for _ in range(2):
+        await room.say(buzz(seconds), text, then=2)
+        await room.say(buzz(seconds), text, then=2)
+        await room.say(buzz(2), WHOLE, then=8)
+    assert len(room.all(events.NotUnderstood)) == times
