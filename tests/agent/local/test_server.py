@@ -69,7 +69,7 @@ def test_hears_both_ends_of_audio_longer_than_its_window(host):
         pcm = a.readframes(-1) + bytes(2 * rate * 28) + b.readframes(-1)
     heard = transcribe(host, wav(pcm, rate)).json()["text"]
     assert "France" in heard
-    assert "table for three" in heard
+    assert "book a table" in heard  # whether its numbers are words or digits depends on the CPU
 
 
 @pytest.mark.parametrize(
