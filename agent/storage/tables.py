@@ -155,8 +155,10 @@ turns = Table(
         *("at", "number", "source", "drill", "first_audio", "useful_cost", "wasted_cost"),
     ),
     *(_index_where(f"{name}_turns", "at call source", where) for name, where in OUTCOMES.items()),
-    _index_where(
-        "sampled_turns", "at number first_audio", f"{HAS_WAIT} AND {LOT} < {INDEXED_LOTS}"
+    _index_where(  # SQLite prefers it only if it also holds the columns of its condition
+        "sampled_turns",
+        "at number first_audio source drill",
+        f"{HAS_WAIT} AND {LOT} < {INDEXED_LOTS}",
     ),
     sqlite_autoincrement=True,
 )

@@ -15,8 +15,8 @@ _TURNS = "FROM turns WHERE at >= :since AND at < :until"
 _COUNT = f"(SELECT count(*) {_TURNS} AND {{}})"  # each of these has a small index
 _SUMS = f"""
     SELECT count(*) AS stored, count(*) FILTER (WHERE source != 'agent' AND NOT drill) AS turns,
+        count(*) FILTER (WHERE drill) AS drills,
         sum(useful_cost) AS useful, sum(wasted_cost) AS wasted,
-        {_COUNT.format(OUTCOMES["drill"])} AS drills,
         {_COUNT.format(OUTCOMES["fallback"] + " AND source != 'agent'")} AS fallback,
         {_COUNT.format(OUTCOMES["failed"] + " AND source != 'agent'")} AS failed
     {_TURNS}"""
