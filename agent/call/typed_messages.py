@@ -21,6 +21,7 @@ class TypedMessages:
         self._waiting = asyncio.Queue[str | None]()  # None stands for messages that were refused
         self._arrivals = deque[float](maxlen=_MOST_MESSAGES)
         self._is_refusing = False
+        self._last_is_for_person = False
 
     def add(self, text: str) -> None:
         if not (text := text.strip()):
@@ -29,6 +30,7 @@ class TypedMessages:
         self._is_refusing = is_full and now() - self._arrivals[0] < _WINDOW_SECONDS
         if not self._is_refusing:
             self._arrivals.append(now())
+            self._last_is_for_person = self._agent.is_on_hold
             self._waiting.put_nowait(text)
         elif not was_refusing:
             self._waiting.put_nowait(None)
@@ -50,7 +52,7 @@ class TypedMessages:
         texts = [text for text in burst if text and len(text) <= MAX_TEXT_CHARACTERS]
         has_spoken_since = agent.spoken_turns != spoken_turns  # that turn is answered instead
         for place, text in enumerate(texts, 1):
-            is_answered = place == len(texts) and not has_spoken_since
+            is_answered = place == len(texts) and not (has_spoken_since or self._last_is_for_person)
             (agent.answer_typed if is_answered else agent.keep_typed)(text)
         if None in burst:
             agent.say_phrase(phrases.TOO_FAST)

@@ -94,7 +94,11 @@ class Conversations:
         return self.database.write(transaction)
 
     def reword(self, session: str, old: str, new: str) -> asyncio.Future[int]:
-        """Replace a piece of text wherever the conversation holds it. It needs no lease."""
+        """Replaces a piece of text wherever the conversation holds it.
+
+        It needs no lease: a picture's description may be ready after the next owner has begun,
+        and it changes only the note that stood for that picture.
+        """
         old, new = (to_json(text).decode()[1:-1] for text in (old, new))
         query = "UPDATE messages SET body = replace(body, :old, :new) WHERE session = :session"
         return self.database.write(execute, query, old=old, new=new, session=session)

@@ -94,6 +94,7 @@ async def test_a_guest_books_is_handed_over_and_reaches_the_crm(page, hotel, lab
     asked = len(lab.asked("big"))
     await send(desk, "Are you a person?")
     await expect(staff.locator("#handover")).to_contain_text("Are you a person?")
+    await expect(staff.locator("#call")).to_contain_text("Are you a person?")  # the agent has it
     await press(staff, "Hand back")
     await expect(replies.last).to_have_text(phrases.BACK_AGAIN["en"])
     assert len(lab.asked("big")) == asked

@@ -53,3 +53,16 @@ async def test_speaking_clears_a_message_that_waits(configure):
         call.messages.add("What is this?")
         await call.say("What is the capital of France?", then=15)
     assert [role for role, _ in call.history].count("assistant") == 1
+
+
+async def test_a_message_for_a_person_is_not_answered_when_they_hand_back_at_once(configure):
+    async with typing(configure) as call:
+        call.control.handover.note_presence(has_person=True)
+        call.messages.add("Are you a person?")
+        await asyncio.sleep(0.05)
+        call.control.handover.note_presence(has_person=False)
+        await asyncio.sleep(10)
+        call.messages.add("Thanks")
+        await asyncio.sleep(5)
+    said = [text for _, text in call.history]
+    assert said == ["Are you a person?", phrases.BACK_AGAIN["en"], "Thanks", "Noted."]
