@@ -45,6 +45,13 @@ A_SPEAKER_300_MS_LATE = """() => {
         createDelay(longest) { return (window.delay = super.createDelay(longest)); }
     };
 }"""
+FIREFOX_THAT_COUNTS_LATENCY_READS = """
+    Object.defineProperty(navigator, "userAgent", { value: "Gecko/20100101 Firefox/153.0" });
+    window.latencyReads = 0;
+    window.AudioContext = class extends AudioContext {
+        get outputLatency() { return ++latencyReads; }
+    };
+"""
 # Frames come when the test says, and are as far apart as it says, however busy the machine is.
 FRAMES_BY_HAND = """() => {
     let waiting = [], now = 0;
@@ -239,6 +246,17 @@ async def test_the_lips_wait_for_a_slow_speaker(page):
     await until(page, "delay.delayTime.value > 0.2")
     await speak(page)
     await opens(page)
+
+
+async def test_firefox_is_never_asked_for_its_output_latency(tab, site):
+    page = await tab.context.browser.new_page(viewport=tab.viewport_size)
+    async with page:
+        await page.add_init_script(FIREFOX_THAT_COUNTS_LATENCY_READS)
+        await page.goto(site)
+        await in_a_call(page)
+        await speak(page)
+        await opens(page)
+        assert await page.evaluate("latencyReads") == 0
 
 
 async def test_following_many_tracks_leaves_nothing_running(page):

@@ -8,6 +8,8 @@ const WINDOW_SAMPLES = 1024;
 /** Roughly how long a sound takes to get from the analyser to the screen. */
 const DISPLAY_LATENCY_SECONDS = 0.06;
 const MAX_DELAY_SECONDS = 0.5;
+/** In Firefox 153, reading `outputLatency` can deadlock with the audio thread and freeze the tab. */
+const CAN_READ_LATENCY = !navigator.userAgent.includes("Firefox/");
 
 export class LipSync {
   private readonly context = new AudioContext();
@@ -41,7 +43,7 @@ export class LipSync {
   mouth(seconds: number): Mouth {
     // A context that is not running keeps returning its last spectrum.
     if (this.context.state !== "running" || this.track.readyState === "ended") return CLOSED;
-    this.matchOutputLatency();
+    if (CAN_READ_LATENCY) this.matchOutputLatency();
     this.analyser.getFloatFrequencyData(this.spectrum);
     return this.estimator.next(seconds, this.spectrum);
   }
