@@ -36,6 +36,13 @@ def pytest_configure(config):
             holder.bind(("", port))
 
 
+def pytest_collection_modifyitems(items):
+    """By default, looptime runs 42 empty cycles before each step of virtual time, which is slow."""
+    for item in items:
+        if item.get_closest_marker("looptime"):
+            item.add_marker(pytest.mark.looptime(noop_cycles=1))
+
+
 def pytest_collection_finish():
     """Sweeping all that the tests import would pause one for longer than some of their timeouts."""
     gc.freeze()

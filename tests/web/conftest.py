@@ -8,6 +8,12 @@ from web.access import Access
 from web.app import create_app
 
 
+@pytest.fixture(autouse=True)
+def _quick_shutdown(monkeypatch):
+    """An application that stops waits for one step of its config watcher."""
+    monkeypatch.setattr("agent.launcher.reloading._QUIET_MS", 20)
+
+
 @pytest.fixture
 def serve(configure):
     """The application with no LiveKit server, on a config made from the arguments."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from looptime import make_event_loop_class
+from looptime import new_event_loop
 
 from agent.call.livekit_compat import load_silero
 from agent.listening import events
@@ -347,8 +347,7 @@ def test_whatever_happens_the_listener_comes_to_rest(steps, is_manual):
         assert room.listener.is_idle
         assert all(room.turns)
 
-    loop = make_event_loop_class(asyncio.SelectorEventLoop)
-    with asyncio.Runner(loop_factory=loop) as runner:
+    with asyncio.Runner(loop_factory=lambda: new_event_loop(noop_cycles=1)) as runner:
         runner.run(play())
 
 
