@@ -370,7 +370,8 @@ class Listener:
             return
         last, is_forced = turn.segments[-1], self._is_manual or self._clock >= deadline
         quiet = self._clock - last.last_voice_at
-        wait = 0 if is_forced else self._waiting.before_answering(self._odds(turn), turn.pauses)
+        pauses = turn.pauses(only_misleading=True)
+        wait = 0 if is_forced else self._waiting.before_answering(self._odds(turn), pauses)
         if quiet >= max(_PREPARE_SECONDS, _PREPARE_SHARE * wait) and turn.text != self._prepared:
             self._prepared = turn.text
             self._emit(events.LikelyTurn(turn.text, last.last_voice_loop_time, turn.came_early))
@@ -381,7 +382,7 @@ class Listener:
         first, last = turn.segments[0], turn.segments[-1]
         if self._judged[0] != last.last_voice_at:
             odds = self._model.odds(turn.text, last.transcription.audio, first.asked)
-            self._judged = last.last_voice_at, odds
+            self._judged, last.sounded_finished = (last.last_voice_at, odds), odds > 0
         return self._judged[1]
 
     def _finish(self, turn: SpokenTurn, *, is_overlong: bool) -> None:
@@ -389,10 +390,10 @@ class Listener:
         if is_overlong:
             self._tools_at = self._clock + self._waiting.waits.longest
         elif not self._is_manual:
-            wait = self._waiting.before_tools(self._odds(turn), turn.pauses)
+            wait = self._waiting.before_tools(self._odds(turn), turn.pauses())
             self._tools_at = max(self._tools_at, last.last_voice_at + wait)
             if self._model.odds_of_dictation(turn.text, turn.segments[0].asked) is None:
-                self._waiting.note_turn(turn.pauses)  # pauses in dictation are not their usual pace
+                self._waiting.note_turn(turn.pauses())  # dictation is not their usual pace
         self._voice.learn([level for segment in turn.segments for level in segment.levels])
         self._segments = [segment for segment in self._segments if segment not in turn.segments]
         self._caption, self._has_missed_speech = "", False

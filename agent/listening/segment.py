@@ -120,6 +120,8 @@ class Segment:
     """Whether the reply played on after it began, as with an avatar, which cannot pause."""
     has_ended: bool = False
     longest_pause: float = 0
+    sounded_finished: bool = True
+    """Whether the end-of-turn model took the pause after it for the turn's end."""
     last_voice_loop_time: float = field(default_factory=now)
     _likelihoods: list[float] = field(default_factory=list)
     _words: tuple[object, str] = (None, "")
@@ -168,7 +170,11 @@ class SpokenTurn:
     def came_early(self) -> bool:
         return any(segment.is_deferred or segment.came_early for segment in self.segments)
 
-    @property
-    def pauses(self) -> list[float]:
-        between = (b.started_at - a.last_voice_at for a, b in itertools.pairwise(self.segments))
+    def pauses(self, *, only_misleading: bool = False) -> list[float]:
+        """A pause is misleading unless the end-of-turn model knew it for a hesitation."""
+        between = (
+            after.started_at - before.last_voice_at
+            for before, after in itertools.pairwise(self.segments)
+            if before.sounded_finished or not only_misleading
+        )
         return [*between, *(segment.longest_pause for segment in self.segments)]

@@ -68,6 +68,18 @@ async def test_a_hesitation_is_waited_out_and_teaches_the_visitors_pace():
     assert await wait_after(room, text) == pytest.approx(usual, abs=0.04)
 
 
+@pytest.mark.parametrize(
+    ("opening", "slows"), [(CUT_OFF, False), ("Is there a pool at the hotel?", True)]
+)
+async def test_only_a_pause_that_sounded_like_an_end_slows_its_own_turn(opening, slows):
+    waits = []
+    for pause in (0.5, 1.1):
+        await (room := Room()).say(buzz(1), opening, then=pause)
+        waits.append(await wait_after(room, "I would like a coffee."))
+        assert len(room.turns) == 1
+    assert (waits[1] > waits[0] + 0.1) is slows
+
+
 async def test_a_short_answer_to_a_question_is_answered_sooner():
     waits = []
     for agent_says in ("That is all.", "What is your name?"):
