@@ -23,7 +23,7 @@ from ..launcher.ports import LOOPBACK, free_port
 from ..launcher.processes import Child, python_module
 from ..rooms.server_api import LiveKit
 from . import stand_ins
-from .stand_ins import Condition, Service, Tally
+from .stand_ins import Condition, Faults, Service, Tally
 
 PROJECT = "1"
 
@@ -49,6 +49,11 @@ class Deployment:
         """Set how the primary stand-in of this service behaves from now on."""
         async with client_for(self.stand_in_url, timeout=10) as http:
             await http.put(f"conditions/{service}", json=condition)
+
+    async def set_faults(self, faults: Faults) -> None:
+        """Set how the primary speech-to-speech stand-in fails from now on."""
+        async with client_for(self.stand_in_url, timeout=10) as http:
+            await http.put("faults", json=faults.model_dump())
 
     async def tally(self) -> Tally:
         async with client_for(self.stand_in_url, timeout=10) as http:

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from agent.client.audio import SAMPLE_RATE, seconds_of, trim_silence
 from agent.loadtest.questions import Clip
-from agent.loadtest.stand_ins.server import StandIns, tone_for, usual_reply
+from agent.loadtest.stand_ins.replies import tone_for, usual_reply
+from agent.loadtest.stand_ins.server import StandIns
 
 from .dataset import Recording
 

@@ -3,47 +3,28 @@
 import asyncio
 import io
 import json
-import re
 import time
 from collections.abc import Callable
 
-import numpy as np
 from aiohttp import web
 from fastapi.sse import format_sse_event
 
-from model_layer.language import main_language
-
-from ...client.audio import SAMPLE_RATE, decode_clip
+from ...client.audio import decode_clip
 from . import (
     FIRST_TOKEN_SECONDS,
     RECOGNITION_SECONDS,
-    REPLIES,
     SLOW_SECONDS,
     SYNTHESIS_SECONDS,
     TOKEN_SECONDS,
     Condition,
+    Faults,
     Service,
     Tally,
 )
+from .realtime import Realtime
+from .replies import TOKEN, tone_for, usual_reply
 
-_SPEAKING_SECONDS_A_BYTE = 0.06  # counting UTF-8 bytes gives a natural speed in both languages
-_ONE_SECOND_OF_TONE = (
-    (8000 * np.sin(2 * np.pi * 440 * np.arange(SAMPLE_RATE) / SAMPLE_RATE)).astype("<i2").tobytes()
-)
-_TOKEN = re.compile(r"\s*(?:[A-Za-z'-]+|\S)[,.，。]?")
-_TOLD_TO_STOP = re.compile(r"\W*(stop|wait|停|等一下)", re.IGNORECASE)
-_SHORT_REPLIES = {"en": "Very well.", "zh": "好的。"}
 _SPOKEN_KEPT = 50
-
-
-def usual_reply(question: str) -> str:
-    replies = _SHORT_REPLIES if _TOLD_TO_STOP.match(question) else REPLIES
-    return replies[main_language(question) or "en"]
-
-
-def tone_for(text: str, seconds_a_byte: float = _SPEAKING_SECONDS_A_BYTE) -> bytes:
-    seconds = seconds_a_byte * len(text.encode())
-    return (_ONE_SECOND_OF_TONE * (int(seconds) + 1))[: 2 * int(seconds * SAMPLE_RATE)]
 
 
 class StandIns:
@@ -55,6 +36,7 @@ class StandIns:
     ) -> None:
         self._text_of, self._reply_to, self._audio_of = transcribe, reply, speak
         self._conditions: dict[str, Condition] = {}
+        self._realtime = {role: Realtime(transcribe, reply) for role in ("primary", "backup")}
         self._tally = Tally()
         self._slow_requests = 0
 
@@ -63,6 +45,9 @@ class StandIns:
         app.router.add_post("/{role}/v1/audio/transcriptions", self._transcribe)
         app.router.add_post("/{role}/v1/chat/completions", self._chat)
         app.router.add_post("/{role}/v1/audio/speech", self._speak)
+        for role, service in self._realtime.items():
+            app.router.add_get(f"/{role}/v1/realtime", service.serve)
+        app.router.add_put("/faults", self._set_faults)
         app.router.add_put("/conditions/{service}", self._set_condition)
         app.router.add_get("/tally", self._report)
         return app
@@ -81,7 +66,7 @@ class StandIns:
         await self._admit(request, "model")
         due = time.monotonic() + FIRST_TOKEN_SECONDS
         questions = [each["content"] for each in messages if each["role"] == "user"]
-        tokens = _TOKEN.findall(self._reply_to(str(questions[-1]) if questions else ""))
+        tokens = TOKEN.findall(self._reply_to(str(questions[-1]) if questions else ""))
         usage = {"prompt_tokens": len(str(messages)) // 4, "completion_tokens": len(tokens)}
         usage["total_tokens"] = sum(usage.values())
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -118,6 +103,10 @@ class StandIns:
 
     async def _set_condition(self, request: web.Request) -> web.Response:
         self._conditions[request.match_info["service"]] = await request.json()
+        return web.Response()
+
+    async def _set_faults(self, request: web.Request) -> web.Response:
+        self._realtime["primary"].faults = Faults.model_validate_json(await request.read())
         return web.Response()
 
     async def _report(self, _: web.Request) -> web.Response:
