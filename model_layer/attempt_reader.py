@@ -19,7 +19,7 @@ from .errors import (
     RunawayError,
     TransientError,
 )
-from .events import Attempt, Finish, Flaw, Manifest, Outcome, Progress, TextDelta
+from .events import Attempt, Finish, Flaw, Manifest, ModelEvent, Outcome, Progress, TextDelta
 from .failover import now
 from .failover.live_attempt import LiveAttempt
 from .history import digest
@@ -46,6 +46,7 @@ class Piece:
     text: str
     follows_thought: bool = False
     """All the text that this attempt sent before was a thought."""
+    audio: bytes | None = None
 
 
 class _NewText:
@@ -95,10 +96,34 @@ class AttemptReader:
         self._usage = Usage()
         self._firsts: dict[str, float] = {}
 
-    async def pieces(
+    def pieces(
         self, prompter: Prompter, request: Request, *, briefly: bool
     ) -> AsyncGenerator[Piece | None, None]:
         """Yields speakable text, or None for progress that has nothing to show yet."""
+        if self.model.speaks:
+            return self._spoken_pieces(prompter, request)
+        return self._written_pieces(prompter, request, briefly=briefly)
+
+    async def _spoken_pieces(
+        self, prompter: Prompter, request: Request
+    ) -> AsyncGenerator[Piece | None, None]:
+        if self._said:  # it might repeat words, and they cannot be cut out of its audio
+            raise BadRequestError("a model that speaks cannot finish a reply that has begun")
+        self.prompt = prompter.prompt(request, "", briefly=False)
+        asked = self.prompt.request
+        async with aclosing(self._visible(self.model.stream(asked), asked)) as deltas:
+            async for delta in deltas:
+                if delta and (delta.text or delta.audio):
+                    self._mark("text")
+                    yield Piece(self.attempt, delta.text, audio=delta.audio)
+                else:
+                    yield None
+        if self.finish.reason != "content_filter":
+            self._check_reply(asked)
+
+    async def _written_pieces(
+        self, prompter: Prompter, request: Request, *, briefly: bool
+    ) -> AsyncGenerator[Piece | None, None]:
         is_too_long = len(self._said) > _longest_reply(request) - _TAIL
         said = self._said[-_TAIL:] if is_too_long else without_repeats(self._said)
         self.prompt = prompt = prompter.prompt(request, said, briefly=briefly)
@@ -117,8 +142,9 @@ class AttemptReader:
             may_repeat=bool(request.output),
         )
         new, held = restart(), ""
-        async with aclosing(self._visible(stream, prompt.request)) as chunks:
-            async for chunk in chunks:
+        async with aclosing(self._visible(stream.events(), prompt.request)) as deltas:
+            async for delta in deltas:
+                chunk = delta.text if delta else None
                 if thought.has_just_ended(stream.markup):
                     new, held = restart(), ""
                     if "text" in self._firsts:
@@ -187,18 +213,18 @@ class AttemptReader:
         return "filtered" if self.finish.reason == "content_filter" else self._flaw or "ok"
 
     async def _visible(
-        self, stream: CleanStream, request: Request
-    ) -> AsyncGenerator[str | None, None]:
+        self, events: AsyncGenerator[ModelEvent, None], request: Request
+    ) -> AsyncGenerator[TextDelta | None, None]:
         finish, longest = None, _longest_reply(request)
         try:
-            async with aclosing(stream.events()) as events:
+            async with aclosing(events):
                 async for event in events:
                     self._mark("byte")
                     if isinstance(event, TextDelta):
                         self._mark("part")
                         _check_length(len(self._written) + len(event.text), longest)
                         self._written += event.text
-                        yield event.text
+                        yield event
                     elif isinstance(event, Usage):
                         self._usage = event
                     elif isinstance(event, Finish):
@@ -221,7 +247,7 @@ class AttemptReader:
         if finish is None:
             raise TransientError("the stream ended before the reply did")
         self.finish = finish
-        yield ""
+        yield TextDelta("", self.model.spec)
 
     def _check_reply(self, request: Request) -> None:
         """Raise unless the reply is usable. Whole tool calls count with any finish reason."""

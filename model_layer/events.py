@@ -30,6 +30,8 @@ class TextDelta:
     """Empty for words that the request or a tool gave."""
     retracts: str = ""
     """The text sent just before this, if it is withdrawn, as when it was the model's thought."""
+    audio: bytes | None = field(default=None, repr=False)
+    """From a model that speaks: its next samples. It has now said all its text so far."""
 
 
 class Progress(Enum):

@@ -104,11 +104,11 @@ class Gateway:
 
         It is not hedged, and does not change any model's health or latency.
         """
-        stateless = [spec for spec, model in self._models.items() if not model.stateful]
-        if self.policy.asks_once or not stateless:
+        fit = [spec for spec, model in self._models.items() if not (model.stateful or model.speaks)]
+        if self.policy.asks_once or not fit:
             return ""
         policy = replace(self.policy, hedge_after="off", max_attempts=1)
-        order = sorted(stateless, key=lambda spec: bool(self.health[spec].reason_to_avoid))
+        order = sorted(fit, key=lambda spec: bool(self.health[spec].reason_to_avoid))
         models = {spec: self._models[spec] for spec in order}
         turn = Turn(request, policy, models, self.health.latency_only(), PromptCache(), trace)
         reply = await reply_of(turn.events())

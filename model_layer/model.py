@@ -29,6 +29,8 @@ class Model(ABC):
     """Whether a request may end in the assistant's words, for it to carry on."""
     stateful: bool = False
     """It remembers each request, so it gets none that may be thrown away."""
+    speaks: bool = False
+    """Its text comes with audio. So the text is never corrected, and it continues no reply."""
     starts_in_thought: bool | None = False
     """Its chat template opens a thought, so the text up to `</think>` is not the reply.
 

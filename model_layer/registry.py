@@ -73,6 +73,7 @@ class Registry:
         `limits`, by prefix, are for endpoints whose requests are counted with someone else's.
         """
         self._providers: dict[str, Provider] = {}
+        self._models: dict[str, Model] = {}
         self._aliases = aliases or {}
         self._limits = limits or {}
         for prefix, provider in {**BUILT_IN, **(providers or {})}.items():
@@ -84,7 +85,13 @@ class Registry:
             provider = HttpProvider(provider, self._limits.get(prefix))
         self._providers[prefix] = provider
 
+    def add(self, model: Model) -> None:
+        """Resolve the model's spec to it, in place of its provider's model of that name."""
+        self._models[model.spec] = model
+
     def resolve(self, spec: str) -> Model:
+        if spec in self._models:
+            return self._models[spec]
         prefix, name = split_spec(unaliased(spec, self._aliases), [*self._providers, *installed()])
         if prefix not in self._providers:
             self.register(prefix, load_installed(prefix))

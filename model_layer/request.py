@@ -1,7 +1,7 @@
 """What a caller asks for."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel
@@ -26,6 +26,12 @@ class Settings:
     """Tokens. A model whose own window is known to be smaller keeps its own."""
     tool_choice: str = "auto"
     """Or `none`, `required`, or a tool's name. The last two apply to the first round only."""
+
+
+@dataclass(frozen=True, slots=True)
+class SpokenQuestion:
+    text: str
+    audio: bytes = field(repr=False)
 
 
 def _at_once(_calls: Message, run: Callable[[], Awaitable[Message]]) -> Awaitable[Message]:
@@ -56,5 +62,7 @@ class Request:
     """Takes the place of the model's first message. It is the reply, or its tool calls run."""
     output: type[BaseModel] | None = None
     """The reply must be JSON of this shape."""
+    spoken: SpokenQuestion | None = None
+    """The user's latest words. A model that speaks gets their audio in place of their text."""
     session: str | None = None
     """The conversation's id. Only a stateful provider is sent it."""

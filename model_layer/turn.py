@@ -165,7 +165,7 @@ class Turn:
                     thought, self._said, self._text = self._text[len(text) :], said, text
                     yield TextDelta("\n", piece.attempt.spec, retracts=thought)
                 else:
-                    yield self._say(piece.text, piece.attempt.spec)
+                    yield self._say(piece.text, piece.attempt.spec, piece.audio)
 
     def _candidates(self) -> list[Candidate]:
         """The last round's winner goes first, so that one fault delays the turn only once."""
@@ -203,13 +203,13 @@ class Turn:
         self._records[attempt] = record = reader.record(self._started)
         self._trace(record)
 
-    def _say(self, text: str, spec: str) -> TextDelta:
+    def _say(self, text: str, spec: str, audio: bytes | None = None) -> TextDelta:
         opens_round = not self._said
         self._said += text
         text = joined(self._text, text) if opens_round else text
         self._text += text
         self._moments.append(now() - self._started)
-        return TextDelta(text, spec)
+        return TextDelta(text, spec, audio=audio)
 
     def _notice(self) -> str:
         asked = next((m.text for m in reversed(self._history) if m.role == "user"), "")

@@ -22,6 +22,15 @@ class Usage:
         return cls(*(known_sum(getattr(each, f.name) for each in usages) for f in fields(cls)))
 
 
+@dataclass(frozen=True, slots=True)
+class AudioUsage(Usage):
+    """These are included in the input, the output and the cached tokens."""
+
+    input_audio_tokens: int = 0
+    output_audio_tokens: int = 0
+    cached_audio_tokens: int = 0
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Price:
     """US dollars for a million tokens."""
@@ -29,6 +38,8 @@ class Price:
     input: float
     output: float
     cached: float | None = None
+    audio_input: float | None = None
+    audio_output: float | None = None
 
     def of(self, usage: Usage) -> float | None:
         if self.input == self.output == 0:
@@ -36,11 +47,18 @@ class Price:
         if usage.input_tokens is None or usage.output_tokens is None:
             return None
         saving = 0 if self.cached is None else (self.input - self.cached)
-        return (
+        total = (
             usage.input_tokens * self.input
             - (usage.cached_tokens or 0) * saving
             + usage.output_tokens * self.output
-        ) / 1e6
+        )
+        if isinstance(usage, AudioUsage):
+            if self.audio_input is None or self.audio_output is None:
+                return None
+            cached = 0 if self.cached is None else usage.cached_audio_tokens
+            total += (usage.input_audio_tokens - cached) * (self.audio_input - self.input)
+            total += usage.output_audio_tokens * (self.audio_output - self.output)
+        return total / 1e6
 
 
 @dataclass(frozen=True, slots=True)

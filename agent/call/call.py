@@ -1,7 +1,7 @@
 """Builds one call from its parts, for a room and for tests alike."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,6 +25,8 @@ from .control import CallControl
 from .handover import TransferOutcome
 from .player import Player
 from .responder import Cascade
+from .speech_to_speech.model import RealtimeModel
+from .speech_to_speech.responder import SpeechToSpeech
 from .visitor_input import VisitorInput
 from .voice_agent import VoiceAgent
 
@@ -75,6 +77,7 @@ async def open_call(
     recognisers: Chain[Recogniser],
     voices: Chain[Synthesizer],
     voice_likelihood: Likelihood,
+    speakers: Sequence[RealtimeModel] = (),
 ) -> AsyncIterator[LiveCall]:
     """Takes the conversation from any earlier agent. It closes once its tools have finished."""
     project, store, ticket = assistant.project, log.store, log.ticket
@@ -90,13 +93,18 @@ async def open_call(
             )
         )
         phrase_cache = PhraseCache(project, voices)
-        responder = Cascade(conversation, voices, phrase_cache)
+        cascade = conversation, voices, phrase_cache
+        responder = SpeechToSpeech(*cascade, speakers) if speakers else Cascade(*cascade)
         player = Player(channel.audio_output, conversation.events)
         agent = VoiceAgent(conversation, listener, responder, player)
         resources.push_async_callback(agent.aclose)
         recognisers.report = agent.note_recognition
 
         tasks = await resources.enter_async_context(aclosing(TaskSet()))
+        if isinstance(responder, SpeechToSpeech):  # it must not hear what is said to a person
+            tasks.start(
+                responder.send_audio(lambda: b"" if agent.is_quiet else listener.unanswered_audio)
+            )
         # After a reload the earlier agent finishes its tools. After a takeover it is dead.
         tasks.start(conversation.follow_late_results(are_expected=not ticket.seconds_used))
         visitor_input, control = VisitorInput(agent, tasks), CallControl(agent, channel.transfer)

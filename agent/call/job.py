@@ -29,6 +29,7 @@ from .lifecycle import CallLifecycle
 from .livekit_compat import load_silero
 from .phone_channel import PhoneChannel, note_telephone
 from .room_channel import RoomChannel
+from .speech_to_speech.model import added_to
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +116,8 @@ async def _start_call(
 
     cluster = await own(aclosing(await Cluster.join(config)))
     registry = await own(aclosing(Registry(config.endpoints, limits=cluster.limits)))
+    speakers = await own(added_to(registry, project, config))
+    project = project.model_copy(update={"policy": project.call_policy, "speech_to_speech": ()})
     assistant = await own(aclosing(Assistant(project, registry, cluster.health)))
     speech = await own(aclosing(SpeechServices(project, config.endpoints, cluster)))
     assistant.start()
@@ -125,7 +128,7 @@ async def _start_call(
     await own(aclosing(channel))
     vad = job.proc.userdata["vad"]
     call = await own(
-        open_call(channel, call_log, assistant, speech.recognisers, speech.voices, vad)
+        open_call(channel, call_log, assistant, speech.recognisers, speech.voices, vad, speakers)
     )
     if ticket.operator:
         inspector = Inspector(config, call.conversation, speech, cluster, channel.page)

@@ -1,9 +1,10 @@
-"""What makes the agent's words and audio. Today that is the cascade: a model, then a voice."""
+"""What makes the agent's words and audio. The usual kind is the cascade: a model, then a voice."""
 
 import asyncio
 import logging
 import unicodedata
-from contextlib import aclosing
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from typing import Protocol
 
 from bridge import GatewayLLM
@@ -53,13 +54,11 @@ class Cascade:
         return not self._model.gateway.is_stateful
 
     async def answer(self, turn: Turn) -> Sounds:
-        text = _ReplyText(turn)
-        async with aclosing(TaskSet()) as tasks:
-            tasks.start(text.write(self._model))
-            tasks.start(text.fill_silence())
-            async with aclosing(self._speaker(turn.timeline).speak(text.pieces)) as sounds:
-                async for sound in sounds:
-                    yield sound
+        text = ReplyText(turn)
+        sounds = self._speaker(turn.timeline).speak(text.pieces)
+        async with text.writing(self._model), aclosing(sounds):
+            async for sound in sounds:
+                yield sound
 
     def say(self, text: str, timeline: Timeline) -> Sounds:
         pieces = asyncio.Queue[str | None]()
@@ -72,7 +71,7 @@ class Cascade:
         return Speaker(self._voices, self._phrase_cache, lambda: conversation.language, timeline)
 
 
-class _ReplyText:
+class ReplyText:
     """The model's text, with a filler if it is slow and an apology if it fails."""
 
     def __init__(self, turn: Turn) -> None:
@@ -81,7 +80,14 @@ class _ReplyText:
         self._last, self._cards_added = "", 0
         self._spoken_until = now()
 
-    async def write(self, model: GatewayLLM) -> None:
+    @asynccontextmanager
+    async def writing(self, model: GatewayLLM) -> AsyncIterator[None]:
+        async with aclosing(TaskSet()) as tasks:
+            tasks.start(self._write(model))
+            tasks.start(self._fill_silence())
+            yield
+
+    async def _write(self, model: GatewayLLM) -> None:
         try:
             if self._turn.timeline.facts.source == "text":
                 # The question is stored first, since SQLite stays locked longer beside a busy loop.
@@ -89,17 +95,17 @@ class _ReplyText:
             async with aclosing(self._turn.reply(model.respond)) as events:
                 async for event in events:
                     self._add_cards()
-                    if isinstance(event, TextDelta) and event.text:
-                        self._add(event.text)
+                    if isinstance(event, TextDelta):
+                        self._take(event)
         except AllModelsFailedError as error:
             log.error("apologising, since %s", error)
             self._add_phrase(phrases.APOLOGY)
         except Exception:
             log.exception("apologising, since the answer failed")
             self._add_phrase(phrases.APOLOGY)
-        self.pieces.put_nowait(None)
+        self._put(None)
 
-    async def fill_silence(self) -> None:
+    async def _fill_silence(self) -> None:
         """A filler comes once, and never in the middle of a sentence."""
         await self._turn.confirmed.wait()
         self._spoken_until = max(self._spoken_until, now())
@@ -125,9 +131,22 @@ class _ReplyText:
         words = _space_after(self._last) + self._conversation.words_for(phrase)
         self._add(StockPhrase(words + (_space_after(words) if is_followed else "")))
 
+    def _take(self, delta: TextDelta) -> None:
+        if delta.text:
+            self._add(delta.text)
+
     def _add(self, text: str) -> None:
+        self._note(text)
+        self._put(text)
+
+    def _note(self, text: str) -> None:
         seconds = len(text.encode(errors="replace")) * _SPEAKING_SECONDS_A_BYTE
-        self._last, self._spoken_until = text, max(now(), self._spoken_until) + seconds
+        self._last, self._spoken_until = (
+            text or self._last,
+            max(now(), self._spoken_until) + seconds,
+        )
+
+    def _put(self, text: str | None) -> None:
         self.pieces.put_nowait(text)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from model_layer import Image, Message, ToolCall
 from model_layer.failover.live_attempt import LiveAttempt
+from model_layer.request import SpokenQuestion
 from model_layer.tasks import TaskSet
 
 from .. import logs
@@ -189,12 +190,12 @@ class VoiceAgent:
                 if not self.is_quiet:
                     self.say_phrase(phrases.NOT_HEARD)
 
-    def _hear(self, words: heard.LikelyTurn | heard.FinishedTurn) -> Turn:
+    def _hear(self, words: heard.VisitorWords) -> Turn:
         """Gives the turn its latest words. A reply to earlier words is dropped."""
         self._drop_early_reply()
         turn = self._hearing = self._hearing or self._new_turn("speech")
         turn.ask(Message.user(words.text), words.ended_at)
-        turn.came_early = words.came_early
+        turn.came_early, turn.spoken = words.came_early, SpokenQuestion(words.text, words.audio)
         self._give_recognitions(turn)
         return turn
 

@@ -47,6 +47,7 @@ _OPENAI = _Vendor(
     "gpt-realtime-2.1-mini",
     "text-embedding-3-small",
 )
+OPENAI_VOICE = f"openai:{_OPENAI.voice}"
 _DASHSCOPE_SPEECH_REGIONS = ("cn-beijing", "ap-southeast-1")
 _VENDORS = {"dashscope": _DASHSCOPE, "openai": _OPENAI, "dashscope-intl": _DASHSCOPE}
 

@@ -12,7 +12,7 @@ from .. import logs
 from ..errors import SetupError
 from . import local_models
 from .environment import secret_variable, setting
-from .schema import ProfileSection, ProviderSection
+from .schema import ProfileSection, ProviderSection, SpeechToSpeechSection
 from .settings import SpeechModel, SpeechSection
 
 LOCAL_URL = "NEVERMUTE_LOCAL_URL"  # gives child processes the URL of the local model server
@@ -121,6 +121,12 @@ class Chains:
             else link
             for link in links
         ]
+
+    def speaker(self, section: SpeechToSpeechSection) -> SpeechModel:
+        if self.provider_of(section.model) == "local" and self.hosts_local_models:
+            raise SpecError("there is no local speech-to-speech model")
+        ((provider, name),) = self._links(section.model, "tts")
+        return SpeechModel(provider, name, section.voice)
 
     def _links(self, spec: str, job: local_models.Job) -> list[tuple[str, str]]:
         provider, name = split_spec(unaliased(spec, self.aliases), [*self.endpoints, *installed()])

@@ -67,7 +67,9 @@ def _project(
     written_keys = own.model_fields_set | {f"model.{name}" for name in own.model.model_fields_set}
     own_keys = frozenset(key.replace("_", "-") for key in written_keys)
     checking = functools.partial(checking_project_key, project_id, own_keys)
-    named = _named_providers(section, chains)
+    with checking("speech-to-speech"):
+        speakers = [chains.speaker(each) for each in section.speech_to_speech if each.model]
+    named = [*_named_providers(section, chains), *(each.provider for each in speakers)]
     with checking("model.primary"):
         is_plain = not (section.tools or section.mcp or section.knowledge)
         default = defaults.model_chain(named, only_chats=is_plain)
@@ -81,6 +83,10 @@ def _project(
             f"project {project_id} has no model: {NO_LOCAL_EXTRA}, and no hosted one is "
             "configured (put DASHSCOPE_API_KEY or OPENAI_API_KEY in .env)"
         )
+    with checking("speech-to-speech"):
+        specs = [*(each.spec for each in speakers), *dict.fromkeys(chain)]
+        if twice := [spec for spec in specs if specs.count(spec) > 1]:
+            raise SpecError(f"{twice[0]} is named twice, here or under `model`")
     named = [*map(chains.provider_of, chain), *named]
     with checking("stt"):
         recognisers = [RecogniserSection(model=spec) for spec in defaults.recognisers(named)]
@@ -88,7 +94,7 @@ def _project(
         stt = [link for each in recognisers for link in chains.speech(each, "stt")]
     language, languages = _languages(section)
     with checking("tts"):
-        tts = _voices(section, language, named, chains)
+        tts = _voices(section, language, named, speakers, chains)
     with checking("languages"):
         tts = _voices_by_language(section, tts, chains) + tts
     with checking("model.max-output-tokens"):
@@ -110,6 +116,7 @@ def _project(
         embeddings=embeddings,
         stt=tuple(stt),
         tts=tuple(tts),
+        speech_to_speech=tuple(speakers),
     )
 
 
@@ -118,8 +125,9 @@ def _merged(shared: ProjectSection, own: ProjectSection) -> ProjectSection:
     given = _given(own)
     for name in ("model", "budget", "handover", "phone", "theme"):
         given[name] = _over(getattr(shared, name), getattr(own, name))
-    if own.model.primary:  # the shared fallback may be a vendor that this project must not use
+    if own.model.primary:  # the shared models may be of a vendor that this project must not use
         given["model"] = given["model"].model_copy(update={"fallback": own.model.fallback})
+        given["speech_to_speech"] = own.speech_to_speech
     if own.languages:
         given["languages"] = {
             code: _over(shared.languages.get(code, each), each)
@@ -168,9 +176,17 @@ def _voices_by_language(
 
 
 def _voices(
-    section: ProjectSection, language: Language | None, named: list[str], chains: Chains
+    section: ProjectSection,
+    language: Language | None,
+    named: list[str],
+    speakers: list[SpeechModel],
+    chains: Chains,
 ) -> list[SpeechModel]:
-    default = [VoiceSection(model=spec) for spec in defaults.voices(named, language)]
+    voice_of = dict.fromkeys(defaults.voices(named, language))
+    if speakers and speakers[0].provider == "openai":  # so that the greeting has the same voice
+        voice_of.pop(defaults.OPENAI_VOICE, None)
+        voice_of = {defaults.OPENAI_VOICE: speakers[0].voice} | voice_of
+    default = [VoiceSection(model=spec, voice=voice) for spec, voice in voice_of.items()]
     wanted = default if section.tts is None else section.tts
     voices = [link for each in wanted for link in chains.speech(each, "tts")]
     needs_chinese = language == "zh" or (not language and "zh" in (section.languages or TUNED_PAIR))

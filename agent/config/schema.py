@@ -39,6 +39,8 @@ class PriceSection(Section):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached: float | None = Field(None, ge=0)
+    audio_input: float | None = Field(None, ge=0)
+    audio_output: float | None = Field(None, ge=0)
 
 
 class ProfileSection(Section):
@@ -101,11 +103,19 @@ class ModelSection(Section):
         return fold(value) if fold(value) in TOOL_CHOICES else value
 
 
+class SpeechToSpeechSection(Section):
+    key_for_text = "model"
+
+    model: TextOrOff
+    voice: str | None = None
+
+
 class ProjectSection(ProjectKeys):
     name: str | None = None
     language: str | None = None
     languages: dict[LanguageCode, Wording] = Field(default_factory=dict)
     model: ModelSection = ModelSection()
+    speech_to_speech: Many[SpeechToSpeechSection] = ()
     stt: Many[RecogniserSection] | None = None
     tts: Many[VoiceSection] | None = None
     embeddings: TextOrOff | None = None

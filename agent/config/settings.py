@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -138,7 +138,7 @@ class McpServer(Section):
 
 @dataclass(frozen=True, slots=True)
 class SpeechModel:
-    """One recogniser or voice in a failover chain."""
+    """One recogniser, voice or speech-to-speech model in a failover chain."""
 
     provider: str
     name: str
@@ -343,6 +343,13 @@ class Project(ProjectKeys):
     embeddings: EmbeddingModel | None
     stt: tuple[SpeechModel, ...]
     tts: tuple[SpeechModel, ...]
+    speech_to_speech: tuple[SpeechModel, ...]
+
+    @property
+    def call_policy(self) -> Policy:
+        """In a call, the speech-to-speech models come before the chat models."""
+        primary, *fallback = *(each.spec for each in self.speech_to_speech), *self.policy.chain
+        return replace(self.policy, primary=primary, fallback=tuple(fallback))
 
     def words_for(self, phrase: Phrase, language: Language) -> str:
         """The project's own words, or the built-in ones, or else English."""

@@ -16,6 +16,7 @@ from typing import Literal, Protocol
 from model_layer import Image, Message, Reply, Request, Text, TextDelta, Tool, ToolCall
 from model_layer.events import Event, Trace
 from model_layer.failover import now
+from model_layer.request import SpokenQuestion
 
 from ..knowledge import Passage
 from ..storage.leases import LeaseLostError
@@ -93,6 +94,7 @@ class Turn:
         self.id = self.timeline.facts.id
         """The record has this id, and each of the turn's messages has it as its `turn`."""
         self.question: Message | None = None
+        self.spoken: SpokenQuestion | None = None
         self.confirmed = asyncio.Event()
         """Set once the history has the question."""
         self.came_early = False
@@ -109,7 +111,7 @@ class Turn:
         self.question, self._draft = replace(question, turn=self.id), _Draft()
         self._facts.heard, self._facts.failed, self._facts.unspoken = question.text, False, False
         self.timeline.origin, self.timeline.asked_at = ended_at or now(), now()
-        self.timeline.first_text_at = math.inf
+        self.timeline.first_text_at = self.timeline.model_audio_at = math.inf
 
     def confirm(self) -> None:
         """Stores the question, since the visitor has finished it."""
@@ -136,7 +138,7 @@ class Turn:
             request = replace(
                 self._tools.attach(request), around_tools=partial(self._around_tools, draft)
             )
-            request = replace(request, opening=await self._opening(draft))
+            request = replace(request, opening=await self._opening(draft), spoken=self.spoken)
             request, draft.tools = replace(request, reminder_for=claims.reminder_for), request.tools
             async with aclosing(ask_models(request, trace=self.timeline.trace)) as stream:
                 async for event in stream:
@@ -297,6 +299,8 @@ class Turn:
         else:
             draft.add(delta)
         self.timeline.first_text_at = min(self.timeline.first_text_at, now())
+        if delta.audio:
+            self.timeline.model_audio_at = min(self.timeline.model_audio_at, now())
         return delta
 
     @property

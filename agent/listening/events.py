@@ -1,6 +1,6 @@
 """The events that the listener sends to the call. Times are on the event loop's clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,20 @@ class Caption:
 
 
 @dataclass(frozen=True)
-class LikelyTurn:
+class VisitorWords:
+    text: str
+    ended_at: float
+    came_early: bool = False
+    """True if they were said during the last reply, and have waited for its end."""
+    audio: bytes = field(default=b"", repr=False, compare=False)
+
+
+class LikelyTurn(VisitorWords):
     """The visitor has probably finished, so a reply may be prepared but not played."""
 
-    text: str
-    ended_at: float
-    came_early: bool = False
 
-
-@dataclass(frozen=True)
-class FinishedTurn:
-    """`came_early` is true if it was said during the last reply, and has waited for its end."""
-
-    text: str
-    ended_at: float
-    came_early: bool = False
+class FinishedTurn(VisitorWords):
+    """The visitor has finished."""
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,10 @@ class Listener:
         """Whether no turn is being heard or answered."""
         return not (self._segments or self._reply)
 
+    @property
+    def unanswered_audio(self) -> bytes:
+        return SpokenTurn(tuple(self._segments)).audio
+
     def hear(self, audio: bytes) -> None:
         """Takes the microphone's 16-bit samples, in pieces of any length."""
         for window in _windows(self._microphone_buffer, audio):
@@ -374,7 +378,7 @@ class Listener:
         wait = 0 if is_forced else self._waiting.before_answering(self._odds(turn), pauses)
         if quiet >= max(_PREPARE_SECONDS, _PREPARE_SHARE * wait) and turn.text != self._prepared:
             self._prepared = turn.text
-            self._emit(events.LikelyTurn(turn.text, last.last_voice_loop_time, turn.came_early))
+            self._emit(turn.as_event(events.LikelyTurn))
         if quiet >= wait and segments[-1].has_ended:
             self._finish(turn, is_overlong=self._clock >= deadline)
 
@@ -397,7 +401,7 @@ class Listener:
         self._voice.learn([level for segment in turn.segments for level in segment.levels])
         self._segments = [segment for segment in self._segments if segment not in turn.segments]
         self._caption, self._has_missed_speech = "", False
-        self._emit(events.FinishedTurn(turn.text, last.last_voice_loop_time, turn.came_early))
+        self._emit(turn.as_event(events.FinishedTurn))
         if is_overlong:  # the sound may be a television, which would never let the agent speak
             self._await_reply(
                 ReplyState(self._clock, protected_seconds=math.inf, answers_part=True)

@@ -11,6 +11,7 @@ import statistics
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from model_layer.failover import now
 
@@ -19,15 +20,19 @@ from ..speech_services.chain import Chain, Recognition
 from ..speech_services.interfaces import Recogniser, Utterance
 from ..speech_services.special_tokens import without_tokens
 from ..text.acknowledgements import is_acknowledgement
+from .events import VisitorWords
 from .question import Question
 from .transcripts import cleaned
 from .voice_activity import WINDOW_SECONDS, Activity
 
 log = logging.getLogger(__name__)
 
+_Words = TypeVar("_Words", bound=VisitorWords)
+
 # Seconds of silence before each early request. Each costs money, so their number is limited.
 _PAUSES = (0.09, 0.09, 0.09, 0.25, 0.25)
 _PAUSE_OF_A_STREAM = 0.25  # longer, since a streaming recogniser restarts if speech resumes
+_TAIL_SECONDS = 0.2  # a word's soft ending may not count as voice
 
 
 class Transcription:
@@ -123,6 +128,7 @@ class Segment:
     sounded_finished: bool = True
     """Whether the end-of-turn model took the pause after it for the turn's end."""
     last_voice_loop_time: float = field(default_factory=now)
+    _spoken_bytes: int = 0
     _likelihoods: list[float] = field(default_factory=list)
     _words: tuple[object, str] = (None, "")
 
@@ -142,6 +148,11 @@ class Segment:
             self._words = version, "" if self.cuts_in and is_acknowledgement(text) else text
         return self._words[1]
 
+    @property
+    def audio(self) -> bytearray:
+        """Without the silence at its end, so it grows only while the visitor speaks."""
+        return self.transcription.audio[: self._spoken_bytes]
+
     def add(self, window: bytes, activity: Activity, clock: float) -> None:
         if activity.is_visitor:
             self.longest_pause = max(self.longest_pause, clock - self.last_voice_at)
@@ -149,7 +160,9 @@ class Segment:
             if activity.is_speech:
                 self.levels.append(activity.level)
                 self._likelihoods.append(activity.likelihood)
-        self.transcription.add(window, clock - self.last_voice_at)
+        self.transcription.add(window, quiet := clock - self.last_voice_at)
+        if quiet <= _TAIL_SECONDS:
+            self._spoken_bytes = len(self.transcription.audio)
 
     def end(self) -> None:
         self.has_ended = True
@@ -167,8 +180,12 @@ class SpokenTurn:
         return " ".join(segment.words for segment in self.segments)
 
     @property
-    def came_early(self) -> bool:
-        return any(segment.is_deferred or segment.came_early for segment in self.segments)
+    def audio(self) -> bytes:
+        return b"".join(segment.audio for segment in self.segments)
+
+    def as_event(self, kind: type[_Words]) -> _Words:
+        came_early = any(segment.is_deferred or segment.came_early for segment in self.segments)
+        return kind(self.text, self.segments[-1].last_voice_loop_time, came_early, self.audio)
 
     def pauses(self, *, only_misleading: bool = False) -> list[float]:
         """A pause is misleading unless the end-of-turn model knew it for a hesitation."""

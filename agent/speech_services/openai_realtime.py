@@ -14,7 +14,7 @@ from model_layer.classification import classify
 from .interfaces import Synthesizer
 from .sockets import OUTPUT_RATE, ClosedError, Socket, SocketService, frames_in, receive, send
 
-_REASONING_MODEL = re.compile(r"gpt-realtime-([2-9]|[1-9]\d)\b")  # version 2 or later
+REASONING_MODEL = re.compile(r"gpt-realtime-([2-9]|[1-9]\d)\b")  # version 2 or later
 _INSTRUCTIONS = (
     "You are a text-to-speech engine. Read aloud the text between the tags, word for word, in its "
     "own language, in a warm and natural tone. It may be a part of a sentence. Never answer it, "
@@ -26,8 +26,7 @@ _SPARE_BYTES, _BYTES_A_DIGIT = 40, 12  # a transcript may spell out a number
 
 class RealtimeSynthesizer(SocketService, Synthesizer):
     def __init__(self, endpoint: Endpoint, model: str, *, voice: str | None) -> None:
-        address = re.sub("^http", "ws", endpoint.base_url.rstrip("/"))
-        super().__init__(endpoint, f"{address}/realtime?{urlencode({'model': model})}")
+        super().__init__(endpoint, realtime_url(endpoint.base_url, model))
         output = {"format": {"type": "audio/pcm", "rate": OUTPUT_RATE}}
         self._response: dict[str, Any] = {
             "conversation": "none",
@@ -35,7 +34,7 @@ class RealtimeSynthesizer(SocketService, Synthesizer):
             "output_modalities": ["audio"],
             "audio": {"output": output | ({"voice": voice} if voice else {})},
         }
-        if _REASONING_MODEL.match(model):
+        if REASONING_MODEL.match(model):
             self._response["reasoning"] = {"effort": "minimal"}
 
     def synthesize(self, text: str) -> AsyncGenerator[rtc.AudioFrame, None]:
@@ -46,7 +45,7 @@ class RealtimeSynthesizer(SocketService, Synthesizer):
 
         async def start(socket: Socket) -> None:
             await send(socket, {"type": "response.create", "response": response})
-            while (await _next_event(socket))["type"] != "response.created":
+            while (await next_event(socket))["type"] != "response.created":
                 pass
 
         async with self._request(start) as socket:
@@ -54,11 +53,15 @@ class RealtimeSynthesizer(SocketService, Synthesizer):
                 yield audio
 
 
+def realtime_url(base_url: str, model: str) -> str:
+    return f"{re.sub('^http', 'ws', base_url.rstrip('/'))}/realtime?{urlencode({'model': model})}"
+
+
 async def _audio(socket: Socket, text: str) -> AsyncGenerator[bytes, None]:
     allowed = 1.5 * len(text.encode()) + _SPARE_BYTES + _BYTES_A_DIGIT * sum(map(str.isdigit, text))
     preambles = set()
     while True:
-        match await _next_event(socket):
+        match await next_event(socket):
             case {"item": {"id": str(item), "phase": "commentary"}}:
                 preambles.add(item)
             case {"item_id": str(item)} if item in preambles:
@@ -76,10 +79,12 @@ async def _audio(socket: Socket, text: str) -> AsyncGenerator[bytes, None]:
                 raise TransientError("the voice stopped before the end of its text")
 
 
-async def _next_event(socket: Socket) -> dict[str, Any]:
+async def next_event(socket: Socket) -> dict[str, Any]:
     match event := await receive(socket):
         case {"type": "error", "error": {"code": "session_expired"}}:
             raise ClosedError("the session expired")
+        case {"type": "error", "error": {"code": "response_cancel_not_active"}}:
+            return dict(event)  # the response had just ended
         case {"type": "error"}:
             raise classify(None, event)
         case {"type": str()}:

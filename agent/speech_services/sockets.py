@@ -68,7 +68,7 @@ async def frames_in(outputs: AsyncGenerator[object, None]) -> AsyncGenerator[rtc
         raise TransientError("the voice gave no audio")
 
 
-async def _drop(socket: Socket) -> None:
+async def drop(socket: Socket) -> None:
     """Closes the socket without waiting for an answer, which a hung server would never give."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(0):
@@ -80,7 +80,7 @@ async def _dropped_on_failure(socket: Socket) -> AsyncIterator[None]:
     try:
         yield
     except BaseException:
-        await _drop(socket)
+        await drop(socket)
         raise
 
 
@@ -95,7 +95,7 @@ class SocketService(SpeechService):
 
     def warm(self) -> None:
         async def open_one() -> None:
-            self._keep(await self._open())
+            self._keep(await self.open())
 
         self._warming.start(open_one())
 
@@ -113,14 +113,14 @@ class SocketService(SpeechService):
     async def aclose(self) -> None:
         await self._warming.aclose()
         while self._idle:
-            await _drop(self._idle.pop()[1])
+            await drop(self._idle.pop()[1])
         session, self._session = self._session, None
         if session:
             await session.close()
 
     async def _started(self, start: Start) -> Socket:
         while self._idle and self._idle[0][0] <= time.monotonic():
-            await _drop(self._idle.pop(0)[1])
+            await drop(self._idle.pop(0)[1])
         if self._idle:
             _, socket = self._idle.pop()
             # The server may have closed it. Then no request has begun, so this is not a retry.
@@ -128,14 +128,14 @@ class SocketService(SpeechService):
                 async with _dropped_on_failure(socket):
                     await start(socket)
                 return socket
-        async with _dropped_on_failure(socket := await self._open()):
+        async with _dropped_on_failure(socket := await self.open()):
             await start(socket)
         return socket
 
     def _keep(self, socket: Socket) -> None:
         self._idle.append((time.monotonic() + _KEEP_ALIVE_SECONDS, socket))
 
-    async def _open(self) -> Socket:
+    async def open(self) -> Socket:
         headers, proxy = self._endpoint.bearer_headers(), proxy_for(self._url)
         if proxy and proxy.lower().startswith("socks"):
             # Connecting directly would bypass the proxy that the user chose for the audio.

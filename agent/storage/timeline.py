@@ -33,7 +33,7 @@ class Timeline:
         self.facts = TurnRecord(id=secrets.token_hex(8), at=time.time(), source=source)
         self.origin = self.asked_at = now()
         """When the visitor stopped speaking, and when their whole transcript was known."""
-        self.first_text_at = math.inf
+        self.first_text_at = self.model_audio_at = math.inf
         self.audible_at: float | None = None
         self._primary, self._on_change = primary, on_change
         self.steps: list[Step] = []
@@ -82,7 +82,7 @@ class Timeline:
             return None
         text = self.first_text_at - self.origin
         clauses = [step for step in _useful(steps, "tts") if step.started >= text]
-        sound = min(map(_first_moment, clauses), default=math.inf)
+        sound = min([self.model_audio_at - self.origin, *map(_first_moment, clauses)])
         return max(sound, self.audible_at - self.origin) if sound < math.inf else None
 
 

@@ -8,7 +8,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from ..dialects import Dialect
 from ..endpoints import Endpoint, Profile
-from ..usage import Usage
+from ..usage import AudioUsage, Usage
 
 _OPEN_WEIGHTS = re.compile(r"/|\.gguf|\d+b\b|r1\b|qw[eq]|think|reason", re.IGNORECASE)
 """A repository, a file, a size or a word for reasoning, in a model's name."""
@@ -36,12 +36,16 @@ class ModelInfo:
         if not self._listed or usage.input_tokens is None or usage.output_tokens is None:
             return None
         vendor, model = self._listed
+        audio = usage if isinstance(usage, AudioUsage) else AudioUsage()
         try:
             counts = genai_prices.Usage(
                 input_tokens=usage.input_tokens,
                 output_tokens=usage.output_tokens,
                 cache_read_tokens=usage.cached_tokens or 0,
                 cache_write_tokens=usage.cache_write_tokens or 0,
+                input_audio_tokens=audio.input_audio_tokens,
+                output_audio_tokens=audio.output_audio_tokens,
+                cache_audio_read_tokens=audio.cached_audio_tokens,
             )
             return float(model.calc_price(counts, vendor).total_price)
         except ValueError:  # the provider's counts contradict each other
