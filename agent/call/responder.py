@@ -141,10 +141,8 @@ class ReplyText:
 
     def _note(self, text: str) -> None:
         seconds = len(text.encode(errors="replace")) * _SPEAKING_SECONDS_A_BYTE
-        self._last, self._spoken_until = (
-            text or self._last,
-            max(now(), self._spoken_until) + seconds,
-        )
+        self._last = text or self._last
+        self._spoken_until = max(now(), self._spoken_until) + seconds
 
     def _put(self, text: str | None) -> None:
         self.pieces.put_nowait(text)

@@ -69,7 +69,7 @@ class Cluster:
                 name = name_of(f"limits:{provider}", endpoint)
                 self.limits[provider] = self._limits(name, *limits)
         for project in config.projects.values():
-            for spec in project.call_policy.chain:
+            for spec in project.in_a_call().policy.chain:
                 self._health_of("model", spec)
             for model in project.stt:
                 self.speech_health("stt", model)

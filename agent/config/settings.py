@@ -345,11 +345,11 @@ class Project(ProjectKeys):
     tts: tuple[SpeechModel, ...]
     speech_to_speech: tuple[SpeechModel, ...]
 
-    @property
-    def call_policy(self) -> Policy:
-        """In a call, the speech-to-speech models come before the chat models."""
+    def in_a_call(self) -> Self:
+        """The project with its speech-to-speech models at the head of its chain of models."""
         primary, *fallback = *(each.spec for each in self.speech_to_speech), *self.policy.chain
-        return replace(self.policy, primary=primary, fallback=tuple(fallback))
+        policy = replace(self.policy, primary=primary, fallback=tuple(fallback))
+        return self.model_copy(update={"policy": policy})
 
     def words_for(self, phrase: Phrase, language: Language) -> str:
         """The project's own words, or the built-in ones, or else English."""

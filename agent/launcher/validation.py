@@ -61,7 +61,7 @@ def needs_budget(config: Config, project: Project) -> bool:
     """Whether strangers could spend without limit. `per-call` alone does not limit the calls."""
     if project.access_key_env or project.budget.is_off or project.budget.per_day is not None:
         return False
-    usable = config.with_keys(project.call_policy.chain)
+    usable = config.with_keys(project.in_a_call().policy.chain)
     return not all(spec.startswith("local:") for spec in usable)
 
 

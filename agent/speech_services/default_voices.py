@@ -10,7 +10,7 @@ from ..config.defaults import Gender
 Voices = Mapping[Gender, str]
 
 OPENAI_REALTIME: Voices = {"woman": "marin", "man": "cedar"}
-QWEN_OMNI: Voices = {"woman": "Tina", "man": "Ethan"}
+QWEN_OMNI: Voices = {"woman": "Tina", "man": "Raymond"}
 # Two of OpenAI's first six voices, which compatible servers also accept.
 OPENAI_COMPATIBLE: Voices = {"woman": "nova", "man": "onyx"}
 # For Chinese text, the engine takes its Chinese voice of the same gender.

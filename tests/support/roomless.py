@@ -11,6 +11,7 @@ from livekit.agents.voice import io
 
 from agent.call.call import open_call
 from agent.call.room_audio import FRAME_MS
+from agent.call.speech_to_speech.model import added_to
 from agent.config import Ticket, load_config
 from agent.conversation import events
 from agent.conversation.assistant import Assistant
@@ -157,9 +158,9 @@ class FakeChannel:
             listener.hear(frame.ljust(_FRAME_BYTES, b"\0"))
 
 
-def registry_of(*models):
+def registry_of(*models, endpoints=None):
     """The models answer as a:m, b:m and so on."""
-    registry = Registry()
+    registry = Registry(endpoints)
     for prefix, model in zip("abcdef", models, strict=False):
         model.spec = f"{prefix}:m"
         registry.register(prefix, FakeProvider(model))
@@ -174,9 +175,13 @@ async def roomless_call(*models, store=None, loudspeaker=None, **ticket):
     log = CallLog(store or Notes(), "call", ticket)
     recognisers = Chain([Link("lab:stt", channel.recogniser)], probe=None)
     channel.voices = Chain([Link("lab:voice", channel.voice)], probe=None)
+    config = load_config()
+    registry = registry_of(*models, endpoints=config.endpoints)
+    project, speech = config.project(), (recognisers, channel.voices, lambda _: 1)
     async with (
-        aclosing(Assistant(load_config().project(), registry_of(*models))) as assistant,
-        open_call(channel, log, assistant, recognisers, channel.voices, lambda _: 1) as call,
+        added_to(registry, project, config) as speakers,
+        aclosing(Assistant(project.in_a_call(), registry)) as assistant,
+        open_call(channel, log, assistant, *speech, speakers) as call,
     ):
         await call.start()
         channel.ending = call.tasks.start(call.control.run())

@@ -53,8 +53,7 @@ def _qwen_settings(_model: str, voice: str, request: Request) -> Json:
     return {
         "modalities": ["text", "audio"],
         "voice": voice,
-        "input_audio_format": "pcm",
-        "output_audio_format": "pcm",
+        "input_audio_transcription": None,
         "turn_detection": None,
         "tools": [{"type": "function", "function": _function(tool)} for tool in tools],
     }

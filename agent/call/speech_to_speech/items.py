@@ -31,11 +31,8 @@ class Item:
                 call = {"call_id": self.call_id, "name": self.name, "arguments": self.text}
                 return {"type": "function_call"} | call
             case "result":
-                return {
-                    "type": "function_call_output",
-                    "call_id": self.call_id,
-                    "output": self.text,
-                }
+                result = {"call_id": self.call_id, "output": self.text}
+                return {"type": "function_call_output"} | result
             case "picture":
                 role, content = "user", {"type": "input_image", "image_url": self.text}
             case "user":

@@ -63,10 +63,9 @@ class RealtimeModel(Model):
         session = self._session
         if not (session and await session.can_take(request) and session is self._session):
             session = self._new_session()
-        session.ask(request)
-        is_over = True
+        response, is_over = session.ask(request), True
         try:
-            async with aclosing(read_response(session, self.spec)) as events:
+            async with aclosing(read_response(response, self.spec)) as events:
                 async for event in events:
                     if isinstance(event, Finish):
                         is_over, self._pause = not event.parts, _FIRST_PAUSE
@@ -78,7 +77,7 @@ class RealtimeModel(Model):
             self._end(session)
             raise TransientError("malformed event") from None
         finally:
-            session.cancel()
+            session.cancel(response)
             if is_over and not self._dialect.edits_history:
                 self._end(session)
                 self._opens_at = now()

@@ -115,7 +115,8 @@ class _MixedReply(ReplyText):
 
     def _take(self, delta: TextDelta) -> None:
         if delta.audio is None:
-            return super()._take(delta)
+            super()._take(delta)
+            return
         speech = self._part if isinstance(self._part, _ModelSpeech) else _ModelSpeech()
         self._go_on_with(speech)
         speech.add(delta.audio, delta.text)
@@ -123,7 +124,8 @@ class _MixedReply(ReplyText):
 
     def _put(self, text: str | None) -> None:
         if text is None:
-            return self._go_on_with(None)
+            self._go_on_with(None)
+            return
         pieces = self._part if isinstance(self._part, asyncio.Queue) else asyncio.Queue()
         self._go_on_with(pieces)
         pieces.put_nowait(text)

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import AsyncGenerator
 
-from model_layer import Finish, TextDelta, ToolCall, TransientError
+from model_layer import Finish, ModelError, TextDelta, ToolCall, TransientError
 from model_layer.classification import classify
 from model_layer.events import ModelEvent, Progress
 from model_layer.failover import now
@@ -17,7 +17,7 @@ from ...speaking.speaker import from_first_sound
 from ...speech_services.chain import BYTES_A_SECOND
 from .dialects import Json
 from .items import decoded
-from .session import Session
+from .session import Events
 
 _ENOUGH_SECONDS = 1.5  # of unplayed audio. With less, a pause in the stream counts as a stall
 _POLL_SECONDS = 0.2
@@ -49,17 +49,19 @@ class _Transcript:
         return self._words.feed(self.unsaid) + self._words.flush()
 
 
-async def read_response(session: Session, spec: str) -> AsyncGenerator[ModelEvent, None]:
+async def read_response(events: Events, spec: str) -> AsyncGenerator[ModelEvent, None]:
     """Only sound is progress, so a model that writes and does not speak loses the race."""
     transcript, has_sounded, odd_byte = _Transcript(), False, b""
     enough_until = -math.inf
     while True:
         try:
             async with asyncio.timeout(_POLL_SECONDS if now() < enough_until else None):
-                event = await session.next_event()
+                event = await events.get()
         except TimeoutError:
             yield TextDelta("", spec)  # it is not late while its audio still plays
             continue
+        if isinstance(event, ModelError):
+            raise event
         # Qwen-Omni has the older names, without "output_".
         match event["type"].replace(".output_audio", ".audio"):
             case "response.output_item.added" if event["item"]["type"] == "function_call":

@@ -30,6 +30,9 @@ _CANCEL_SECONDS = 1.0  # a server that takes longer to stop a response is hung
 _RENEWAL_SHARE = 0.9  # of its lifetime
 _ASSUMED_LIFETIME = 25 * 60  # if the server states none
 
+Events = asyncio.Queue[Json | ModelError]
+"""One response's events, or the error that ends them."""
+
 
 @dataclass
 class _Held:
@@ -46,7 +49,7 @@ class Session:
         """Why it can take no more requests."""
         self._dialect, self._settings = dialect, settings
         self._renew_at = self._cancelled_until = math.inf
-        self._outbox, self._inbox = asyncio.Queue[Json](), asyncio.Queue[Json | ModelError]()
+        self._outbox, self._inbox = asyncio.Queue[Json](), Events()
         self._is_free = asyncio.Event()
         self._is_free.set()
         self._held: list[_Held] = []
@@ -103,7 +106,7 @@ class Session:
             return all(each.id for each in stale)
         return not self._held or (not stale and all(item.kind == "result" for item in new))
 
-    def ask(self, request: Request) -> None:
+    def ask(self, request: Request) -> Events:
         stale, new = self._changes(items_of(request))
         is_in_instructions = not (self._dialect.edits_history or self._held)
         if is_in_instructions:
@@ -116,18 +119,13 @@ class Session:
             is_question = item.audio or (item is new[-1] and item.kind == "user")
             id = self._add(item) if is_question or not is_in_instructions else ""
             self._held.append(_Held(item, id))
-        self._inbox = asyncio.Queue()
+        self._inbox = Events()
         self._is_free.clear()
         self._send("response.create")
+        return self._inbox
 
-    async def next_event(self) -> Json:
-        """The next event of the response."""
-        if isinstance(event := await self._inbox.get(), ModelError):
-            raise event
-        return event
-
-    def cancel(self) -> None:
-        if not self._is_free.is_set():
+    def cancel(self, response: Events) -> None:
+        if response is self._inbox and not self._is_free.is_set():
             self._cancelled_until = now() + _CANCEL_SECONDS
             self._send("response.cancel")
 
@@ -191,9 +189,8 @@ class Session:
             case {"type": "response.done", "response": response}:
                 is_whole = response.get("status") == "completed"
                 for output in response.get("output") or ():
-                    self._held.append(
-                        _Held(decoded(output) if is_whole else None, output.get("id"))
-                    )
+                    item = decoded(output) if is_whole else None
+                    self._held.append(_Held(item, output.get("id")))
                 self._cancelled_until = math.inf
                 self._is_free.set()
         if event["type"].startswith("response."):
