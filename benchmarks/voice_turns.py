@@ -19,6 +19,10 @@ MEAN_WAIT = Figure("Voice to voice, mean over the clips", "s", "≤ 0.5 ×")
 BEST_WAIT = Figure("Voice to voice, where stock is at its best (en_intro)", "s", "≤ 0.7 ×")
 HUNG = Figure("Added by a hung primary", "s", "≤ 0.5 s")
 HUNG_WAIT = Figure("Voice to voice, with a hung primary", "s")
+HUNG_SPEECH: dict[Service, Figure] = {
+    "stt": Figure("Added by a hung recogniser", "s", "≤ 0.4 s"),
+    "tts": Figure("Added by a hung voice", "s", "≤ 0.6 s"),
+}
 STOP = Figure("From the start of “stop” or “停” to silence", "s", "≤ 1 ×")
 
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
@@ -63,9 +67,9 @@ async def hung(contender: Contender) -> Figures:
 
 async def hung_speech(contender: Contender) -> Figures:
     figures: Figures = {}
-    for service in ("stt", "tts"):
+    for service, figure in HUNG_SPEECH.items():
         usual, outage = await _waits_around_a_hang(contender, service)
-        figures[Figure(f"Added by a hung {_SERVICES[service]}", "s")] = outage - usual
+        figures[figure] = outage - usual
     return figures
 
 

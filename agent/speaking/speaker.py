@@ -121,9 +121,9 @@ class Speaker:
         async with aclosing(self._audio(piece)) as audio:
             async for samples in audio:
                 if samples:
-                    seconds += len(samples) / BYTES_A_SECOND
+                    seconds += (length := len(samples) / BYTES_A_SECOND)
+                    self._played_out_at = max(self._played_out_at, now()) + length
                     yield samples
-        self._played_out_at = max(self._played_out_at, now()) + seconds
         yield Words(piece, seconds)
 
     async def _audio(self, piece: str) -> AsyncGenerator[bytes, None]:
@@ -140,7 +140,10 @@ class Speaker:
             links, words = voices_for(self._links, rest, language), rest.strip()
         with suppress(RaceLostError):
             if links:
-                async with aclosing(synthesize(self._voices, links, words, self._note)) as audio:
+                audio = synthesize(
+                    self._voices, links, words, self._note, due=lambda: self._played_out_at
+                )
+                async with aclosing(audio):
                     async for speaker, samples in audio:  # noqa: B007 (it is read after the loop)
                         if not self._has_sounded:
                             samples = from_first_sound(samples)

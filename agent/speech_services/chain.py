@@ -1,6 +1,8 @@
 """Failover between recognisers, or between voices, using the model layer's races and health."""
 
 import asyncio
+import itertools
+import math
 from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
@@ -17,14 +19,16 @@ from model_layer.failover.health import Health
 from model_layer.failover.limits import Limits
 from model_layer.failover.live_attempt import LiveAttempt
 from model_layer.failover.probes import Prober
-from model_layer.failover.race import Race, RaceLostError
+from model_layer.failover.race import Patience, Race, RaceLostError
 from model_layer.language import WORD, Language
+from model_layer.tasks import TaskSet
 
 from ..text.languages import TUNED_PAIR, is_in_latin_letters, language_to_speak
 from .interfaces import NoResultError, Recogniser, Synthesizer, Utterance
+from .patience import Hearing, Speaking
 from .special_tokens import without_tokens
 
-_HEDGE_SECONDS = 1.0  # fixed, so that mere jitter does not cause an audible change of voice
+_PROBE_SECONDS = 1.0
 _HOSTED_SECONDS, _LOCAL_SECONDS = 5.0, 15.0  # a local model may be sharing a busy machine
 _LONGEST_STREAM = 60.0
 _BACKOFF_SECONDS = 0.1
@@ -32,16 +36,11 @@ _BACKOFF_SECONDS = 0.1
 Service = TypeVar("Service", Recogniser, Synthesizer)
 Item = TypeVar("Item")
 
-_SECONDS_FOR_EACH_SECOND = 0.5  # extra timeout for each second of the utterance
-
 SAMPLE_RATE = 24_000
 BYTES_A_SECOND = 2 * SAMPLE_RATE
 
 # A speaking rate slower than any voice, so that a backup may repeat a word but does not skip one.
 _LEAD_SECONDS, _SECONDS_A_LETTER, _SECONDS_A_CHARACTER = 0.4, 0.12, 0.35
-# About half the speaking time. A local voice returns nothing until it has made a whole sentence,
-# and a hedge on the same cores would only slow it.
-_LOCAL_SECONDS_A_BYTE = 0.03
 
 
 @dataclass(eq=False)
@@ -76,10 +75,11 @@ class Chain(Generic[Service]):
         """`report` gets each request. A drill cuts a stream after `chunks_before_a_cut`."""
         self.links: Sequence[Link[Service]] = links
         self.probe: Callable[[Link[Service]], AsyncGenerator[object, None]] = probe
-        self.health = health or Health(strikes=1)  # each hang costs the visitor a second
+        self.health = health or Health(strikes=1)  # the visitor hears each hang
         self.report, self._chunks_before_a_cut = report, chunks_before_a_cut
         probed = {link.spec: link.limits for link in links} if len(links) > 1 else {}
-        self._prober = Prober(self.health, probed, self._time_probe, timeout=_HEDGE_SECONDS)
+        self._prober = Prober(self.health, probed, self._time_probe, timeout=_PROBE_SECONDS)
+        self._losers = TaskSet(logs_failures=False)
 
     @property
     def leader(self) -> Link[Service] | None:
@@ -96,23 +96,32 @@ class Chain(Generic[Service]):
         self,
         links: Sequence[Link[Service]],
         call: Callable[[Link[Service]], AsyncGenerator[Item, None]],
+        work: Hearing | Speaking = Hearing(),  # noqa: B008 (it is frozen)
         *,
-        extra_seconds: float = 0,
-        local_seconds: float = 0,
         report: Callable[[LiveAttempt], None] | None = None,
     ) -> AsyncGenerator[Item, None]:
-        """Yields the items of the link that wins. Raises `RaceLostError` if all fail.
-
-        A local model is not hedged before `local_seconds`, the time that the work may take it.
-        """
+        """Yields the items of the link that wins. Raises `RaceLostError` if all fail."""
         by_spec = {link.spec: link for link in links}
-        policy = _policy(links, extra_seconds, local_seconds)
+        # A hedge on the same cores would only slow the link before it.
+        sharing_cores = {a.spec for a, b in itertools.pairwise(links) if a.is_local and b.is_local}
+
+        def patience(attempt: LiveAttempt) -> Patience:
+            is_local, shares_cores = by_spec[attempt.spec].is_local, attempt.spec in sharing_cores
+            return work.patience(attempt, is_local=is_local, shares_cores=shares_cores)
+
+        def start(attempt: LiveAttempt) -> AsyncGenerator[Item, None]:
+            stream = self._drilled(by_spec[attempt.spec], call, attempt.number)
+            return _timed(attempt, work.size(attempt.spec), stream)
+
+        policy = _policy(links, work.extra_timeout)
         race = Race[Item](
             policy,
             [Candidate(spec, self.health[spec], link.limits) for spec, link in by_spec.items()],
             deadline=now() + policy.turn_seconds,
-            start=lambda attempt: self._drilled(by_spec[attempt.spec], call, attempt.number),
+            start=start,
             report=report or self.report,
+            background=self._losers,
+            patience=patience,
         )
         try:
             async with aclosing(race.items()) as items:
@@ -128,11 +137,13 @@ class Chain(Generic[Service]):
                 link.service.warm()
 
     async def reset_health(self) -> None:
+        await self._losers.aclose()
         await self._prober.cancel()
         for link in self.links:
             self.health[link.spec].reset()
 
     async def aclose(self) -> None:
+        await self._losers.aclose()
         await self._prober.aclose()
         for link in self.links:
             await link.service.aclose()
@@ -155,18 +166,27 @@ class Chain(Generic[Service]):
         return moments[0] - started
 
 
-def _policy(links: Sequence[Link[Service]], extra_seconds: float, local_seconds: float) -> Policy:
+async def _timed(
+    attempt: LiveAttempt, size: float, stream: AsyncGenerator[Item, None]
+) -> AsyncGenerator[Item, None]:
+    async with aclosing(stream):
+        async for item in stream:
+            if attempt.first_progress is None:
+                attempt.candidate.health.record_timing(size, now() - attempt.started)
+            yield item
+
+
+def _policy(links: Sequence[Link[Service]], extra_seconds: float) -> Policy:
     """A failure moves on to the next link. Only a link with no backup is tried again."""
     first, *backups = (link.spec for link in links)
     has_local = any(link.is_local for link in links)
-    hedge_after = max(_HEDGE_SECONDS, local_seconds if links[0].is_local else 0)
     return Policy(
         primary=first,
         fallback=backups,
         timeout=(_LOCAL_SECONDS if has_local else _HOSTED_SECONDS) + extra_seconds,
         max_attempts=1 if backups else 2,
         backoff=_BACKOFF_SECONDS,
-        hedge_after=hedge_after if backups else "off",
+        hedge_after="auto" if backups else "off",
         deadline=_LONGEST_STREAM,
     )
 
@@ -195,8 +215,8 @@ class Recognition:
         """The text of an utterance that has ended, or None if no recogniser answered."""
         if not self._chain.links:
             return None
-        extra = self.utterance.seconds * _SECONDS_FOR_EACH_SECOND
-        race = self._chain.race(self._chain.links, self._transcribe, extra_seconds=extra)
+        work = Hearing(self.utterance.seconds, [link.spec for link in self._early_requests])
+        race = self._chain.race(self._chain.links, self._transcribe, work)
         try:
             texts = [text async for text in race]
         except RaceLostError:
@@ -252,8 +272,12 @@ async def synthesize(
     links: Sequence[Link[Synthesizer]],
     text: str,
     report: Callable[[LiveAttempt], None] | None = None,
+    due: Callable[[], float] = lambda: -math.inf,
 ) -> AsyncGenerator[tuple[Link[Synthesizer], bytes], None]:
-    """Yields audio with its voice. A voice that takes over gets only the unspoken words."""
+    """Yields audio with its voice. A voice that takes over gets only the unspoken words.
+
+    `due` gives the time at which the audio so far will have been played.
+    """
     unspoken, speaker, seconds = text, None, 0.0
 
     async def speak(link: Link[Synthesizer], words: str) -> AsyncGenerator[_Piece, None]:
@@ -264,7 +288,7 @@ async def synthesize(
     race = chain.race(
         links,
         lambda link: speak(link, _after(unspoken, seconds)),
-        local_seconds=len(text.encode()) * _LOCAL_SECONDS_A_BYTE,
+        Speaking(text, due),
         report=report,
     )
     async with aclosing(race):

@@ -12,6 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from . import now, passed
 from .limits import Limits
+from .timings import Sample, Timings
 
 _SAMPLES_KEPT = 20  # turns
 _ENOUGH_SAMPLES = 3
@@ -49,6 +50,7 @@ class HealthSnapshot:
     quirks: tuple[str, ...] = ()
     answered_ago: float | None = None
     failed_ago: float | None = None
+    timings: tuple[Sample, ...] = ()
 
 
 class Latency:
@@ -104,6 +106,8 @@ class ModelHealth:
         self.probers: set[Callable[[], None]] = set()
         """Called when another process finds the model unhealthy, so that each starts probing."""
         self.first_item, self.gaps = Latency(), Latency()
+        self.timings = Timings()
+        """For a recogniser or a voice. Unlike `first_item`, it leaves out probes."""
         self.quirks = frozenset[str]()
         """What the model's replies and refusals have shown about it."""
         self.wanted_at = -math.inf
@@ -183,6 +187,10 @@ class ModelHealth:
             self.gaps.add(longest_gap)
 
     @_shared
+    def record_timing(self, size: float, seconds: float) -> None:
+        self.timings = self.timings.added(size, seconds)
+
+    @_shared
     def succeed(self) -> None:
         self._close_circuit()
         self._strikes.append(False)
@@ -234,6 +242,7 @@ class ModelHealth:
             quirks=tuple(sorted(self.quirks)),
             answered_ago=self.answered_ago,
             failed_ago=self.failed_ago,
+            timings=self.timings.samples,
         )
 
     def adopt(self, snapshot: HealthSnapshot, age: float = 0) -> None:
@@ -248,6 +257,7 @@ class ModelHealth:
         self.probe_at = taken_at + snapshot.probe_in
         self._pause, self._longest_pause = snapshot.pause, snapshot.longest_pause
         self.first_item, self.gaps = Latency(snapshot.first_items), Latency(snapshot.gaps)
+        self.timings = Timings(snapshot.timings)
         self.quirks = frozenset(snapshot.quirks)
         if snapshot.answered_ago is not None:
             self.answered_at = taken_at - snapshot.answered_ago

@@ -8,6 +8,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ..errors import Action, DeadlineError, ModelError, ModelTimeoutError, RateLimitError
@@ -32,6 +33,18 @@ class RaceLostError(Exception):
     """No attempt finished. Each attempt has been reported with its cause."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Patience:
+    """What an attempt's silence means, in seconds since its start or its last progress."""
+
+    late: float
+    """The next candidate starts beside it, if there is hedge credit."""
+    preferred: float = 0
+    """Until then, the items of later attempts are held back."""
+    hung: float
+    """A hedge needs no credit. A loser is left open until then, and only then gets a strike."""
+
+
 class Race(Generic[Item]):
     """`start` opens an attempt's stream. It yields items, or None for progress with no item.
 
@@ -47,9 +60,14 @@ class Race(Generic[Item]):
         start: Callable[[LiveAttempt], AsyncGenerator[Item | None, None]],
         report: Callable[[LiveAttempt], None],
         background: TaskSet | None = None,
+        patience: Callable[[LiveAttempt], Patience] | None = None,
     ) -> None:
-        """With `background`, a late loser of unknown latency is left open there, to be timed."""
-        self._background = background
+        """With `background`, a late loser of unknown latency is left open there, to be timed.
+
+        `patience` replaces the time in the policy's `hedge_after`.
+        """
+        self._background, self._patience = background, patience
+        self._held: set[LiveAttempt] = set()
         self._being_timed: set[LiveAttempt] = set()
         self._policy = policy
         self._candidates = Candidates(policy, candidates, deadline)
@@ -74,7 +92,7 @@ class Race(Generic[Item]):
                 if item is not None:
                     self._prefer(attempt)
                     yield item
-                elif error := self._error_of(attempt):
+                elif error := self._error_of(attempt, self._live[attempt]):
                     self._fail(attempt, error)
                 else:
                     self._prefer(attempt)
@@ -105,6 +123,8 @@ class Race(Generic[Item]):
         is_alone = any(attempt.candidate.stateful for attempt in self._live)
         if is_alone or not self._policy.hedges or passed(self._deadline):
             return None
+        if not self._held.isdisjoint(self._live):
+            return None
         if all(attempt.first_progress is None for attempt in self._live):
             await self._join_retries()
         if passed(max(map(self._late_at, self._live))):
@@ -127,7 +147,8 @@ class Race(Generic[Item]):
         late = next(reversed(self._live))
         candidate = self._candidates.choose(as_hedge=True)
         health = late.candidate.health
-        if candidate is None or not (late.hedged or health.allow_hedge(mid_answer=late.spoke)):
+        is_free = late.hedged or (self._patience and passed(self._hung_at(late)))
+        if candidate is None or not (is_free or health.allow_hedge(mid_answer=late.spoke)):
             return
         late.hedged = True  # if the hedge fails, its replacement is not extra load
         silence = "stalled mid-answer for" if late.spoke else "has said nothing for"
@@ -140,11 +161,14 @@ class Race(Generic[Item]):
                 await self._launch(candidate, "retry")
 
     def _late_at(self, attempt: LiveAttempt) -> float:
-        after = self._policy.hedge_after
+        after = self._patience(attempt).late if self._patience else self._policy.hedge_after
         if isinstance(after, str):
             has_begun = attempt.first_progress is not None
             after = attempt.candidate.health.hedge_delay(mid_answer=has_begun)
         return attempt.progressed + after
+
+    def _hung_at(self, attempt: LiveAttempt) -> float:
+        return attempt.progressed + (self._patience(attempt).hung if self._patience else 0)
 
     async def _launch(self, candidate: Candidate, why: str | None = None) -> None:
         if candidate.limits:
@@ -191,11 +215,25 @@ class Race(Generic[Item]):
                     attempt.note_progress()
                     clock.reschedule(min(attempt.progressed + timeout, self._deadline))
                     if item is not None:
+                        await self._hold(attempt)
                         self._inbox.put_nowait((attempt, item))
         except TimeoutError:
             if clock.when() == self._deadline:
                 raise self._overdue() from None
             raise ModelTimeoutError(f"timeout: no progress for {timeout:g}s") from None
+
+    async def _hold(self, attempt: LiveAttempt) -> None:
+        """Wait while an earlier attempt is preferred. If that one yields, this is cancelled."""
+        if self._patience is None:
+            return
+        self._held.add(attempt)
+        for rival, task in list(self._live.items()):
+            if rival is attempt:
+                break
+            if (seconds := rival.progressed + self._patience(rival).preferred - now()) > 0:
+                await asyncio.wait([task], timeout=seconds)
+                attempt.progressed = now()  # the wait is not a gap in its stream
+        self._held.discard(attempt)
 
     def _overdue(self) -> DeadlineError:
         return DeadlineError(f"the turn passed its deadline of {self._policy.turn_seconds:g}s")
@@ -205,8 +243,7 @@ class Race(Generic[Item]):
             attempt.candidate.limits.give_back()
         self._inbox.put_nowait((attempt, None))
 
-    def _error_of(self, attempt: LiveAttempt) -> ModelError | None:
-        task = self._live[attempt]
+    def _error_of(self, attempt: LiveAttempt, task: asyncio.Task[None]) -> ModelError | None:
         error = asyncio.CancelledError() if task.cancelled() else task.exception()
         if error is None or isinstance(error, ModelError):
             return error
@@ -221,8 +258,7 @@ class Race(Generic[Item]):
                 attempt.error = ModelTimeoutError(cause)
                 self._log_failure(attempt, attempt.error)
                 if attempt.candidate is not winner.candidate:
-                    self._candidates.strike(attempt.candidate, cause)
-                    self._time_if_unknown(attempt)
+                    self._judge_loser(attempt, cause)
             else:
                 attempt.candidate.tries -= 1  # it was not late, so this try does not count
             self._end(attempt, "lost")
@@ -235,14 +271,38 @@ class Race(Generic[Item]):
         winner.spoke = True
         winner.hedged = False
 
+    def _judge_loser(self, attempt: LiveAttempt, cause: str) -> None:
+        if self._patience is None:
+            self._candidates.strike(attempt.candidate, cause)
+            self._time_if_unknown(attempt)
+        elif self._background is None or passed(hung_at := self._hung_at(attempt)):
+            self._candidates.strike(attempt.candidate, cause)
+        else:
+            task = self._leave_open(attempt, self._background)
+            self._background.start(self._strike_if_hung(attempt, task, hung_at, cause))
+
+    async def _strike_if_hung(
+        self, attempt: LiveAttempt, task: asyncio.Task[None], hung_at: float, cause: str
+    ) -> None:
+        await asyncio.wait([task], timeout=hung_at - now())
+        if task.cancel():
+            self._candidates.strike(attempt.candidate, cause)
+        elif not task.cancelled() and (error := self._error_of(attempt, task)):
+            self._candidates.note_failure(attempt.candidate, error)
+        for start_probing in attempt.candidate.health.probers:
+            start_probing()
+
+    def _leave_open(self, attempt: LiveAttempt, background: TaskSet) -> asyncio.Task[None]:
+        self._being_timed.add(attempt)
+        return background.add(self._tasks.release(self._live[attempt]))
+
     def _time_if_unknown(self, attempt: LiveAttempt) -> None:
         """A loser that is closed is never timed, so a slow but healthy model would always lose."""
         is_unknown = attempt.candidate.health.first_item.late_after is None
         if self._background is None or self._policy.hedge_after != "auto":
             return
         if is_unknown and attempt.first_progress is None:
-            self._being_timed.add(attempt)
-            task = self._background.add(self._tasks.release(self._live[attempt]))
+            task = self._leave_open(attempt, self._background)
             asyncio.get_running_loop().call_at(attempt.started + _LONGEST_TIMING, task.cancel)
 
     def _fail(self, attempt: LiveAttempt, error: ModelError) -> None:

@@ -10,6 +10,7 @@ from agent.speaking.speaker import Speaker, StockPhrase
 from agent.speech_services.chain import Chain, Link
 from agent.storage.timeline import Timeline
 from agent.text import phrases
+from model_layer import Fault
 from model_layer.output.words import WholeWords
 from tests.support.roomless import Humming
 from tests.support.stand_in import tokens
@@ -68,6 +69,17 @@ async def test_a_reply_that_comes_at_once_is_not_cut_early():
 async def test_an_english_voice_alone_says_the_words_around_a_chinese_name():
     asked = await speak("Room 204 shows the 走马灯 lantern.", 0, language="en")
     assert [text for _, text in asked] == ["Room 204 shows the lantern."]
+
+
+async def test_a_slow_clause_keeps_its_voice_while_earlier_audio_plays():
+    links = [Link("lab:voice", Humming()), Link("lab:backup", backup := Humming())]
+    cache, texts = SimpleNamespace(audio=lambda _: None), asyncio.Queue()
+    for text in ("The museum opens at nine. ", "It closes at five.", None):
+        texts.put_nowait(text)
+    speaker = Speaker(Chain(links, probe=None), cache, lambda: "en", Timeline("text", ""))
+    async for _ in speaker.speak(texts):
+        links[0].fault = Fault("slow", seconds=0.7)
+    assert (len(links[0].service.asked), backup.asked) == (2, [])
 
 
 async def test_a_fault_in_speaking_is_apologised_for(monkeypatch, caplog):

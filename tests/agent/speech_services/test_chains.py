@@ -79,10 +79,10 @@ async def speak(chain):
     return b"".join([samples async for _, samples in synthesize(chain, chain.links, CLAUSE)])
 
 
-async def test_a_hung_recogniser_costs_a_second_once_and_comes_back():
+async def test_a_hung_recogniser_is_waited_for_once_and_comes_back():
     primary, backup = FakeRecogniser("one", FOREVER), FakeRecogniser("two")
     async with chain_of(primary, backup) as chain:
-        assert await hear(chain) == ("two", 1.15)
+        assert await hear(chain) == ("two", 0.45)
         assert primary.heard == backup.heard == [b"speech"]
         for _ in range(20):
             await asyncio.sleep(3)
@@ -139,14 +139,14 @@ async def test_the_backup_voice_speaks_what_is_missing_at_the_right_pitch(broken
 
 @pytest.mark.parametrize(
     ("spec", "text", "seconds"),
-    [("local:m", "Of course,", 1), ("local:m", "word " * 20, 3), ("hosted:m", "word " * 20, 1)],
+    [("local:m", "Of course,", 1.15), ("local:m", "word " * 20, 3.15), ("a:m", "word " * 20, 1)],
 )
 async def test_a_local_voice_is_given_longer_for_a_long_clause(spec, text, seconds):
     links = [Link(spec, FakeSpeaker(), fault=Fault("hang")), Link("local:backup", FakeSpeaker())]
     started = now()
     async with aclosing(Chain(links, lambda link: audio_of(link, "OK"))) as chain:
         assert [link.spec async for link, _ in synthesize(chain, links, text)] == ["local:backup"]
-    assert now() - started == pytest.approx(seconds + 0.15)
+    assert now() - started == pytest.approx(seconds)
 
 
 async def test_interruptions_make_no_voice_ill():
@@ -163,7 +163,7 @@ async def test_drills(fault):
     async with chain_of(FakeRecogniser("one"), FakeRecogniser("two")) as chain:
         chain.drill("a:m", Fault.parse(fault))
         text, seconds = await hear(chain)
-    assert (text, seconds < 1.2) == ("two", True)
+    assert (text, seconds < 0.5) == ("two", True)
 
 
 def test_each_language_gets_its_voices():
