@@ -27,6 +27,8 @@ class RecordedSession(Session):
     def __init__(self, service, request):
         super().__init__(service, request.query["model"])
         self.headers, self.path = request.headers.copy(), request.path
+        self.items, self.audio = self.conversation.items, self.conversation.audio
+        self.responses = self.answers.all
         self.received, self.errors, self.mistyped = [], [], []
 
     @property
@@ -64,7 +66,7 @@ class RecordedSession(Session):
 
     def _summary(self, item):
         if item["type"] == "message":
-            return item["role"], self.words_of(item)
+            return item["role"], self.conversation.words_of(item)
         if item["type"] == "function_call":
             return item["name"], json.loads(item["arguments"])
         return "output", item["output"]

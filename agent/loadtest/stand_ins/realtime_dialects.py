@@ -1,5 +1,6 @@
 """How OpenAI Realtime and Qwen-Omni differ. The stand-in itself uses OpenAI's names and shapes."""
 
+import secrets
 from typing import Any
 
 Json = dict[str, Any]
@@ -10,6 +11,10 @@ _CONTENT_TYPES = {
     "user": {"input_text", "input_audio", "input_image"},
     "assistant": {"output_text"},
 }
+
+
+def new_id(kind: str) -> str:
+    return f"{kind}_{secrets.token_hex(10)}"
 
 
 class RefusedError(Exception):

@@ -10,6 +10,7 @@ from model_layer.language import main_language
 from ...client.audio import SAMPLE_RATE
 from . import REPLIES, VOICE_HERTZ
 
+BYTES_A_SECOND = 2 * SAMPLE_RATE
 TOKEN = re.compile(r"\s*(?:[A-Za-z'-]+|\S)[,.，。]?")
 
 _SPEAKING_SECONDS_A_BYTE = 0.06  # counting UTF-8 bytes gives a natural speed in both languages
@@ -27,6 +28,11 @@ def tone_for(
 ) -> bytes:
     seconds = seconds_a_byte * len(text.encode())
     return (_one_second_of(hertz) * (int(seconds) + 1))[: 2 * int(seconds * SAMPLE_RATE)]
+
+
+def timed_words(text: str) -> list[tuple[int, str]]:
+    """Each word, after the byte of the audio at which it starts."""
+    return [(len(tone_for(text[: word.start()])), word[0]) for word in TOKEN.finditer(text)]
 
 
 @functools.cache
