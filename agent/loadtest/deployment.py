@@ -32,7 +32,8 @@ _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "LD_LIBR
 
 
 class Deployment:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, project: Mapping[str, object] | None = None) -> None:
+        """`project` holds settings that are added to those of the one project."""
         self._folder = folder
         self.stand_in_port = free_port()
         self.stand_in_url = f"http://{LOOPBACK}:{self.stand_in_port}"
@@ -40,7 +41,9 @@ class Deployment:
         self.environment = {"NEVERMUTE_DATA_DIR": str(folder), _PHONE_TOKEN: secrets.token_hex()}
         """What each process that is started from now on gets."""
         self.children: dict[str, Child] = {}
-        (folder / "nevermute.yaml").write_text(json.dumps(_config(self.stand_in_url)))
+        (folder / "nevermute.yaml").write_text(
+            json.dumps(_config(self.stand_in_url, project or {}))
+        )
 
     def carrier(self, web_urls: Sequence[str]) -> Carrier:
         return Carrier(web_urls, PROJECT, self.environment[_PHONE_TOKEN])
@@ -109,15 +112,17 @@ class Deployment:
 
 
 @contextmanager
-def open_deployment(clips: Sequence[Path] = ()) -> Iterator[Deployment]:
+def open_deployment(
+    clips: Sequence[Path] = (), project: Mapping[str, object] | None = None
+) -> Iterator[Deployment]:
     with TemporaryDirectory(prefix="nevermute-lab-") as folder:
-        deployment = Deployment(Path(folder))
+        deployment = Deployment(Path(folder), project)
         command = python_module(stand_ins.__name__, deployment.stand_in_port, *clips)
         with deployment.running("the stand-ins", command, f"{deployment.stand_in_url}/tally"):
             yield deployment
 
 
-def _config(url: str) -> dict[str, object]:
+def _config(url: str, settings: Mapping[str, object]) -> dict[str, object]:
     free = {"*": {"price": {"input": 0, "output": 0}}}
     providers = {
         role: {"base-url": f"{url}/{role}/v1", "models": free} for role in ("primary", "backup")
@@ -128,6 +133,7 @@ def _config(url: str) -> dict[str, object]:
         "stt": ["primary:stand-in-ears", "backup:stand-in-ears"],
         "tts": ["primary:stand-in-voice", "backup:stand-in-voice"],
         "phone": {"twilio": {"auth-token-env": _PHONE_TOKEN}},
+        **settings,
     }
     return {"providers": providers, "projects": {PROJECT: project}}
 
