@@ -65,6 +65,12 @@ class Phone(Section):
             raise ValueError("calls ring out through `twilio` or `sip.outbound-trunk`, not both")
         return self
 
+    @model_validator(mode="after")
+    def _no_loop(self) -> Self:
+        if self.forward and self.forward == self.number:
+            raise ValueError("`forward` is the project's own `number`, so a call would loop")
+        return self
+
     @property
     def is_set(self) -> bool:
         return bool(self.twilio or self.sip)
