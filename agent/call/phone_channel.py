@@ -5,19 +5,17 @@ import logging
 
 from livekit import rtc
 
-from model_layer.failover import now, passed
-
 from ..config import Ticket
 from ..errors import RefusedError
 from ..rooms import AgentCommand, LiveKit, sip, topics
 from .call import LiveCall
 from .handover import TransferOutcome
+from .polling import until
 from .room_channel import RoomChannel
 from .telephone import Keys, greet_whoever_answered
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
 _RETURNING_SECONDS = 20  # for the caller to come back from a transfer that nobody answered
 _SUBSCRIBING_SECONDS = 1
 _CLEAR_LINE_SECONDS = 3
@@ -62,14 +60,13 @@ class PhoneChannel(RoomChannel):
         await super().connect(call)
 
     async def until_answered(self) -> None:
-        while not (self._is_answered or self._status == "active"):  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_SECONDS)
+        await until(lambda: self._is_answered or self._status == "active")
         self._is_answered = True
         # LiveKit SIP picks up only once it has the agent's track, and would cut the greeting.
         # After a takeover, a web server may still be asking the caller to wait.
-        deadline = now() + _CLEAR_LINE_SECONDS
-        while (self._status == topics.RINGING or self._has_announcer) and not passed(deadline):  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_SECONDS)
+        await until(
+            lambda: self._status != topics.RINGING and not self._has_announcer, _CLEAR_LINE_SECONDS
+        )
 
     async def begin(self, call: LiveCall) -> None:
         is_new = self._ticket.is_outbound and not (

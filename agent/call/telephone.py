@@ -2,22 +2,21 @@
 
 import asyncio
 import re
-from collections.abc import Callable
 from contextlib import suppress
 
-from model_layer.failover import now, passed
+from model_layer.failover import now
 from model_layer.tasks import within
 
 from ..conversation import events
 from ..text.templates import filled
 from .call import LiveCall
+from .polling import until
 
 _KEY_PAUSE_SECONDS = 2.5
 _CHOICE_PAUSE_SECONDS = 0.8  # "1" agrees to a proposal, but "12" does not
 _CHOICES = {"1": "Yes", "2": "No"}
 _MOST_KEYS = 64
 
-_POLL_SECONDS = 0.1
 _HELLO_SECONDS = 1.5  # for whoever answers to speak first
 _MACHINE_SECONDS = 6  # a person who answers does not go on for this long
 _DOUBT_SECONDS = 20  # a machine that has paused may still give itself away until then
@@ -77,8 +76,8 @@ async def greet_whoever_answered(call: LiveCall) -> None:
     if answered_by is None:
         call.conversation.events.subscribe(note_words)
         agent.is_on_hold = True
-        await _until(lambda: not listener.is_idle, _HELLO_SECONDS)
-        has_paused = await _until(lambda: listener.is_idle, _MACHINE_SECONDS)
+        await until(lambda: not listener.is_idle, _HELLO_SECONDS)
+        has_paused = await until(lambda: listener.is_idle, _MACHINE_SECONDS)
         agent.is_on_hold = call.control.handover.is_active
         answered_by = None if has_paused and not sounds_like_machine.is_set() else "machine"
     if answered_by == "machine":
@@ -95,7 +94,7 @@ async def greet_whoever_answered(call: LiveCall) -> None:
 
 
 async def _leave_message(call: LiveCall) -> None:
-    agent, conversation = call.agent, call.conversation
+    agent, listener, conversation = call.agent, call.listener, call.conversation
     agent.is_leaving = True
     agent.player.stop()
     if not (message := conversation.project.phone.voicemail):
@@ -103,18 +102,9 @@ async def _leave_message(call: LiveCall) -> None:
         return
     if conversation.log.ticket.answered_by is None:  # a carrier waits for the beep itself
         ends_by = now() + _LONGEST_ANNOUNCEMENT_SECONDS
-        while await _until(lambda: not call.listener.is_idle, _QUIET_SECONDS):
-            if passed(ends_by):
+        while await until(lambda: not listener.is_idle, _QUIET_SECONDS):
+            if not await until(lambda: listener.is_idle, ends_by - now()):
                 break
-    call.listener.protect_reply()
+    listener.protect_reply()
     await agent.say(filled(message, conversation.log.ticket.context)).ended.wait()
     await call.control.end("it left a voicemail")
-
-
-async def _until(is_met: Callable[[], bool], seconds: float) -> bool:
-    deadline = now() + seconds
-    while not passed(deadline):
-        await asyncio.sleep(_POLL_SECONDS)
-        if is_met():
-            return True
-    return False
