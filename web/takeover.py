@@ -1,5 +1,8 @@
 """Watches each call's heartbeat, and sends a new agent when one has died.
 
+A worker reports a job that died, and removes its agent from the room. That call is looked into at
+once, and needs no liveness check. A dead worker or a frozen job is found by its silence.
+
 Every web server watches every call. The store lets only one of them replace an agent.
 LiveKit Cloud limits a project's API requests, so every loop here that asks LiveKit is paced.
 """
@@ -9,6 +12,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import partial
 
 from agent import logs
 from agent.config import Config, Ticket
@@ -36,6 +40,7 @@ _LONGEST_SETTLING_SECONDS = 10.0  # it grows while the checks find nothing to do
 _STARTING_SECONDS = 8.0  # an agent answers no liveness check until it has loaded its tools
 _REPLACING_SECONDS = 10.0  # a dispatch, and the new agent's start
 _REJOINING_SECONDS = 15.0  # after LiveKit restarts, the visitor may be slow to return
+_UNEXPLAINED_SECONDS = 2.0  # a telephone is asked to wait only if its silence gets longer
 _TELLING_SECONDS = 0.5  # for a packet to reach the visitor before the room closes
 _DISPATCHES = 2 * [STEADY_LOOKS] + 8 * [ONE_LOOK]
 """Each takes up to 6 s. In all, that is longer than a worker's restart on a busy machine.
@@ -64,7 +69,8 @@ class _Watcher:
     ) -> None:
         self._store, self._livekit, self._config, self._tasks = store, livekit, config, tasks
         self.announcements = Announcements(store, livekit, config, tasks)
-        self._checking: set[str] = set()
+        self._checking: set[tuple[str, int]] = set()
+        """By the call and its agent's fencing number, so that a new agent's death does not wait."""
         self._idle_checks: dict[str, tuple[int, float]] = {}
         """For each call, how many checks in a row found nothing to do, and when that lapses."""
 
@@ -101,10 +107,10 @@ class _Watcher:
             return []
 
     def _start_check(self, call: LiveCall) -> None:
-        if call.room not in self._checking:
-            self._checking.add(call.room)
+        if (agent := (call.room, call.ticket.fence)) not in self._checking:
+            self._checking.add(agent)
             task = self._tasks.start(self._check(call))
-            task.add_done_callback(lambda _: self._checking.remove(call.room))
+            task.add_done_callback(lambda _: self._checking.remove(agent))
 
     async def _check(self, call: LiveCall) -> None:
         logs.label_this_task(call=call.room)
@@ -191,15 +197,32 @@ class _Takeover:
                 return None
             if not attempt:
                 log.warning("the agent in %s is gone; sending another", self._room)
-            ticket = await self._next_ticket()
-            if ticket.phone and self._call.has_started and not present.has_operator:
-                self._announcements.ask_to_wait(self._room, ticket)
-            if await self._livekit.replace_agent(self._room, ticket, present, looks):
+            is_prompt = self._call.is_reported_dead and not attempt
+            if await self._send_agent(present, looks, _UNEXPLAINED_SECONDS if is_prompt else 0):
                 return None
             present = await self._presence()
             if not present.has_visitor:  # another agent would have nobody to serve
                 return None
         return NO_WORKER
+
+    async def _send_agent(
+        self, present: Presence, looks: Sequence[float], quiet_seconds: float
+    ) -> bool:
+        """Returns whether it came. A telephone is asked to wait once `quiet_seconds` have gone."""
+        ticket = await self._next_ticket()
+        has_come = partial(self._store.records.has_agent_come, self._call.room, ticket.fence)
+
+        async def ask_to_wait() -> None:
+            if quiet_seconds:  # a new agent would not speak until the phrase is over
+                await asyncio.sleep(quiet_seconds)
+                if await has_come():
+                    return
+            self._announcements.ask_to_wait(self._room, ticket)
+
+        async with aclosing(TaskSet()) as tasks:
+            if ticket.phone and self._call.has_started and not present.has_operator:
+                tasks.start(ask_to_wait())
+            return await self._livekit.replace_agent(self._room, ticket, present, looks, has_come)
 
     async def _note_if_person_left(self, present: Presence) -> None:
         """No agent saw them go."""

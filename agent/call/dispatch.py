@@ -13,6 +13,9 @@ from ..errors import RefusedError
 from ..rooms import sip, topics
 from ..storage.conversations import new_session
 
+FOREIGN_FENCE = 1
+"""The fencing number of the first agent in a call that another client dispatched."""
+
 
 def ticket_for(metadata: str, room: str, config: Config) -> Ticket:
     """Our own ticket, or else a new one with no rights. That one names no visitor yet.
@@ -41,7 +44,7 @@ def ticket_for(metadata: str, room: str, config: Config) -> Ticket:
         visitor="",
         call=call,
         room=room,
-        fence=1,
+        fence=FOREIGN_FENCE,
         is_new_session=True,
         has_details=project.say_details,
     )

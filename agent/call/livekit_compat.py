@@ -6,9 +6,13 @@ Imports are inside the functions, because `start_fork_server` must run before th
 import multiprocessing.forkserver
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from livekit.agents import AgentServer
+    from livekit.agents.job import RunningJobInfo
+
     from ..listening.voice_activity import Likelihood
 
 FORK_SERVER_MODULES = ("livekit.agents.ipc._preload", "livekit.agents.ipc._preload_freeze")
@@ -39,6 +43,17 @@ def turn_off_unused_work(*, keeps_watchdog: bool) -> None:
     os.environ.setdefault(LOCAL_INFERENCE, "0")
     if not keeps_watchdog:  # it wakes 100 times a second
         os.environ.setdefault(LOOP_WATCHDOG, "0")
+
+
+def on_job_died(server: "AgentServer", callback: Callable[["RunningJobInfo"], object]) -> None:
+    """Calls back when a job's process has been killed, or has exited with an error."""
+    from livekit.agents.ipc.job_executor import JobExecutor, JobStatus
+
+    def on_closed(process: JobExecutor) -> None:
+        if process.running_job and process.status is JobStatus.FAILED:
+            callback(process.running_job)
+
+    server.on("worker_started", lambda: server._proc_pool.on("process_closed", on_closed))
 
 
 def load_silero() -> "Likelihood":

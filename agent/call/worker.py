@@ -20,9 +20,14 @@ from ..config.environment import count_setting
 from ..errors import RefusedError, SetupError
 from ..rooms import AgentCommand, topics
 from ..rooms.server_api import AGENT_NAME, LiveKit
-from ..storage.opening import deliver_left_writes
+from ..storage.call_updates import AgentDied
+from ..storage.opening import deliver_left_writes, open_store
+from ..storage.waiting_writes import has_waiting_writes
 from . import END_CALLS, PRELOAD
 from .cpu_load import CpuLoad
+from .dispatch import FOREIGN_FENCE
+from .livekit_compat import on_job_died
+from .polling import until
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +36,9 @@ _FULL_LOAD = 0.5  # the server stops offering calls at 0.7, and prefers the leas
 _DRAIN_SECONDS = 3600
 _GOODBYES_SECONDS = 10
 _SECOND_SIGNAL_SECONDS = 0.5
+_LAST_WRITES_SECONDS = 0.1  # for those that a job had sent just before it died
+_LEFT_WRITES_SECONDS = 2
+_LAST_REPORTS_SECONDS = 3
 
 
 async def serve(
@@ -65,10 +73,30 @@ async def serve(
             pass  # each is saved as the last good config, which new calls read
 
     server.rtc_session(_run_job, agent_name=AGENT_NAME, on_request=admit)
-    async with aclosing(TaskSet()) as tasks:
+    async with aclosing(TaskSet()) as tasks, aclosing(TaskSet()) as reports:
+        on_job_died(server, lambda running: reports.start(report_death(livekit, running)))
         tasks.start(follow_config())
         tasks.start(deliver_left_writes())
         await _run(server, livekit, production)
+        await reports.wait(_LAST_REPORTS_SECONDS)  # a drain ends as soon as its last job dies
+
+
+async def report_death(livekit: LiveKit, running: RunningJobInfo) -> None:
+    """Lets a web server replace the agent at once. If this fails, its heartbeats are missed.
+
+    The next agent must find all that this one wrote, so nothing is reported while writes wait.
+    """
+    room, fence = running.job.room.name, int(_fence_of(running.job) or FOREIGN_FENCE)
+    last_writes = asyncio.create_task(asyncio.sleep(_LAST_WRITES_SECONDS))
+    if not await until(lambda: not has_waiting_writes(), _LEFT_WRITES_SECONDS):
+        return
+    try:
+        await livekit.remove_agent(room, running.accept_arguments.identity)
+    except RefusedError as error:
+        log.warning("cannot remove the dead agent from %s: %s", room, error)
+    async with aclosing(await open_store(keeps_transcripts=False)) as store:
+        await last_writes
+        store.write(AgentDied(room=room, fence=fence))
 
 
 def _fence_of(job: Job) -> str:

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -165,17 +165,36 @@ class LiveKit:
             await server.room.send_data(packet)
 
     async def replace_agent(
-        self, room: str, ticket: Ticket, present: Presence, looks: Sequence[float]
+        self,
+        room: str,
+        ticket: Ticket,
+        present: Presence,
+        looks: Sequence[float],
+        has_come: Callable[[], Awaitable[bool]],
     ) -> bool:
-        """Removes the agent, and dispatches another. Returns False if no worker takes it."""
+        """Removes the agent, and dispatches another. Returns False if no worker takes it.
+
+        `has_come` knows of an agent that has joined and died between two looks.
+        """
         offers: list[str] = []
         async with self._api() as server:
             await _remove(server, room, present.agents + present.avatars)
-            if await self._dispatch(server, room, ticket, looks, offers):
+            if await self._dispatch(server, room, ticket, looks, offers, has_come):
                 return True
             for offer in offers:  # or an agent could join late
                 await server.agent_dispatch.delete_dispatch(offer, room)
         return False
+
+    async def remove_agent(self, room: str, agent: str) -> None:
+        """With its avatar. LiveKit would keep a dead agent in the room for many seconds."""
+        async with self._api() as server:
+            present = await _participants(server, room)
+            own = [
+                each.identity
+                for each in present
+                if agent in (each.identity, each.attributes.get(topics.AVATAR_ATTRIBUTE))
+            ]
+            await _remove(server, room, own)
 
     async def transfer(self, room: str, identity: str, number: str, seconds: float) -> bool:
         """Transfers a SIP participant. Returns whether the number answered."""
@@ -224,6 +243,7 @@ class LiveKit:
         ticket: Ticket,
         looks: Sequence[float],
         offers: list[str],
+        has_come: Callable[[], Awaitable[bool]] | None = None,
     ) -> bool:
         """Returns whether an agent joined in time. It adds each dispatch's id to `offers`.
 
@@ -239,7 +259,8 @@ class LiveKit:
         offers.append((await dispatches.create_dispatch(request)).id)
         for look in looks:
             await asyncio.sleep(began + look - clock())
-            if Presence(await _participants(server, room), ticket).has_tickets_agent:
+            present = Presence(await _participants(server, room), ticket)
+            if present.has_tickets_agent or (has_come and await has_come()):
                 return True
             if clock() - began > looks[-1]:
                 break

@@ -10,11 +10,15 @@ from sqlalchemy import Connection, tuple_
 from ..config.ticket import Ticket
 from ..text.script import folded
 from . import erasing, spending, tables, webhook_queue
+from .call_filter import OPEN
 from .database import Database
 from .leases import LeaseLostError, fence_after
 from .requests import Write
 from .schema import IDLE_ENDING, WHOLE_TOOL_TEXTS, CallUpdate, Step, TurnRecord
 from .sql import Row, execute, lock, select
+
+AGENT_DIED = -1
+"""A call's `replacing_until`, from its worker's report until a takeover or a heartbeat."""
 
 _GATHERING_SECONDS = 0.05
 _LATE_SECONDS = 1.0
@@ -31,6 +35,25 @@ class Note(CallUpdate, Write[None], route="note"):
 
     def run(self, sql: Connection, now: float) -> None:
         _apply(sql, self, now)
+
+
+class AgentDied(Write[None], route="agent-died"):
+    """A worker's report. The web servers then look into the call, without waiting for silence.
+
+    It names the room, since the worker does not know the id of another client's call.
+    """
+
+    is_for_records, outlives_process = True, False
+    room: str
+    fence: int
+
+    def run(self, sql: Connection, now: float) -> None:
+        same_agent = f"{OPEN} AND fence = :fence"
+        mark = f"UPDATE calls SET replacing_until = {AGENT_DIED} WHERE id = :id AND {same_agent}"
+        query = f"SELECT id, ticket FROM calls WHERE {same_agent}"
+        for call in select(sql, query, fence=self.fence):
+            if (Ticket.model_validate_json(call["ticket"]).room or call["id"]) == self.room:
+                execute(sql, mark, id=call["id"], fence=self.fence)
 
 
 class Heartbeats:

@@ -40,6 +40,8 @@ class LiveCall:
     handover: HandoverState | None = None
     answered: float = 0
     """When the visitor's last finished turn began."""
+    is_reported_dead: bool = False
+    """Its worker has seen the agent's process die."""
 
     @property
     def has_beaten(self) -> bool:
@@ -57,7 +59,7 @@ class Records:
         self._caught_up_at = 0.0
 
     async def silent_calls(self, seconds: float) -> list[LiveCall]:
-        """The calls that have not ended and have sent no heartbeat for `seconds`.
+        """The calls that have not ended, and had no heartbeat for `seconds` or whose agent died.
 
         Just after an outage it gives none, so that the writes which waited can arrive first.
         """
@@ -67,7 +69,8 @@ class Records:
             " AND later.began > calls.began AND later.started IS NOT NULL) AS has_moved, ("
             " SELECT coalesce(max(at), 0) FROM turns"
             " WHERE call = calls.id AND NOT is_partial AND source != 'agent') AS answered"
-            f" FROM calls WHERE {OPEN} AND seen < :due AND replacing_until < :now"
+            f" FROM calls WHERE {OPEN} AND replacing_until < :now"
+            f" AND (seen < :due OR replacing_until = {call_updates.AGENT_DIED})"
         )
         now, asked = self.clock(), time.monotonic()
         try:
@@ -83,6 +86,11 @@ class Records:
         Other servers leave the call alone for `seconds`, or until that agent's first heartbeat.
         """
         return await self.database.change(_claim_takeover, call, seconds, self.clock())
+
+    async def has_agent_come(self, call: str, fence: int) -> bool:
+        """Whether the wait for the replacement with this number is over. It may have died since."""
+        query = "SELECT 1 FROM calls WHERE id = :id AND fence = :fence AND replacing_until > 0"
+        return not await or_default(self.database.read(value, query, id=call, fence=fence), True)
 
     async def discard(self, call: str) -> None:
         """Deletes a call if nobody has joined it."""
@@ -175,6 +183,7 @@ def _live_call(row: Row) -> LiveCall:
         has_moved=bool(row["has_moved"]),
         handover=row["handover"],
         answered=row["answered"],
+        is_reported_dead=row["replacing_until"] == call_updates.AGENT_DIED,
     )
 
 

@@ -139,6 +139,11 @@ async def keep_delivering(send: Send) -> None:
             await asyncio.sleep(_LOOK_SECONDS)
 
 
+def has_waiting_writes() -> bool:
+    """Whether any process on this machine has writes on disk."""
+    return any(_root().glob("*/*"))
+
+
 async def _deliver_if_left(folder: Path, send: Send) -> None:
     """An update to the records that fails is kept for another try, and the first error is raised.
 

@@ -114,7 +114,7 @@ async def test_a_sip_caller_presses_keys_through_a_failed_transfer_and_a_takeove
         for job in (each for each in running.descendants() if each.ppid() != running.process.pid):
             job.kill()
         await phone.hears(phrases.LOST_YOU["en"])
-        assert sorted(each.partition("-")[0] for each in came) == ["agent", "announcer"]
+        assert sum(each.startswith("agent") for each in came) == 1
         assert await phone.press("7#") == "Yes."
         system, *_, last = lab.asked("big")[-1].texts
         assert system.startswith(f"{CALLER} rang {OURS}.")

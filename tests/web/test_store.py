@@ -10,7 +10,7 @@ import uvicorn
 
 from agent.config import Ticket, load_config
 from agent.storage import LocalStore
-from agent.storage.call_updates import Note
+from agent.storage.call_updates import AgentDied, Note
 from agent.storage.conversations import Amend, Append, Context, History, KeepState, State
 from agent.storage.keyed_turns import KeepAnswer, TurnKey
 from agent.storage.leases import Hold, Lease, LeaseLostError, MustWait, Release
@@ -65,6 +65,7 @@ def steps(session):
         (History(**where, window=1), hall * 60),
         (Note(call="c", ticket=new, turn=turn), None),
         (Note(call="c", ticket=new), None),
+        (AgentDied(room="c", fence=2), None),
         (Note(call="c", ticket=old), LeaseLostError),
         (Spending(project="1", timezone="UTC", call="c"), Spent(today=2, call=2)),
     ]

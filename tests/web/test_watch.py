@@ -1,13 +1,18 @@
-"""What becomes of a call whose heartbeat has stopped, with two web servers, in virtual time."""
+"""What becomes of a call whose agent is silent or dead, with two web servers, in virtual time."""
 
 import asyncio
 import time
 from concurrent.futures import Executor, Future
 from contextlib import aclosing, asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
+from livekit.protocol.agent import Job
 
+from agent.call.dispatch import FOREIGN_FENCE
+from agent.call.worker import report_death
 from agent.config import Ticket, load_config
+from agent.paths import data_dir
 from agent.rooms import topics
 from agent.storage.leases import fence_after
 from agent.storage.schema import AGENTS_DIED, BOTH_GONE, NO_WORKER, CallUpdate, TurnRecord
@@ -50,6 +55,14 @@ class Site:
         self.server.join("room", "visitor")
         self.server.join_agent("room", ticket)
         await self.note(ticket, has_started=True, handover=handover)
+        return ticket
+
+    async def kill(self, ticket, identity=None):
+        """The worker's report, once the job that was dispatched with this ticket has died."""
+        metadata = "" if ticket.fence == FOREIGN_FENCE else ticket.model_dump_json()
+        joined = SimpleNamespace(identity=identity or f"agent-{ticket.fence}")
+        job = Job(room={"name": "room"}, metadata=metadata)
+        await report_death(self.server.client, SimpleNamespace(job=job, accept_arguments=joined))
 
     def send_agents(self, lifetime, *, finishes_a_turn=False):
         async def serve(ticket):
@@ -79,13 +92,17 @@ def new_ticket(**fields):
 
 @pytest.fixture
 def site(configure, monkeypatch):
+    async def open_store(**_):
+        return LocalStore()
+
     @asynccontextmanager
-    async def site(web_servers=2, **settings):
+    async def site(web_servers=2, look_seconds=1, **settings):
         configure(**settings)
         config, server, clock = load_config(), FakeServer(monkeypatch), asyncio.get_running_loop()
         monkeypatch.setattr("agent.storage.database.ThreadPoolExecutor", NoThreads)
         monkeypatch.setattr("time.time", lambda: 1.8e9 + clock.time())
-        monkeypatch.setattr("web.takeover._LOOK_SECONDS", 1)
+        monkeypatch.setattr("web.takeover._LOOK_SECONDS", look_seconds)
+        monkeypatch.setattr("agent.call.worker.open_store", open_store)
         async with aclosing(LocalStore()) as store, aclosing(TaskSet()) as tasks:
             for _ in range(web_servers):
                 tasks.start(watch_calls(store, server.client, lambda: config))
@@ -252,3 +269,95 @@ async def test_a_silent_call_costs_few_requests(site, is_alive, most):
         await asyncio.sleep(120)
         assert await run.stored("ending") == (None if is_alive else NO_WORKER)
     assert run.server.requests.total() <= most
+
+
+@pytest.mark.parametrize("is_foreign", [False, True], ids=["our room", "another client's"])
+async def test_a_killed_job_is_replaced_at_once_and_only_once(site, is_foreign, either_database):
+    async with site(look_seconds=0.2) as run:
+        run.send_agents(60)
+        ticket, other = new_ticket(), new_ticket(call="other", room="other room")
+        other.session = "other"
+        if is_foreign:
+            ticket.call, ticket.room = "call", "room"
+            ticket.fence = other.fence = FOREIGN_FENCE
+        for each in (ticket, other):
+            run.server.join(room := each.room or "room", "visitor")
+            run.server.join_agent(room, each)
+            await run.note(each, each.call or room, has_started=True)
+        avatar = {topics.AVATAR_ATTRIBUTE: f"agent-{ticket.fence}"}
+        run.server.join("room", "avatar", Kind.AGENT, avatar)
+        await run.kill(ticket)
+        await asyncio.sleep(0.25)
+        (sent,) = run.server.tickets
+        assert not run.server.requests["send_data"]  # no liveness check, in either room
+        run.server.answers_liveness_checks = True
+        await run.kill(ticket)  # a report may come late, or twice
+        await asyncio.sleep(12)
+    assert run.server.tickets == [sent]
+    assert set(run.server.rooms["room"]) == {"visitor", f"agent-{sent.fence}"}
+
+
+@pytest.mark.parametrize("web_servers", [1, 2])
+@pytest.mark.parametrize("lifetime", [0, 1], ids=["before a heartbeat", "after one"])
+async def test_three_killed_replacements_end_the_call(site, web_servers, lifetime):
+    async with site(web_servers, look_seconds=0.2) as run:
+        run.send_agents(lifetime)
+        ticket = await run.begin()
+        for _ in range(4):
+            await run.kill(ticket)
+            await asyncio.sleep(0.25)
+            ticket = run.server.tickets[-1]
+        assert await run.stored("ending") == AGENTS_DIED
+        await asyncio.sleep(15)
+    assert (len(run.server.tickets), run.server.packets) == (3, [LOST])
+
+
+async def test_the_death_of_a_duplicate_agent_replaces_nobody(site):
+    async with site(look_seconds=0.2) as run:
+        run.server.answers_liveness_checks = True
+        ticket = await run.begin()
+        await run.kill(ticket, identity="the duplicate")
+        await asyncio.sleep(1)
+        assert await run.note(ticket)
+        assert await run.store.records.silent_calls(1) == []
+    assert not run.server.tickets
+
+
+async def test_a_job_that_dies_after_its_call_has_ended_is_not_replaced(site):
+    async with site() as run:
+        await run.note(ticket := await run.begin(), ending="the visitor hung up")
+        await run.kill(ticket)
+        await asyncio.sleep(5)
+    assert not run.server.tickets
+
+
+async def test_a_killed_job_is_not_reported_until_its_writes_have_arrived(site):
+    (left := data_dir() / "waiting-writes" / "job" / "append.json").parent.mkdir(parents=True)
+    left.touch()
+    async with site(look_seconds=0.2) as run:
+        run.tasks.start(run.kill(await run.begin()))
+        await asyncio.sleep(0.7)
+        assert not run.server.tickets
+        left.unlink()
+        await asyncio.sleep(0.4)
+    assert len(run.server.tickets) == 1
+
+
+@pytest.mark.parametrize(
+    ("is_reported", "has_worker", "is_asked"),
+    [(True, True, False), (True, False, True), (False, True, True)],
+    ids=["a prompt agent", "no agent", "a dead worker"],
+)
+async def test_a_telephone_is_asked_to_wait_only_in_a_long_silence(
+    site, monkeypatch, is_reported, has_worker, is_asked
+):
+    asked = []
+    monkeypatch.setattr("web.takeover.Announcements.ask_to_wait", lambda *_: asked.append(True))
+    async with site(look_seconds=0.2) as run:
+        if has_worker:
+            run.send_agents(60)
+        ticket = await run.begin(phone="bridge")
+        if is_reported:
+            await run.kill(ticket)
+        await asyncio.sleep(5)
+    assert len(asked) == is_asked

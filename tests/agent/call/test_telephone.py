@@ -177,3 +177,9 @@ async def test_a_number_without_its_country_code_is_refused(configure, project):
     configure(**project)
     with pytest.raises(SetupError, match="country code"):
         load_config()
+
+
+async def test_a_call_may_not_be_forwarded_to_the_projects_own_number(configure):
+    configure(phone={"number": DESK, "forward": "tel:+1 (415) 555-0100"})
+    with pytest.raises(SetupError, match="would loop"):
+        load_config()
