@@ -22,22 +22,35 @@ _DOLLARS = {
     **dict.fromkeys(("7", "8", "44"), '"$"#,##0.00'),
 }
 _ADDRESS = re.compile(r"([A-Z]+)\$?(\d+)")
+# The BoundSheet8 record of a visible worksheet: its size, and its name's length and encoding.
+_XLS_SHEET = re.compile(rb"\x85\0(?=(.)\0.{4}\0\0([\x01-\x1f])([\0\x01]))", re.DOTALL)
 
 
 def read(source: Source) -> str:
     is_xlsx = source.data.startswith(b"PK") and zipfile.is_zipfile(io.BytesIO(source.data))
-    sheets = _xlsx_sheets(source) if is_xlsx else _sheets(parsed(source.data))
+    sheets = _xlsx_sheets(source) if is_xlsx else _xls_sheets(source.data)
     texts = ((title, TableWriter().text(rows)) for title, rows in sheets)
     return "\n".join(f"# {title}\n{text}" if title else text for title, text in texts if text)
 
 
-def _sheets(document: anydoc.Document) -> Iterator[tuple[str, list[Row]]]:
-    writer, title = Writer(document), ""  # anydoc names the sheets only if there are several
+def _sheets(document: anydoc.Document, title: str = "") -> Iterator[tuple[str, list[Row]]]:
+    writer = Writer(document)
     for block in document.blocks:
         if block.table:
             yield title, writer.rows(block.table)
         else:
             title = writer.text([block]).partition(" ")[2]
+
+
+def _xls_sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
+    """anydoc names the sheets only if several are visible."""
+    names = set[str]()
+    for record in _XLS_SHEET.finditer(data):
+        size, length, is_wide = map(ord, record.groups())
+        if size == 8 + length * (1 + is_wide):
+            name = data[record.start() + 12 : record.end() + 2 + size]
+            names.add(name.decode("utf-16-le" if is_wide else "latin-1", "replace"))
+    return _sheets(parsed(data), names.pop() if len(names) == 1 else "")
 
 
 def _xlsx_sheets(source: Source) -> Iterator[tuple[str, list[Row]]]:

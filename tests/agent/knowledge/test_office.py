@@ -128,11 +128,21 @@ def test_an_xls_sheet_is_read_as_it_is_shown():
     """LibreOffice saved it, with a hidden row, column and sheet that each say "secret"."""
     text, problems = read(".xls", Path(__file__).with_name("rates.xls").read_bytes())
     assert not problems
+    assert text.startswith("# Rates\n")
     assert rows_in(text) == [
         ["Room", "Off", "Day", "Price"],
         ["Single", "15%", "2026-03-04", "80"],
         ["双人间", "10%", "09:30:00", "240"],
     ]
+
+
+def test_an_xls_sheet_keeps_a_chinese_name():
+    data = Path(__file__).with_name("rates.xls").read_bytes()
+    # The hidden sheet's record takes one more byte, so that nothing else in the file moves.
+    old = b"\x85\0\x0d\0\xbf\x05\0\0\0\0\x05\0Rates\x85\0\x09\0\xc4\x08\0\0\x01\0\x01\0H"
+    new = b"\x85\0\x0c\0\xbf\x05\0\0\0\0\x02\x01" + "房价".encode("utf-16-le")
+    new += b"\x85\0\x0a\0\xc4\x08\0\0\x01\0\x02\0HH"
+    assert read(".xls", data.replace(old, new))[0].startswith("# 房价\n")
 
 
 def test_an_ods_sheet_is_read_as_it_is_shown():
