@@ -32,6 +32,7 @@ _BEFORE: dict[Flaw, str] = {
     "unopened_thought": f"{_THOUGHT}</think>",
 }
 _SECONDS_A_REPEAT = 0.1
+_AUDIO_BYTES_A_CHUNK = 12_000  # a quarter of a second, or about one word
 
 
 async def _do_nothing(_: object) -> str:
@@ -117,8 +118,14 @@ class DrilledModel(Model):
 
 
 def _weight(event: ModelEvent) -> float:
-    ending = event is Progress.ENDING or isinstance(event, Finish)
-    return math.inf if ending else isinstance(event, TextDelta)
+    match event:
+        case Progress.ENDING | Finish():
+            return math.inf
+        case TextDelta(audio=bytes(audio)):
+            return min(1, len(audio) / _AUDIO_BYTES_A_CHUNK)
+        case TextDelta(text=text):
+            return bool(text)
+    return 0
 
 
 async def with_fault(

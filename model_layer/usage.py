@@ -42,7 +42,7 @@ class Price:
     audio_output: float | None = None
 
     def of(self, usage: Usage) -> float | None:
-        if self.input == self.output == 0:
+        if not (self.input or self.output or self.audio_input or self.audio_output):
             return 0
         if usage.input_tokens is None or usage.output_tokens is None:
             return None

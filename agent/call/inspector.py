@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from livekit import rtc
 from pydantic import BaseModel
@@ -28,9 +28,11 @@ log = logging.getLogger(__name__)
 _FORBIDDEN, _BAD_REQUEST = 403, 400
 _UPDATE_SECONDS = 0.3
 
+ChainName = Literal["speech-to-speech", Kind]
+
 
 class Drill(BaseModel):
-    chain: Kind
+    chain: ChainName
     fault: str | None = None
     """None removes the fault."""
 
@@ -45,18 +47,23 @@ class Inspector:
         page: PageUpdates,
     ) -> None:
         gateway, project = conversation.assistant.gateway, conversation.assistant.project
-        self._chains: dict[Kind, Gateway | Chain[Any]] = {
+        self._chains: dict[ChainName, Gateway | Chain[Any]] = {
+            "speech-to-speech": gateway,
             "model": gateway,
             "stt": speech.recognisers,
             "tts": speech.voices,
         }
-        self._models = [spec for spec in project.policy.chain if not config.key_problem(spec)]
+        self._speakers = config.with_keys(each.spec for each in project.speech_to_speech)
+        self._models = [
+            x for x in config.with_keys(project.policy.chain) if x not in self._speakers
+        ]
         self._conversation, self._speech = conversation, speech
         self._cluster, self._page = cluster, page
         self._changed_turns: dict[Timeline, None] = {}
         conversation.events.subscribe(self._note)
-        self._drills: dict[Kind, tuple[str, Fault]] = {}
-        gateway.drill(self._models[0], None)  # so that a later fault can hit a reply in progress
+        self._drills: dict[ChainName, tuple[str, Fault]] = {}
+        for spec in (*self._speakers[:1], self._models[0]):
+            gateway.drill(spec, None)  # so that a later fault can hit a reply in progress
 
     async def run(self, room: rtc.Room) -> None:
         room.local_participant.register_rpc_method(topics.DRILL_METHOD, self.drill)
@@ -87,7 +94,8 @@ class Inspector:
             self._cluster.detach()  # this fault must not affect other calls
             self._drills[wanted.chain] = target, fault
             # With no fallback, fail every second request, so that the retry can succeed.
-            chain.drill(target, replace(fault, every=2) if len(specs) == 1 else fault)
+            is_alone = len(specs) == 1 and wanted.chain != "speech-to-speech"
+            chain.drill(target, replace(fault, every=2) if is_alone else fault)
         self._conversation.is_drilling = bool(self._drills)
         log.info("drill in this call: %s is %s", target, f"set to {fault}" if fault else "healed")
         return target
@@ -96,7 +104,9 @@ class Inspector:
         if isinstance(event, TurnChanged):
             self._changed_turns[event.timeline] = None
 
-    def _specs(self, kind: Kind) -> list[str]:
+    def _specs(self, kind: ChainName) -> list[str]:
+        if kind == "speech-to-speech":
+            return self._speakers
         if kind == "tts":
             voices = voices_for(self._speech.voices.links, "", self._conversation.language)
             return [link.spec for link in voices]
@@ -106,7 +116,8 @@ class Inspector:
         drilled = {(kind, spec): str(fault) for kind, (spec, fault) in self._drills.items()}
         return [
             {
-                "kind": kind,
+                "kind": "model" if kind == "speech-to-speech" else kind,
+                "speaks": kind == "speech-to-speech",
                 "spec": spec,
                 "illness": redact(health.reason_to_avoid or "") or None,
                 "state": state_of(health),

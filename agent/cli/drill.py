@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -15,14 +15,16 @@ from model_layer import (
     Fault,
     Gateway,
     Message,
+    Policy,
     Registry,
+    Reply,
     Request,
     SpecError,
 )
 from model_layer.drills import DRILL_TOOL, FLAWS
 from model_layer.language import Language
 
-from ..config import Config, Project
+from ..config import Config, Project, load_config
 from ..conversation.assistant import build_request
 from ..conversation.typed_chat import checked_text
 from ..errors import SetupError
@@ -37,12 +39,16 @@ _QUESTION: dict[Language, str] = {
     "zh": "请用两句话说说你能帮我做什么。",
 }
 
+_Ask = Callable[[Gateway, Request], Awaitable[tuple[Reply, float]]]
+"""Gives the reply, and the visitor's longest wait in seconds."""
+
 
 def drill(
     project: ProjectId = None,
     chain: Annotated[
-        Literal["model", "stt", "tts"], typer.Option(help="Which of the project's chains to drill.")
-    ] = "model",
+        Literal["speech-to-speech", "model", "stt", "tts"] | None,
+        typer.Option(help="The chain to drill; by default the one that answers a call first."),
+    ] = None,
     model: Annotated[
         str | None, typer.Option(help="The model to break; by default the first that has a key.")
     ] = None,
@@ -56,6 +62,7 @@ def drill(
     text: Annotated[str | None, typer.Option(help="What the visitor asks.")] = None,
 ) -> None:
     """Break a model in each way, and print who answered and the dead air. Requests are real."""
+    chain = chain or _default_chain(project, model)
     every = (*_FAULTS, *FLAWS) if chain == "model" else _FAULTS
     names: list[str] = []
     for name in fault or _FAULTS:
@@ -64,14 +71,18 @@ def drill(
         faults = [Fault.parse(name) for name in names]
     except ValueError as error:
         raise SetupError(str(error)) from None
+    if chain != "model" and (flaws := [each for each in faults if each.kind in FLAWS]):
+        raise SetupError(f"{flaws[0]} is a drill for chat models only; add `--chain model`")
     with running_project(project, speech=chain != "model") as (config, chosen):
         logging.getLogger("model_layer").setLevel(logging.CRITICAL)  # the report shows each failure
         question = checked_text(
             _QUESTION["zh" if chosen.language == "zh" else "en"] if text is None else text
         )
+        request = build_request(chosen, [Message.user(question)])  # none of its tools can run
         if chain == "model":
-            request = build_request(chosen, [Message.user(question)])  # none of its tools can run
-            drilling = _drill_models(config, chosen, model, faults, request)
+            drilling = _drill_chat(config, chosen, model, faults, request)
+        elif chain == "speech-to-speech":
+            drilling = _drill_speech_to_speech(config, chosen, model, faults, request)
         else:
             from .drill_speech import drill_speech_chain
 
@@ -84,35 +95,79 @@ def drill(
         raise SetupError(f"{unanswered} of {len(faults)} drills went unanswered")
 
 
-async def _drill_models(
+def _default_chain(
+    project_id: str | None, target: str | None
+) -> Literal["speech-to-speech", "model"]:
+    config = load_config()
+    speakers = _speakers(config, config.project(project_id))
+    return "speech-to-speech" if speakers and target in (None, *speakers) else "model"
+
+
+def _speakers(config: Config, project: Project) -> list[str]:
+    return config.with_keys(each.spec for each in project.speech_to_speech)
+
+
+async def _drill_chat(
     config: Config, project: Project, target: str | None, faults: list[Fault], request: Request
 ) -> int:
+    async def ask(gateway: Gateway, request: Request) -> tuple[Reply, float]:
+        reply = await gateway.complete(request)
+        return reply, max(reply.timings.first_text or 0, reply.timings.longest_gap)
+
     target = target or config.with_keys(project.policy.chain)[0]
-    unanswered = 0
     async with aclosing(Registry(config.endpoints)) as registry:
-        async with Gateway(project.policy, registry) as healthy:
-            healthy.drill(target, None)  # raises if the model is not in the chain
-            show(f"Drilling {target} in {' -> '.join(project.policy.chain)}\n\n")
-            for _ in range(_HEALTHY_TURNS):
-                if not await _report("healthy", healthy, request):
-                    raise SetupError("the chain does not answer even with no fault")
-        for fault in faults:
-            health = healthy.health.latency_only()  # forget the earlier faults' failures
-            async with Gateway(project.policy, registry, health=health) as gateway:
-                gateway.drill(target, fault)
-                tools = [DRILL_TOOL] if fault.kind.endswith("_call") else []
-                unanswered += not await _report(str(fault), gateway, replace(request, tools=tools))
+        return await _drill_models(project.policy, registry, target, faults, request, ask)
+
+
+async def _drill_speech_to_speech(
+    config: Config, project: Project, target: str | None, faults: list[Fault], request: Request
+) -> int:
+    from ..call.speech_to_speech.model import added_to  # LiveKit is slow to import
+    from .drill_speech import asking_aloud
+
+    if not (speakers := _speakers(config, project)):
+        raise SetupError(f"project {project.id} has no speech-to-speech model with a key")
+    if (target := target or speakers[0]) not in speakers:
+        raise SetupError(f"{target} is not in the chain ({', '.join(speakers)})")
+    async with (
+        aclosing(Registry(config.endpoints)) as registry,
+        added_to(registry, project, config),
+        asking_aloud(config, project, request.messages[-1].text) as ask,
+    ):
+        return await _drill_models(project.call_policy, registry, target, faults, request, ask)
+
+
+async def _drill_models(
+    policy: Policy,
+    registry: Registry,
+    target: str,
+    faults: list[Fault],
+    request: Request,
+    ask: _Ask,
+) -> int:
+    async with Gateway(policy, registry) as healthy:
+        healthy.drill(target, None)  # raises if the model is not in the chain
+        show(f"Drilling {target} in {' -> '.join(policy.chain)}\n\n")
+        for _ in range(_HEALTHY_TURNS):
+            if not await _report("healthy", ask(healthy, request)):
+                raise SetupError("the chain does not answer even with no fault")
+    unanswered = 0
+    for fault in faults:
+        health = healthy.health.latency_only()  # forget the earlier faults' failures
+        async with Gateway(policy, registry, health=health) as gateway:
+            gateway.drill(target, fault)
+            tools = [DRILL_TOOL] if fault.kind.endswith("_call") else []
+            unanswered += not await _report(str(fault), ask(gateway, replace(request, tools=tools)))
     return unanswered
 
 
-async def _report(label: str, gateway: Gateway, request: Request) -> bool:
+async def _report(label: str, answer: Awaitable[tuple[Reply, float]]) -> bool:
     try:
-        reply = await gateway.complete(request)
+        reply, dead_air = await answer
     except AllModelsFailedError as error:
         ended = max(attempt.started + attempt.duration for attempt in error.attempts)
         show(f"{label:8} NO ANSWER after {ended:.2f}s\n{_chain(error.attempts)}")
         return False
-    dead_air = max(reply.timings.first_text or 0, reply.timings.longest_gap)
     show(f"{label:8} answered by {reply.model}, dead air {dead_air:.2f}s\n")
     if label != "healthy" or len(reply.attempts) > 1:
         show(_chain(reply.attempts))

@@ -45,6 +45,8 @@ class HealthStatus:
     answered_ago: float | None = None
     """Seconds since it last answered."""
     failed_ago: float | None = None
+    speaks: bool = False
+    """True for a speech-to-speech model."""
 
 
 class _Tracked(NamedTuple):
@@ -60,6 +62,9 @@ class Cluster:
         self._sync = StateSync()
         self._tracked: dict[str, _Tracked] = {}
         self._detached = False
+        self._speakers = {
+            x.spec for each in config.projects.values() for x in each.speech_to_speech
+        }
         self.health = Health(source=lambda spec: self._health_of("model", spec))
         self.limits: dict[str, SharedLimits] = {}
         """The limits of each provider that has any."""
@@ -69,7 +74,7 @@ class Cluster:
                 name = name_of(f"limits:{provider}", endpoint)
                 self.limits[provider] = self._limits(name, *limits)
         for project in config.projects.values():
-            for spec in project.in_a_call().policy.chain:
+            for spec in project.call_policy.chain:
                 self._health_of("model", spec)
             for model in project.stt:
                 self.speech_health("stt", model)
@@ -105,7 +110,8 @@ class Cluster:
             usual = health.first_item.usual
             state = "no_key" if self._key_problem(shared.spec) else state_of(health)
             figures = (usual, in_flight, voice, state, health.answered_ago, health.failed_ago)
-            statuses.append(HealthStatus(kind, shared.spec, illness, *figures))
+            speaks = kind == "model" and shared.spec in self._speakers
+            statuses.append(HealthStatus(kind, shared.spec, illness, *figures, speaks))
         return statuses
 
     async def aclose(self) -> None:

@@ -26,7 +26,7 @@ def data_sent(config: Config, project: Project) -> list[str]:
 
 
 def _flows(config: Config, project: Project) -> Iterator[tuple[str | None, str]]:
-    for spec in project.in_a_call().policy.chain:
+    for spec in project.call_policy.chain:
         yield _provider(config, spec), "the conversation, with its pictures, passages and tools"
     for link in (*project.speech_to_speech, *project.stt):
         yield _speech_service(config, link), "the visitor's voice"

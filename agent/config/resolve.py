@@ -112,6 +112,7 @@ def _project(
         language=language,
         languages=languages,
         policy=_policy(chain, model),
+        call_policy=_policy([*(each.spec for each in speakers), *chain], model),
         settings=Settings(**model.model_dump(exclude_none=True, include=SETTINGS)),
         embeddings=embeddings,
         stt=tuple(stt),

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -339,6 +339,8 @@ class Project(ProjectKeys):
     languages: Mapping[Language, Wording]
     """Those that visitors are expected to speak. A call begins in the first, by default."""
     policy: Policy
+    call_policy: Policy
+    """The same, with the speech-to-speech models at the head of the chain."""
     settings: Settings
     embeddings: EmbeddingModel | None
     stt: tuple[SpeechModel, ...]
@@ -346,10 +348,7 @@ class Project(ProjectKeys):
     speech_to_speech: tuple[SpeechModel, ...]
 
     def in_a_call(self) -> Self:
-        """The project with its speech-to-speech models at the head of its chain of models."""
-        primary, *fallback = *(each.spec for each in self.speech_to_speech), *self.policy.chain
-        policy = replace(self.policy, primary=primary, fallback=tuple(fallback))
-        return self.model_copy(update={"policy": policy})
+        return self.model_copy(update={"policy": self.call_policy})
 
     def words_for(self, phrase: Phrase, language: Language) -> str:
         """The project's own words, or the built-in ones, or else English."""

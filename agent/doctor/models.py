@@ -19,7 +19,9 @@ from model_layer.errors import (
     RateLimitError,
 )
 from model_layer.network import client_for
+from model_layer.request import SpokenQuestion
 
+from ..call.speech_to_speech.model import added_to
 from ..config import Config, Project, SpeechModel, local_models
 from ..config.local_models import folder_of
 from ..config.settings import EmbeddingModel
@@ -28,11 +30,16 @@ from ..errors import SetupError
 from ..knowledge.embeddings import Embedder
 from ..launcher.local_server import Scope, spare_substitutes
 from ..speech_services.chain import Chain
+from ..speech_services.interfaces import INPUT_SAMPLE_RATE
 from ..speech_services.vendors import SpeechServices
 from ..tools.definitions import load_tool
 from .findings import CheckError, Finding, checking
 
 _QUESTION = Message.user("Reply with the one word OK.")
+_HEARS_SILENCE = Request(
+    [Message.system("Whatever you hear, reply with the one word OK."), Message.user("Hi")],
+    spoken=SpokenQuestion("Hi", bytes(INPUT_SAMPLE_RATE)),
+)
 _LOADING_SECONDS = 120
 
 
@@ -60,17 +67,20 @@ async def check_chains(
 
     links: dict[object, tuple[str, str, Callable[[], Awaitable[str]]]] = {}
     for project in projects:  # a model that several of them share is tried once
+        for model in project.speech_to_speech:
+            trial = partial(_try_model, config, project, model.spec, _HEARS_SILENCE, seconds)
+            subject = _subject("speech-to-speech", model)
+            links[subject, project.settings, repr(project.tools)] = subject, model.spec, trial
         for spec in project.policy.chain:
-            trial = partial(_try_model, config, project, spec, seconds)
+            trial = partial(_try_model, config, project, spec, Request([_QUESTION]), seconds)
             links[spec, project.settings, repr(project.tools)] = f"model {spec}", spec, trial
         if embeddings := project.embeddings:
             spec, trial = embeddings.spec, partial(_try_embeddings, embeddings)
             links[spec] = f"embeddings {spec}", spec, trial
         for job, chain in (("recogniser", project.stt), ("voice", project.tts)):
             for model in chain:
-                subject = f"{job} {model.spec}" + (f" ({model.voice})" if model.voice else "")
                 trial = partial(try_speech, config, project, model, listens=job == "recogniser")
-                links[job, repr(model)] = subject, model.spec, trial
+                links[job, repr(model)] = _subject(job, model), model.spec, trial
     names = Scope(speech=False).names(config) if config.hosts_local_models else []
     spares = {f"local:{name}" for name in spare_substitutes(names)}
     wanted = [
@@ -79,12 +89,19 @@ async def check_chains(
     return await asyncio.gather(*(check(*each) for each in wanted))
 
 
-async def _try_model(config: Config, project: Project, spec: str, seconds: float) -> str:
+def _subject(job: str, model: SpeechModel) -> str:
+    return f"{job} {model.spec}" + (f" ({model.voice})" if model.voice else "")
+
+
+async def _try_model(
+    config: Config, project: Project, spec: str, request: Request, seconds: float
+) -> str:
     # Send the project's settings and tools, because a model may reject either.
     settings = replace(project.settings, tool_choice="auto")
-    request = Request([_QUESTION], settings=settings, tools=list(map(load_tool, project.tools)))
+    request = replace(request, settings=settings, tools=list(map(load_tool, project.tools)))
     async with (
         aclosing(Registry(config.endpoints)) as registry,
+        added_to(registry, project, config),
         aclosing(SingleModel(spec, registry, seconds)) as model,
     ):
         started = time.monotonic()

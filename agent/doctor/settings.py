@@ -77,7 +77,7 @@ def _check_exposure(config: Config, projects: Sequence[Project]) -> Iterator[Fin
 
 
 def _keys(config: Config, projects: Sequence[Project]) -> Iterator[Finding]:
-    specs = [spec for project in projects for spec in project.policy.chain]
+    specs = [spec for project in projects for spec in project.call_policy.chain]
     specs += [link.spec for project in projects for link in (*project.stt, *project.tts)]
     endpoints = filter(None, (config.endpoints.get(spec.partition(":")[0]) for spec in specs))
     problems = {each.api_key_env: each.key_problem for each in endpoints if each.api_key_env}

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from model_layer import Policy, Registry, SpecError, Usage
 from model_layer.network import is_loopback
 from model_layer.request import TOOL_CHOICES
+from model_layer.usage import AudioUsage
 
 from .. import extras
 from ..config import Config, Project, load_config, setting
 from ..config.file import checking_project_key
 from ..config.local_models import NO_LOCAL_EXTRA
-from ..config.operator_token import allowed_hosts
+from ..config.operator_token import allowed_hosts, hostname_of
 from ..config.recipients import data_sent
 from ..config.webhooks import check_secrets
 from ..errors import SetupError
@@ -61,7 +62,7 @@ def needs_budget(config: Config, project: Project) -> bool:
     """Whether strangers could spend without limit. `per-call` alone does not limit the calls."""
     if project.access_key_env or project.budget.is_off or project.budget.per_day is not None:
         return False
-    usable = config.with_keys(project.in_a_call().policy.chain)
+    usable = config.with_keys(project.call_policy.chain)
     return not all(spec.startswith("local:") for spec in usable)
 
 
@@ -128,10 +129,15 @@ def describe(config: Config, *, speech: bool) -> None:
     for point in missing_local_models(config):
         log.warning("%s; %s", point.problem, point.fix)
     for project in config.projects.values():
-        for label, chain in _chains(project, speech).items():
+        speakers = [each.spec for each in project.speech_to_speech if speech]
+        notes = {
+            "speech-to-speech": f" -> model, in calls only{_timing(project.call_policy)}",
+            "model": _timing(project.policy),
+        }
+        for label, chain in ({"speech-to-speech": speakers} | _chains(project, speech)).items():
             if chain:
-                timing = _timing(project.policy) if label == "model" else ""
-                log.info("project %s %s: %s%s", project.id, label, " -> ".join(chain), timing)
+                note = notes.get(label, "")
+                log.info("project %s %s: %s%s", project.id, label, " -> ".join(chain), note)
             for spec, problem in _problems(config, chain).items():
                 log.warning("project %s skips %s: %s", project.id, spec, problem)
         for line in data_sent(config, project):
@@ -172,6 +178,8 @@ def weak_points(config: Config, project: Project, *, speech: bool) -> Iterator[W
         if project.budget.is_set and registry.resolve(spec).cost(Usage(1, 1)) is None:
             problem = f"the price of {spec} is not known, so its budget assumes a high one"
             yield WeakPoint(problem, "set the model's price under providers")
+    if speech:
+        yield from _speech_to_speech_points(config, project, registry)
     if (twilio := project.phone.twilio) and not setting(twilio.auth_token_env):
         problem = f"{twilio.auth_token_env} is not set, so every request from Twilio is refused"
         yield WeakPoint(problem, "put it in the web server's .env")
@@ -180,6 +188,31 @@ def weak_points(config: Config, project: Project, *, speech: bool) -> Iterator[W
     for key, chain in _chains(project, speech).items():
         if not chain:
             yield WeakPoint(f"it has no {key}, so calls do without", f"set `{key}`")
+
+
+def _speech_to_speech_points(
+    config: Config, project: Project, registry: Registry
+) -> Iterator[WeakPoint]:
+    usable = [each for each in project.speech_to_speech if not config.key_problem(each.spec)]
+    usage = AudioUsage(1, 1, input_audio_tokens=1, output_audio_tokens=1)
+    for model in usable:
+        if project.budget.is_set and registry.resolve(model.spec).cost(usage) is None:
+            problem = f"the price of {model.spec} is not known, so its budget assumes a high one"
+            fix = "set the model's price under providers, with audio-input and audio-output"
+            yield WeakPoint(problem, fix)
+        host = hostname_of(config.endpoints[model.provider].base_url) or ""
+        is_shared_host = host.endswith(".aliyuncs.com") and not host.endswith(".maas.aliyuncs.com")
+        if is_shared_host and model.name.lower().startswith("qwen3.8-omni"):
+            problem = f"{model.spec} is served only at a workspace's own host, not at {host}"
+            fix = f"put DASHSCOPE_WORKSPACE in .env, and name it as dashscope:{model.name}"
+            yield WeakPoint(problem, fix)
+    if usable and not project.stt:
+        problem = f"{usable[0].spec} hears nobody, since a recogniser's words decide each turn"
+        yield WeakPoint(problem, "set `stt`")
+    if usable and not project.call_policy.hedges:
+        timeout = project.call_policy.timeout
+        problem = f"if {usable[0].spec} hangs, each attempt waits the whole timeout of {timeout:g}s"
+        yield WeakPoint(problem, "set model.hedge-after to auto")
 
 
 def _timing(policy: Policy) -> str:

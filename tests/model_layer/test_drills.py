@@ -1,6 +1,7 @@
 import pytest
 
-from model_layer import Fault, SpecError
+from model_layer import Fault, SpecError, TextDelta, TransientError
+from model_layer.drills import DrilledModel
 from tests.support.fakes import HELLO, FakeModel, gateway_over, outcomes, spoken
 
 pytestmark = pytest.mark.looptime
@@ -52,3 +53,25 @@ async def test_a_lone_model_can_take_over_from_itself():
         for _ in range(3):
             reply = await gateway.complete(HELLO)
             assert (reply.text, outcomes(reply)) == (text, ["a error", "a ok"])
+
+
+@pytest.mark.parametrize(("chunk_bytes", "passed_bytes"), [(750, 48_000), (96_000, 384_000)])
+async def test_a_model_that_speaks_is_heard_for_a_while_before_it_breaks(chunk_bytes, passed_bytes):
+    class Speaker(FakeModel):
+        spec = "a:m"
+
+        async def stream(self, request):
+            while True:
+                yield TextDelta("", self.spec)
+                yield TextDelta("", self.spec, audio=bytes(chunk_bytes))
+
+    model, heard = DrilledModel(Speaker([])), []
+
+    async def listen():
+        async for delta in model.stream(HELLO):
+            heard.append(len(delta.audio or b""))
+
+    model.fault = Fault("break")
+    with pytest.raises(TransientError):
+        await listen()
+    assert sum(heard) == passed_bytes

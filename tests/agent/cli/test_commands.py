@@ -11,6 +11,7 @@ import pytest
 from agent.launcher.ports import free_port
 from tests.support.audio import CLIPS
 from tests.support.processes import python, run
+from tests.support.speech_to_speech import SpeechToSpeechStandIn
 from tests.support.stand_in import fails, hears, hums, says
 
 pytestmark = pytest.mark.slow
@@ -131,6 +132,25 @@ def test_drill_takes_the_speech_chains_too(lab, configure, chain):
         "break    answered by lab:two",
     ):
         assert line in result.stdout
+
+
+def test_drill_asks_a_speech_to_speech_model_aloud_and_say_does_not_ask_it(lab, configure):
+    lab.script("voice", hums())
+    lab.script("big", says("It closes at five."))
+    with SpeechToSpeechStandIn() as service:
+        service.replies(*["The museum opens at nine on every day of the week."] * 6)
+        providers = {"s": {"base-url": service.url}}
+        configure({"hedge-after": "300ms"}, providers, **{"speech-to-speech": "s:realtime"})
+        assert "It closes at five." in run("say", "When?").stdout
+        assert "chat models only" in only_message(run("drill", "--fault", "loop"))
+        assert service.handshakes == 0
+        faults = ("hang", "stall", "break", "503")
+        result = run("drill", *(f"--fault={fault}" for fault in faults))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "healthy  answered by s:realtime" in result.stdout
+    assert all(f"{fault:8} answered by lab:big" in result.stdout for fault in faults)
+    assert service.sessions[0].history[0] == ("user", "(speech)")
+    assert any("The museum" in str(seen.texts) for seen in lab.asked("big"))
 
 
 @pytest.mark.parametrize(

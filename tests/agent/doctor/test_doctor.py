@@ -19,6 +19,7 @@ from agent.launcher import livekit_binary
 from agent.launcher.ports import free_port
 from tests.support.needs import need
 from tests.support.processes import eventually, running
+from tests.support.speech_to_speech import SpeechToSpeechStandIn
 from tests.support.stand_in import fails, hangs, hears, hums, says
 
 MCP_SERVER = Path(__file__).parents[2] / "support" / "mcp_server.py"
@@ -105,6 +106,23 @@ def test_each_failure_has_its_own_cause_and_fix(lab, configure, monkeypatch):
     assert len(lab.seen) == 5
     assert "sk-very-secret" not in report.text
     assert "\x1b" not in report.text
+
+
+@pytest.mark.parametrize("name", ["gpt-realtime-2.1", "qwen3.8-omni-flash-realtime"])
+def test_a_speech_to_speech_model_must_hear_and_answer(configure, monkeypatch, name):
+    monkeypatch.setenv("S", "sk-very-secret")
+    with SpeechToSpeechStandIn() as service:
+        providers = {"s": {"base-url": service.url, "api-key-env": "S"}}
+        configure(providers=providers, **{"speech-to-speech": [f"s:{name}", "openai:realtime"]})
+        report = Report()
+        assert report.on(f"speech-to-speech s:{name}").startswith("ok"), report.text
+        assert service.sessions[0].history[0] == ("user", "(speech)")
+        assert report.on("speech-to-speech openai:realtime").startswith("skip")
+        report.fails("key OPENAI_API_KEY", "is not set")
+        service.fail(refusal=401)
+        Report().fails(f"speech-to-speech s:{name}", "set S to a valid key")
+        service.fail("silent")
+        Report().fails(f"speech-to-speech s:{name}")
 
 
 def test_links_that_hang_are_given_up_on(lab):

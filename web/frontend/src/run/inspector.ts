@@ -1,11 +1,11 @@
 /** The debugging panel: drills, health and turn timelines. The worker decides who gets its data. */
 
 import { button, byId, make, secretForm, showFormError } from "../shared/dom";
-import { healthList, type Health } from "../shared/health";
+import { chainLabel, chainOf, healthList, type Health } from "../shared/health";
 import { hasCredential, request, tryOperatorToken, type PageError } from "../shared/http";
 import { onLanguageChange, translated } from "../shared/language";
 import { tabStorage } from "../shared/storage";
-import { stageNames, timeline, type Step, type Turn } from "../shared/timeline";
+import { timeline, type Step, type Turn } from "../shared/timeline";
 import type { Answer } from "./api";
 import type { Call } from "./call";
 import { conversation } from "./conversation";
@@ -29,6 +29,7 @@ const strings = translated({
 });
 
 const DRILLS = {
+  "speech-to-speech": ["break", "hang"],
   model: ["break", "hang", "429"],
   stt: ["hang", "503"],
   tts: ["break", "hang"],
@@ -66,14 +67,16 @@ export class Inspector {
   show({ turn, health }: InspectorUpdate): void {
     if (turn) this.showTurn(turn);
     if (!health) return;
+    const hadSpeaker = this.hasSpeaker;
     this.lastHealth = health;
+    if (hadSpeaker !== this.hasSpeaker) this.drawDrills();
     this.drills.disabled = !health.length;
     this.statusText.textContent = health.length ? "" : strings.needsCall;
     this.health.replaceChildren(
       ...(health.length ? [make("h2", {}, strings.health), healthList(health)] : []),
     );
     for (const each of this.drills.querySelectorAll("button")) {
-      const isOn = ({ kind, drill }: Health) => each.value === `${kind} ${drill}`;
+      const isOn = (row: Health) => each.value === `${chainOf(row)} ${row.drill}`;
       if (!each.value.endsWith("heal")) each.ariaPressed = String(health.some(isOn));
     }
   }
@@ -90,16 +93,28 @@ export class Inspector {
 
   private draw(): void {
     if (!isOperator) return panel.replaceChildren(this.tokenForm());
-    const rows = Object.entries(DRILLS).map(([chain, faults]) => {
-      const name = make("span", { className: "kind" }, stageNames[chain as keyof typeof DRILLS]);
-      const buttons = [...faults, "heal" as const].map((fault) => this.drillButton(chain, fault));
-      return make("div", { id: `drill-${chain}` }, name, ...buttons);
-    });
-    this.drills.replaceChildren(...rows);
+    this.drawDrills();
     const heading = (text: string) => make("h2", {}, text);
     panel.replaceChildren(heading(strings.drills), this.drills, this.statusText, this.health);
     panel.append(heading(strings.turns), this.turns);
     this.show({ health: this.lastHealth });
+  }
+
+  private get hasSpeaker(): boolean {
+    return this.lastHealth.some((row) => row.speaks);
+  }
+
+  private drawDrills(): void {
+    const chains = Object.keys(DRILLS) as (keyof typeof DRILLS)[];
+    const rows = chains
+      .filter((chain) => chain !== "speech-to-speech" || this.hasSpeaker)
+      .map((chain) => {
+        const name = make("span", { className: "kind" }, chainLabel(chain, this.lastHealth));
+        const faults = [...DRILLS[chain], "heal" as const];
+        const buttons = faults.map((fault) => this.drillButton(chain, fault));
+        return make("div", { id: `drill-${chain}` }, name, ...buttons);
+      });
+    this.drills.replaceChildren(...rows);
   }
 
   private showTurn(turn: Turn): void {

@@ -7,6 +7,7 @@ import { stageNames, type Stage } from "./timeline";
 
 export interface Health {
   kind: Stage;
+  speaks?: boolean;
   spec: string;
   state: "no_key" | "skipped" | "failed" | "unchecked" | "answered";
   answered_ago?: number | null;
@@ -18,7 +19,11 @@ export interface Health {
   drill?: string | null;
 }
 
+export type ChainName = Stage | "speech-to-speech";
+
 const strings = translated({
+  speechToSpeech: ["Speech-to-speech", "端到端语音"],
+  chatModel: ["Chat model", "文本模型"],
   no_key: ["no key", "缺少密钥"],
   skipped: ["skipped", "已跳过"],
   failed: ["last request failed", "上次请求失败"],
@@ -33,11 +38,23 @@ const TONES = { no_key: "bad", skipped: "bad", failed: "warning", unchecked: "",
 const FRESH_SECONDS = 600;
 
 export function healthList(rows: Health[]): HTMLElement {
-  return make("ul", { className: "health" }, ...rows.map(healthRow));
+  const items = rows.map((row) => healthRow(row, chainLabel(chainOf(row), rows)));
+  return make("ul", { className: "health" }, ...items);
 }
 
-function healthRow(row: Health): HTMLElement {
-  const { kind, spec, illness, usual_seconds: usual, in_flight, drill } = row;
+export function chainOf({ kind, speaks }: Health): ChainName {
+  return speaks ? "speech-to-speech" : kind;
+}
+
+/** Beside a speech-to-speech model, the plain "Model" would not say which is meant. */
+export function chainLabel(chain: ChainName, rows: Health[]): string {
+  if (chain === "speech-to-speech") return strings.speechToSpeech;
+  const hasBoth = chain === "model" && rows.some((row) => row.speaks);
+  return hasBoth ? strings.chatModel : stageNames[chain];
+}
+
+function healthRow(row: Health, label: string): HTMLElement {
+  const { spec, illness, usual_seconds: usual, in_flight, drill } = row;
   const ages = { answered: row.answered_ago, failed: row.failed_ago };
   const age = ages[row.state as keyof typeof ages] ?? null;
   const tone = age !== null && age > FRESH_SECONDS ? "" : TONES[row.state];
@@ -45,7 +62,7 @@ function healthRow(row: Health): HTMLElement {
   return make(
     "li",
     { className: row.state },
-    make("span", { className: "kind" }, stageNames[kind]),
+    make("span", { className: "kind" }, label),
     make("code", {}, row.voice ? `${spec} (${row.voice})` : spec),
     usual !== null && make("span", { className: "kind" }, `${strings.usually} ${seconds(usual)}`),
     Boolean(in_flight) && make("span", { className: "kind" }, `${in_flight} ${strings.inFlight}`),
