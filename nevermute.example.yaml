@@ -10,6 +10,7 @@ digitalhuman:                    # defaults for every project
     timeout: 8s
     max-attempts: 2
     backoff: 300ms
+  # speech-to-speech: openai:gpt-realtime-2.1    # answers calls first; the rest is its backup
 
 projects:
   1:                             # http://localhost:8080/run/1
