@@ -197,7 +197,8 @@ function totals(turn: Turn): string[] {
 }
 
 function costOf(steps: Step[]): string {
-  return (steps.some((step) => step.is_estimate) ? "≈" : "") + dollars(sum(steps, "cost"));
+  const cost = sum(steps, "cost");
+  return (cost !== null && steps.some((step) => step.is_estimate) ? "≈" : "") + dollars(cost);
 }
 
 function sum(steps: Step[], key: "cost" | "input_tokens" | "output_tokens"): number | null {
