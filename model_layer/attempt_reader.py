@@ -28,6 +28,7 @@ from .model import Model
 from .output.repetition import LoopGuard, without_repeats
 from .output.stream import CleanStream
 from .output.thoughts import UnopenedThought
+from .output.tool_calls import repaired
 from .output.words import WholeWords
 from .prompts import Prompt, Prompter
 from .request import Request
@@ -118,6 +119,8 @@ class AttemptReader:
                     yield Piece(self.attempt, delta.text, audio=delta.audio)
                 else:
                     yield None
+        calls = (repaired(x, asked.tools) for x in self.finish.parts if isinstance(x, ToolCall))
+        self.finish = replace(self.finish, parts=tuple(calls))
         if self.finish.reason != "content_filter":
             self._check_reply(asked)
 

@@ -136,13 +136,11 @@ class ReplyText:
             self._add(delta.text)
 
     def _add(self, text: str) -> None:
-        self._note(text)
+        self._note(text, len(text.encode(errors="replace")) * _SPEAKING_SECONDS_A_BYTE)
         self._put(text)
 
-    def _note(self, text: str) -> None:
-        seconds = len(text.encode(errors="replace")) * _SPEAKING_SECONDS_A_BYTE
-        self._last = text or self._last
-        self._spoken_until = max(now(), self._spoken_until) + seconds
+    def _note(self, text: str, seconds: float) -> None:
+        self._last, self._spoken_until = text, max(now(), self._spoken_until) + seconds
 
     def _put(self, text: str | None) -> None:
         self.pieces.put_nowait(text)

@@ -82,7 +82,8 @@ class _ModelSpeech:
                 await self._changed.wait()
                 continue
             await asyncio.sleep(max(0, played_out_at - now() - _AHEAD_SECONDS))
-            piece, self._audio = bytes(self._audio[:_PIECE_BYTES]), self._audio[_PIECE_BYTES:]
+            piece = bytes(self._audio[:_PIECE_BYTES])
+            del self._audio[:_PIECE_BYTES]
             unworded += (seconds := len(piece) / BYTES_A_SECOND)
             played_out_at = max(played_out_at, now()) + seconds
             words = self._take_words(unworded, of=unworded + len(self._audio) / BYTES_A_SECOND)
@@ -120,7 +121,8 @@ class _MixedReply(ReplyText):
         speech = self._part if isinstance(self._part, _ModelSpeech) else _ModelSpeech()
         self._go_on_with(speech)
         speech.add(delta.audio, delta.text)
-        self._note(delta.text)
+        # Its words may come later than its sound, and no filler must cut in.
+        self._note(delta.text or self._last or " ", len(delta.audio) / BYTES_A_SECOND)
 
     def _put(self, text: str | None) -> None:
         if text is None:

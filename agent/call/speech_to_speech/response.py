@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import codecs
 import itertools
 import math
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 
 from model_layer import Finish, ModelError, TextDelta, ToolCall, TransientError
 from model_layer.classification import classify
+from model_layer.errors import RunawayError
 from model_layer.events import ModelEvent, Progress
 from model_layer.failover import now
 from model_layer.output.words import WholeWords
@@ -16,11 +18,12 @@ from model_layer.usage import AudioUsage
 from ...speaking.speaker import from_first_sound
 from ...speech_services.chain import BYTES_A_SECOND
 from .dialects import Json
-from .items import decoded
+from .items import Item, decoded
 from .session import Events
 
 _ENOUGH_SECONDS = 1.5  # of unplayed audio. With less, a pause in the stream counts as a stall
 _POLL_SECONDS = 0.2
+_LONGEST_SECONDS = 300
 # A little slower than people speak, so that a backup may repeat a word but skips none.
 _SECONDS_A_LETTER, _SECONDS_A_SYLLABLE = 0.07, 0.26
 
@@ -31,27 +34,44 @@ def seconds_to_say(character: str) -> float:
 
 
 class _Transcript:
-    """It arrives before its audio, so words are held until there is audio enough for them."""
+    """It mostly comes before its audio, so words are held until there is audio enough for them."""
 
     def __init__(self) -> None:
-        self.unsaid = ""
+        self._of_item = self._unsaid = ""
+        self._characters = codecs.getincrementaldecoder("utf-16-le")("replace")
         self._words, self._spare_seconds = WholeWords(opens_reply=False), 0.0
+        self.has_words = False
+
+    def add(self, text: str) -> None:
+        """An emoji's two halves may come in two pieces."""
+        self._of_item += text
+        self._unsaid += self._characters.decode(text.encode("utf-16-le", "surrogatepass"))
+        self.has_words |= bool(text.strip())
+
+    def complete(self, whole: str) -> None:
+        """Adds what the deltas have left out of an item's text."""
+        if whole.startswith(self._of_item):
+            self.add(whole.removeprefix(self._of_item))
+
+    def begin_item(self) -> None:
+        self.add(" " if self._of_item else "")
+        self._of_item = ""
 
     def said_in(self, seconds: float) -> str:
         self._spare_seconds += seconds
-        ends = itertools.accumulate(map(seconds_to_say, self.unsaid))
+        ends = itertools.accumulate(map(seconds_to_say, self._unsaid))
         covered = [*itertools.takewhile(self._spare_seconds.__ge__, ends)]
-        said, self.unsaid = self.unsaid[: len(covered)], self.unsaid[len(covered) :]
+        said, self._unsaid = self._unsaid[: len(covered)], self._unsaid[len(covered) :]
         self._spare_seconds -= max(covered, default=0)
         return self._words.feed(said)
 
     def rest(self) -> str:
-        return self._words.feed(self.unsaid) + self._words.flush()
+        return self._words.feed(self._unsaid) + self._words.flush()
 
 
 async def read_response(events: Events, spec: str) -> AsyncGenerator[ModelEvent, None]:
     """Only sound is progress, so a model that writes and does not speak loses the race."""
-    transcript, has_sounded, odd_byte = _Transcript(), False, b""
+    transcript, sounded, odd_byte = _Transcript(), 0.0, b""
     enough_until = -math.inf
     while True:
         try:
@@ -66,36 +86,52 @@ async def read_response(events: Events, spec: str) -> AsyncGenerator[ModelEvent,
         match event["type"].replace(".output_audio", ".audio"):
             case "response.output_item.added" if event["item"]["type"] == "function_call":
                 yield Progress.TOOL_CALL
-            case "response.output_item.added" if has_sounded:
-                transcript.unsaid += " "
+            case "response.output_item.added":
+                transcript.begin_item()
             case "response.function_call_arguments.delta":
                 yield Progress.TOOL_CALL
             case "response.audio_transcript.delta":
-                transcript.unsaid += event["delta"]
+                transcript.add(event.get("delta") or "")
+                if late_words := transcript.said_in(0):
+                    yield TextDelta(late_words, spec, audio=b"")
+            case "response.audio_transcript.done":
+                transcript.complete(event.get("transcript") or "")
             case "response.audio.delta":
-                audio = odd_byte + base64.b64decode(event["delta"])
+                audio = odd_byte + base64.b64decode(event.get("delta") or "")
                 audio, odd_byte = audio[: len(audio) // 2 * 2], audio[len(audio) // 2 * 2 :]
-                if audio := audio if has_sounded else from_first_sound(audio):
-                    seconds, has_sounded = len(audio) / BYTES_A_SECOND, True
+                if audio := audio if sounded else from_first_sound(audio):
+                    seconds = len(audio) / BYTES_A_SECOND
+                    if (sounded := sounded + seconds) > _LONGEST_SECONDS:
+                        raise RunawayError(f"its reply is longer than {_LONGEST_SECONDS} seconds")
                     enough_until = max(enough_until, now() - _ENOUGH_SECONDS) + seconds
                     yield TextDelta(transcript.said_in(seconds), spec, audio=audio)
             case "response.done":
-                response = event["response"]
-                if usage := response.get("usage"):
-                    yield _usage(usage)
-                finish = _finish(response, spec)
-                if finish.reason in ("stop", "tool_calls") and has_sounded:
-                    yield TextDelta(transcript.rest(), spec, audio=b"")
-                elif finish.reason == "stop":
-                    raise TransientError("the response had no sound")
-                yield finish
+                for ending in _ending(event["response"], transcript, spec, bool(sounded)):
+                    yield ending
                 return
 
 
-def _finish(response: Json, spec: str) -> Finish:
+def _ending(
+    response: Json, transcript: _Transcript, spec: str, has_sounded: bool
+) -> Iterator[ModelEvent]:
+    if usage := response.get("usage"):
+        yield _usage(usage)
+    items = [*map(decoded, response["output"])]
+    finish = _finish(response, items, spec)
+    if not transcript.has_words:
+        transcript.add(" ".join(item.text for item in items if item.kind == "assistant"))
+    if finish.reason == "stop" and not has_sounded:
+        raise TransientError("the response had no sound")
+    if finish.reason == "stop" and not transcript.has_words:
+        raise ModelError("the response had no transcript")  # a retry would say it all again
+    if finish.reason != "content_filter" and has_sounded:
+        yield TextDelta(transcript.rest(), spec, audio=b"")
+    yield finish
+
+
+def _finish(response: Json, items: list[Item], spec: str) -> Finish:
     match response["status"], response.get("status_details") or {}:
         case "completed", _:
-            items = map(decoded, response.get("output") or ())
             calls = [ToolCall(x.call_id, x.name, x.text, spec) for x in items if x.kind == "call"]
             return Finish("tool_calls" if calls else "stop", tuple(calls))
         case _, {"reason": "content_filter"}:
@@ -110,12 +146,17 @@ def _usage(usage: Json) -> AudioUsage:
     def details(side: str) -> Json:  # Qwen-Omni writes "tokens"
         return usage.get(f"{side}_token_details") or usage.get(f"{side}_tokens_details") or {}
 
+    def count(counts: Json, name: str) -> int | None:
+        value = counts.get(f"{name}_tokens")
+        return value if isinstance(value, int) and value >= 0 else None
+
     taken, made = details("input"), details("output")
+    spoken = count(made, "audio") if made else count(usage, "output")  # so no budget is passed
     return AudioUsage(
-        usage.get("input_tokens"),
-        usage.get("output_tokens"),
-        taken.get("cached_tokens"),
-        input_audio_tokens=taken.get("audio_tokens") or 0,
-        output_audio_tokens=made.get("audio_tokens") or 0,
-        cached_audio_tokens=(taken.get("cached_tokens_details") or {}).get("audio_tokens") or 0,
+        count(usage, "input"),
+        count(usage, "output"),
+        count(taken, "cached"),
+        input_audio_tokens=count(taken, "audio") or 0,
+        output_audio_tokens=spoken or 0,
+        cached_audio_tokens=count(taken.get("cached_tokens_details") or {}, "audio") or 0,
     )

@@ -27,7 +27,7 @@ from .items import Item, as_instructions, decoded, items_of
 
 _APPEND_BYTES = 2 * INPUT_SAMPLE_RATE  # in one event
 _CANCEL_SECONDS = 1.0  # a server that takes longer to stop a response is hung
-_RENEWAL_SHARE = 0.9  # of its lifetime
+_RENEWAL_SHARE = 0.8  # of its lifetime
 _ASSUMED_LIFETIME = 25 * 60  # if the server states none
 
 Events = asyncio.Queue[Json | ModelError]
@@ -48,11 +48,13 @@ class Session:
         self.failure: ModelError | None = None
         """Why it can take no more requests."""
         self._dialect, self._settings = dialect, settings
-        self._renew_at = self._cancelled_until = math.inf
+        self._renew_at, self._cancelled_until = now() + _ASSUMED_LIFETIME, math.inf
         self._outbox, self._inbox = asyncio.Queue[Json](), Events()
         self._is_free = asyncio.Event()
         self._is_free.set()
         self._held: list[_Held] = []
+        self._output: dict[str | None, Json] = {}
+        """The items of the response so far, by id. Some servers leave them out of its end."""
         self._sent_settings: Json = {}
         self._history = ""
         self._buffered = self._committed = b""
@@ -109,14 +111,15 @@ class Session:
     def ask(self, request: Request) -> Events:
         stale, new = self._changes(items_of(request))
         is_in_instructions = not (self._dialect.edits_history or self._held)
+        typed = new[-1] if new and new[-1].kind == "user" and not new[-1].audio else None
         if is_in_instructions:
-            self._history = as_instructions(new)
+            self._history = as_instructions([item for item in new if item is not typed])
         self._configure(request)
         for each in stale:
             self._send("conversation.item.delete", item_id=each.id)
         del self._held[len(self._held) - len(stale) :]
         for item in new:
-            is_question = item.audio or (item is new[-1] and item.kind == "user")
+            is_question = item.audio or item is typed
             id = self._add(item) if is_question or not is_in_instructions else ""
             self._held.append(_Held(item, id))
         self._inbox = Events()
@@ -139,8 +142,11 @@ class Session:
         persona = "".join(each.text for each in request.messages if each.role == "system")
         settings = self._settings(request) | {"instructions": persona + self._history}
         if settings != self._sent_settings:
+            fixed = ("audio",) if self._sent_settings else ()  # a voice cannot be set after a reply
             self._sent_settings = settings
-            self._send("session.update", session=settings)
+            self._send(
+                "session.update", session={k: settings[k] for k in settings if k not in fixed}
+            )
 
     def _add(self, item: Item) -> str | None:
         """Returns its id. The server gives the id of audio later."""
@@ -177,21 +183,34 @@ class Session:
             await send(socket, await self._outbox.get())
 
     def _take(self, event: Json) -> None:
+        is_awaited = not self._is_free.is_set() and self._cancelled_until == math.inf
         match event:
-            case {"type": "session.created", "session": session}:
+            case {"type": "session.created", "session": {"expires_at": int(end) | float(end)}}:
                 # The two clocks may differ, so a lifetime that seems over is not believed.
-                lifetime = (session.get("expires_at") or 0) - time.time()
-                lifetime = lifetime if lifetime > 0 else _ASSUMED_LIFETIME
-                self._renew_at = now() + _RENEWAL_SHARE * lifetime
+                if (lifetime := end - time.time()) > 0:
+                    self._renew_at = now() + _RENEWAL_SHARE * lifetime
             case {"type": "input_audio_buffer.committed", "item_id": str(id)}:
-                for each in [each for each in self._held if each.id is None][:1]:
+                for each in [x for x in self._held if x.item and x.item.audio and not x.id][:1]:
                     each.id = id
-            case {"type": "response.done", "response": response}:
-                is_whole = response.get("status") == "completed"
-                for output in response.get("output") or ():
-                    item = decoded(output) if is_whole else None
-                    self._held.append(_Held(item, output.get("id")))
-                self._cancelled_until = math.inf
-                self._is_free.set()
-        if event["type"].startswith("response."):
+            case {"type": "response.output_item.added" | "response.output_item.done"}:
+                self._output[event["item"].get("id")] = event["item"]
+            case {"type": "response.function_call_arguments.done"}:
+                call = self._output.get(item_id := event.get("item_id"), {}) | event
+                self._output[item_id] = call | {"type": "function_call", "id": item_id}
+            case {"type": "response.output_audio.delta" | "response.audio.delta"}:
+                item_id = event.get("item_id")
+                self._output.setdefault(item_id, {"type": "message", "id": item_id})
+            case {"type": "response.done"}:
+                self._end_response(event["response"])
+        if is_awaited and event["type"].startswith("response."):
             self._inbox.put_nowait(event)
+
+    def _end_response(self, response: Json) -> None:
+        """Also fills in the fields that it lacks."""
+        response["status"] = response.get("status") or "completed"
+        response["output"] = response.get("output") or [*self._output.values()]
+        for output in response["output"]:
+            item = decoded(output) if response["status"] == "completed" else None
+            self._held.append(_Held(item, output.get("id")))
+        self._output, self._cancelled_until = {}, math.inf
+        self._is_free.set()

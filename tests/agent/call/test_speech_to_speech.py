@@ -10,13 +10,16 @@ import aiohttp
 import pytest
 from multidict import CIMultiDict
 
+from agent import Call
 from agent.conversation import events
 from agent.loadtest.stand_ins import Faults
 from agent.loadtest.stand_ins.realtime import Realtime, Reply
 from agent.speech_services.sockets import SocketService
+from agent.text import phrases
 from model_layer import TransientError
 from tests.support.fakes import FakeModel, said_in, spoken
 from tests.support.fakes import calls as chat_calls
+from tests.support.pictures import PNG
 from tests.support.roomless import roomless_call
 from tests.support.speech_to_speech import RecordedSession, calls
 
@@ -354,3 +357,218 @@ async def test_any_faults_and_interruptions_leave_the_model_with_our_history(
     assert not any(turn.failed for turn in call.records)
     assert all(LONG.startswith(text) and text in service.last_prompt for text in earlier)
     assert service.last_prompt.count("small shop") == sum("small shop" in x for x in earlier)
+
+
+@pytest.fixture
+def rewrite(monkeypatch):
+    """Makes the service another kind of server. `change` gives the events in place of each one."""
+
+    def rewrite(change):
+        async def send_str(self, text, send=SocketEnd.send_str):
+            event = json.loads(text)
+            is_clients = event["type"] in ("response.create", "response.cancel")
+            for each in [event] if is_clients else change(event):
+                await send(self, json.dumps(each))
+
+        monkeypatch.setattr(SocketEnd, "send_str", send_str)
+
+    return rewrite
+
+
+def without(*kinds, **response):
+    """Drops events of these kinds, and replaces these fields at a response's end."""
+
+    def change(event):
+        if event["type"] == "response.done":
+            event["response"] |= response
+        return [] if any(kind in event["type"] for kind in kinds) else [event]
+
+    return change
+
+
+OTHER_SERVERS = {
+    "no output at the end": without(output=None),
+    "only deltas": without("output_item", "transcript.done", output=[], status=None, usage=None),
+    "a transcript in one piece": without("transcript.delta", output=[]),
+    "a transcript only at the end": without("transcript"),
+    "no acknowledgements": without("session.created", "committed", "item.added", "item.deleted"),
+    "no numbers in the usage": without(usage={"input_tokens": "9", "output_tokens": -1}),
+}
+
+
+@pytest.mark.parametrize("server", OTHER_SERVERS)
+async def test_a_server_that_leaves_things_out_still_holds_the_call(
+    service, configure, rewrite, server
+):
+    configure(tools=[f"{__name__}:book"])
+    rewrite(OTHER_SERVERS[server])
+    service.speed = 1.2
+    service.replies(calls("book", tickets=2), LONG, LONG)
+    async with roomless_call(chat := backup()) as call:
+        await call.say("Please book two tickets.", then=14)
+        await call.say(QUESTION, then=2.5)
+        await call.say("Stop, what time is it in London?", then=6)
+    assert (bookings, chat.requests, call.spoken) == ([2], [], "")
+    assert (call.records[0].reply, call.history[-1][1]) == (LONG, ANSWER)
+    assert service.last_prompt.count("small shop") == 1
+    assert all(step.cost > 0 for step in call.records[0].steps if step.stage == "model")
+
+
+async def test_a_reply_with_no_transcript_at_all_is_not_asked_for_again(service, rewrite):
+    rewrite(without("transcript", "output_item", output=[]))
+    async with roomless_call(backup()) as call:
+        await call.say(QUESTION, then=8)
+    assert call.history[-1] == ("assistant", BACKUP)
+    assert sum(len(each.responses) for each in service.sessions) == 1
+
+
+async def test_chinese_and_a_split_emoji_arrive_whole(service, rewrite):
+    def split(event):
+        if "transcript.delta" not in event["type"]:
+            return [event]
+        return [event | {"delta": x} for x in event["delta"].replace("😀", "\ud83d\ude00")]
+
+    rewrite(split)
+    service.replies(answer := "法国的首都是巴黎😀，门票150元。")
+    async with roomless_call(backup()) as call:
+        await call.say("法国的首都是哪里？", then=6)
+    assert call.history[-1] == ("assistant", answer)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"type": "response.output_audio.delta", "delta": "A"},
+        {"type": "response.output_audio.delta", "delta": "QEBA" * 5_000_000},
+        {"type": "response.output_audio_transcript.delta", "delta": 7},
+        {"type": "response.output_item.added", "item": None},
+        {"type": "response.done"},
+        {"type": "response.done", "response": {"output": [{"type": "function_call"}]}},
+        {"type": "error", "error": None},
+        [],
+    ],
+    ids=lambda odd: str(odd)[:60],
+)
+async def test_the_cascade_answers_after_a_malformed_or_endless_event(
+    service, rewrite, odd, caplog
+):
+    rewrite(lambda event: [odd] if event["type"] == "response.created" else [event])
+    async with roomless_call(backup()) as call:
+        await call.say(QUESTION, then=5)
+    assert call.history[-1] == ("assistant", BACKUP)
+    assert not [each for each in caplog.records if each.exc_info]
+
+
+async def test_qwen_gets_a_typed_question_once_and_not_as_an_instruction(service, configure):
+    configure(QWEN)
+    async with roomless_call(backup()) as call:
+        call.input.add_text(QUESTION)
+        await asyncio.sleep(5)
+    assert service.last_prompt.count(QUESTION) == 1
+    assert service.sessions[0].history[0] == ("user", QUESTION)
+
+
+@both_dialects
+async def test_passages_are_text_beside_the_questions_audio(service, configure, spec):
+    async def search(*_):
+        return [SimpleNamespace(source="facts.md", text="The tower has 330 metres.")], None
+
+    configure(spec)
+    async with roomless_call(backup()) as call:
+        retriever = SimpleNamespace(search=search, start=str, aclose=lambda: asyncio.sleep(0))
+        call.conversation.assistant.retriever = retriever
+        await call.say(QUESTION, then=5)
+    assert "330 metres" in service.last_prompt
+    assert QUESTION not in service.last_prompt
+    assert call.models == [(spec, False)]
+
+
+@pytest.mark.parametrize(("spec", "answered_by"), [(OPENAI, OPENAI), (QWEN, "a:m")])
+async def test_a_picture_goes_to_a_model_that_sees_it(service, configure, spec, answered_by):
+    configure(spec)
+    async with roomless_call(chat := backup()) as call:
+        chat.sees_images = True
+        await call.input.add_picture(lambda: asyncio.sleep(0, PNG))
+        await call.say(QUESTION, then=5)
+    assert call.records[-1].model == answered_by
+    assert spec == QWEN or "input_image" in service.last_prompt
+
+
+@both_dialects
+async def test_a_promise_is_kept_after_a_reminder_that_is_not_heard(service, configure, spec):
+    configure(spec, tools=[f"{__name__}:book"])
+    service.replies("Let me book that for you.", Reply("OK", [("book", {"tickets": 2})]), "Done.")
+    async with roomless_call(backup()) as call:
+        await call.say("Please book two tickets.", then=8)
+    assert (bookings, call.records[0].reply) == ([2], "Let me book that for you. Done.")
+    assert "A note from the system" not in service.last_prompt
+
+
+@both_dialects
+async def test_words_before_a_tool_with_confirm_are_stopped(service, configure, spec):
+    configure(spec, tools=[{"function": f"{__name__}:book", "confirm": "Book {{tickets}}?"}])
+    service.replies(Reply(f"{ANSWER} They are booked.", [("book", {"tickets": 2})]), "Done.")
+    async with roomless_call(backup()) as call:
+        await call.say("Please book two tickets.", then=7)
+        assert (call.spoken, bookings) == ("Book 2?", [])
+        await call.say("Yes.", seconds=0.5, then=6)
+    assert "booked" not in call.records[0].reply
+    assert "They are booked" not in service.last_prompt
+    assert bookings == [2]
+
+
+async def look_up(call: Call) -> str:
+    """Find the address."""
+    await asyncio.sleep(4)
+    call.show({"title": "Main hall", "text": "12 River Road."})
+    return "shown"
+
+
+async def test_a_filler_and_a_card_are_said_on_the_telephone_in_order(service, configure):
+    configure(tools=[f"{__name__}:look_up"])
+    service.replies(calls("look_up"), "That is the address.")
+    async with roomless_call(backup(), phone="sip") as call:
+        await call.say("Where are you?", then=12)
+    reply = call.records[0].reply
+    assert reply.startswith(phrases.FILLER["en"])
+    assert " ".join(reply.split()).endswith("Main hall 12 River Road. That is the address.")
+    assert call.history[-1] == ("assistant", "That is the address.")
+
+
+@pytest.mark.parametrize("seconds", [0.05, 1.5])
+async def test_push_to_talk_is_answered_however_short(service, configure, seconds):
+    configure(**{"turn-taking": "manual"})
+    async with roomless_call(backup()) as call:
+        call.live.listener.note_button(is_down=True)
+        await call.say("Yes.", seconds)
+        call.live.listener.note_button(is_down=False)
+        await asyncio.sleep(5)
+    assert service.sessions[0].history == [("user", HEARD), ("assistant", ANSWER)]
+    assert call.models == [(OPENAI, False)]
+
+
+async def test_a_response_that_is_cut_is_charged_for_its_audio(service):
+    service.replies(LONG, LONG)
+    async with roomless_call(backup(LONG)) as call:
+        await call.say(QUESTION, then=12)
+        service.faults = Faults(fault="close-mid-answer", once=True, after_seconds=4.5)
+        await call.say(QUESTION, then=12)
+    whole, cut = (next(x for x in turn.steps if x.name == OPENAI) for turn in call.records)
+    assert cut.is_estimate
+    assert 0.3 < cut.cost / whole.cost < 1
+
+
+async def quote(call: Call) -> str:
+    """Give the price."""
+    call.say("It costs 40 euros.")
+    return "told"
+
+
+async def test_a_tools_exact_words_go_to_the_voice_and_the_model_learns_them(service, configure):
+    configure(tools=[f"{__name__}:quote"])
+    service.replies(calls("quote"))
+    async with roomless_call(backup()) as call:
+        await call.say("How much is it?", then=6)
+        await call.say(QUESTION, then=5)
+    assert call.spoken == "It costs 40 euros."
+    assert "It costs 40 euros." in service.last_prompt
