@@ -9,6 +9,7 @@ PAGE := web/static/run.js
 PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --timeout 30 \
 	--constraint constraints.txt --editable
 PIP_FAILED := { echo "error: the install failed. If pip could not download, set PIP_INDEX_URL to a mirror." >&2; exit 1; }
+AIMOCK := @copilotkit/aimock@1.44.0
 CHECKS := check-types check-page check-style check-imports
 
 # Every command starts several Python processes, and each would compile the sources again.
@@ -33,7 +34,7 @@ test-fast: .venv/.developing $(PAGE)
 test-firefox: .venv/.developing $(PAGE)
 	TEST_BROWSER=firefox $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not one_browser" tests/calls/test_page*.py $(ARGS)
 
-setup-interop: .venv/.developing .interop/litellm/.installed
+setup-interop: .venv/.developing .interop/litellm/.installed .interop/aimock/.installed
 	@hash llama-server 2>/dev/null || test -d .interop/llama \
 		|| micromamba create --yes --quiet --prefix "$(CURDIR)/.interop/llama" --channel conda-forge 'llama.cpp=*=cpu*' \
 		|| echo "The tests that need llama-server will be skipped."
@@ -86,6 +87,10 @@ prerequisites:
 .interop/litellm/.installed: tests/interop/litellm-requirements.txt
 	"$(PYTHON)" -m venv .interop/litellm
 	.interop/litellm/bin/pip install --quiet --disable-pip-version-check --no-deps --requirement $<
+	@touch $@
+
+.interop/aimock/.installed: Makefile
+	npm install --global --prefix "$(CURDIR)/.interop/aimock" --ignore-scripts --silent $(AIMOCK)
 	@touch $@
 
 $(PAGE): $(shell find web/frontend/src -type f) | .venv/.installed

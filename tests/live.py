@@ -1,6 +1,6 @@
-"""`make test-live`: runs the chat contract against real vendors, and prints a Markdown table.
+"""`make test-live`: runs the chat and speech-to-speech contracts against real vendors.
 
-If all pass, a second table shows how well each model finishes a cut reply.
+It prints a Markdown table. If all pass, a second shows how well each model finishes a cut reply.
 This is a program and not a test, so pytest never runs it.
 """
 
@@ -21,6 +21,7 @@ from agent.errors import SetupError
 from benchmarks.continuation.runs import report as report_continuations
 from model_layer import AllModelsFailedError, SpecError
 from model_layer.registry import split_spec
+from tests.support import speech_contract
 from tests.support.chat_contract import CHECKS, NotApplicableError, Target
 
 CHEAP_MODELS = (
@@ -34,13 +35,15 @@ CHEAP_MODELS = (
     "zhipu:glm-5.3-flash",
     "zai:glm-5.3-flash",
     "ark:doubao-seed-2-1-lite-260915",
+    "openai:gpt-realtime-2.1-mini",
+    "dashscope:qwen3.8-omni-flash-realtime",
 )
 
 _LONGEST_DETAIL = 300
 
 
 def targets(specs):
-    """The models that are named, or else a cheap one from each vendor that has a key."""
+    """The models that are named, or else the cheap ones of each vendor that has a key."""
     endpoints, found = load_config().endpoints, {}
     for spec in specs or CHEAP_MODELS:
         prefix, name = split_spec(spec, endpoints)
@@ -54,12 +57,16 @@ def targets(specs):
             endpoint, name, serves_any_name=prefix in ("llamacpp", "local")
         )
     if not found:
-        keys = (endpoints[spec.partition(":")[0]].api_key_env for spec in CHEAP_MODELS)
+        keys = dict.fromkeys(endpoints[x.partition(":")[0]].api_key_env for x in CHEAP_MODELS)
         raise SetupError(
             "no vendor's key is set, so nothing was tested. "
             f"Set one of these in the environment or in .env: {', '.join(filter(None, keys))}"
         )
     return found
+
+
+def speaks(target):
+    return "realtime" in target.model
 
 
 async def result_of(check, target):
@@ -100,7 +107,7 @@ async def report(found):
     print(f"{versions()}\n\n| Model | Check | Result | Detail |\n|---|---|---|---|", flush=True)
     results = set()
     for spec, target in found.items():
-        for check in CHECKS:
+        for check in speech_contract.CHECKS if speaks(target) else CHECKS:
             result, detail = await result_of(check, target)
             results.add(result)
             print(row(spec, check.__name__.replace("_", " "), result, detail), flush=True)
@@ -119,9 +126,10 @@ def main(arguments=None):
         print(f"error: {error}", file=sys.stderr)
         return 2
     has_passed = asyncio.run(report(found))
-    if has_passed:
+    writers = [(each.endpoint, each.model) for each in found.values() if not speaks(each)]
+    if has_passed and writers:
         print()
-        asyncio.run(report_continuations([(each.endpoint, each.model) for each in found.values()]))
+        asyncio.run(report_continuations(writers))
     return 0 if has_passed else 1
 
 

@@ -5,8 +5,15 @@ import pytest
 from benchmarks.continuation import runs
 from benchmarks.continuation.cuts import cuts
 from tests import live
-from tests.support import contract_model
+from tests.support import contract_model, speech_contract
+from tests.support.speech_to_speech import SpeechToSpeechStandIn
 from tests.support.stand_in import fails
+
+
+@pytest.fixture
+def lab():
+    with SpeechToSpeechStandIn() as stand_in:
+        yield stand_in
 
 
 @pytest.fixture(autouse=True)
@@ -16,13 +23,14 @@ def _vendors(lab, configure, monkeypatch):
         lab.script(spec.partition(":")[2], contract_model.keeps_the_contract)
 
 
-def test_each_vendor_with_a_key_is_in_the_table(monkeypatch, capsys):
+def test_each_vendor_with_a_key_is_in_the_table(lab, monkeypatch, capsys):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(name, contract_model.KEY)
+    lab.replies(*speech_contract.RIGHT_REPLIES)
     monkeypatch.setattr(runs, "cuts", lambda part: [next(cuts(part))])
     assert live.main([]) == 0
     table = capsys.readouterr().out
-    assert (table.count("| ok |"), "deepseek" in table) == (16, False)
+    assert (table.count("| ok |"), "deepseek" in table) == (19, False)
     assert "| gpt-6-luna | instruction | en | 1 |" in table
 
 
@@ -53,3 +61,10 @@ def test_a_failure_is_shown_as_text_with_no_key(lab, monkeypatch, capsys):
 
 def test_with_no_key_it_says_that_nothing_was_tested(capsys):
     assert (live.main([]), "nothing was tested" in capsys.readouterr().err) == (2, True)
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_speech_to_speech_model_is_judged_by_its_replies(lab, capsys, is_right):
+    lab.replies(*speech_contract.RIGHT_REPLIES if is_right else ["Twelve."] * 9)
+    assert live.main(["lab:qwen3.8-omni-flash-realtime"]) == (0 if is_right else 1)
+    assert capsys.readouterr().out.count("| ok |" if is_right else "FAILED") == 3

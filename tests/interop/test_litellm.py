@@ -7,19 +7,22 @@ import yaml
 
 from agent.launcher.ports import free_port
 from model_layer import Endpoint, Gateway, Policy, Registry
-from tests.support import contract_model
+from tests.support import contract_model, speech_contract
 from tests.support.chat_contract import CHECKS, Target
 from tests.support.fakes import HELLO
-from tests.support.stand_in import StandIn, answers, fails, says
+from tests.support.speech_to_speech import SpeechToSpeechStandIn
+from tests.support.stand_in import answers, fails, says
 
 KEY = "sk-the-proxys-key"
+SPEAKER = "gpt-realtime-2.1"
 MODELS = {"gpt": "openai/gpt", "claude": "anthropic/claude", "backup": "openai/backup"}
+MODELS[SPEAKER] = f"openai/{SPEAKER}"
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
 
 
 @pytest.fixture(scope="module")
 def vendor():
-    with StandIn() as stand_in:
+    with SpeechToSpeechStandIn() as stand_in:
         yield stand_in
 
 
@@ -57,6 +60,22 @@ def _fresh(monkeypatch, vendor):
 async def test_the_chat_contract(proxy, vendor, model, check):
     vendor.script(model, contract_model.keeps_the_contract)
     await check(Target(proxy, model, window=contract_model.WINDOW))
+
+
+async def test_the_speech_to_speech_contract(proxy, vendor):
+    vendor.replies(*speech_contract.RIGHT_REPLIES)
+    for check in speech_contract.CHECKS:
+        await check(Target(proxy, SPEAKER))
+    assert vendor.sessions[-1].history[1] == ("assistant", "One, two, three,")
+    assert not any(session.errors for session in vendor.sessions)
+
+
+@pytest.mark.parametrize("fault", ["fail", "silent", "close", "expire"])
+async def test_a_chat_model_answers_when_speech_to_speech_fails(proxy, vendor, fault):
+    vendor.fail(fault, once=True)
+    async with speech_contract.gateway_to(Target(proxy, SPEAKER), "backup") as gateway:
+        reply = await gateway.complete(HELLO)
+    assert (reply.text, reply.attempts[0].outcome) == ("The backup answered.", "error")
 
 
 def anthropic_error(status, kind, message):
