@@ -108,8 +108,6 @@ class AttemptReader:
     async def _spoken_pieces(
         self, prompter: Prompter, request: Request
     ) -> AsyncGenerator[Piece | None, None]:
-        if self._said:  # it might repeat words, and they cannot be cut out of its audio
-            raise BadRequestError("a model that speaks cannot finish a reply that has begun")
         self.prompt = prompter.prompt(request, "", briefly=False)
         asked = self.prompt.request
         async with aclosing(self._visible(self.model.stream(asked), asked)) as deltas:

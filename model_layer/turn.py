@@ -149,9 +149,10 @@ class Turn:
             self._trace(Started(attempt.spec, attempt.why))
             return reader.pieces(self.prompters[attempt.spec], request, briefly=briefly)
 
+        candidates = self._candidates()
         race = Race(
             self._policy,
-            self._candidates(),
+            candidates,
             deadline=self._deadline,
             start=start,
             report=self._note,
@@ -165,7 +166,10 @@ class Turn:
                     thought, self._said, self._text = self._text[len(text) :], said, text
                     yield TextDelta("\n", piece.attempt.spec, retracts=thought)
                 else:
-                    yield self._say(piece.text, piece.attempt.spec, piece.audio)
+                    delta = self._say(piece.text, piece.attempt.spec, piece.audio)
+                    for each in candidates:
+                        each.unfit = self._unfit(self._models[each.spec])
+                    yield delta
 
     def _candidates(self) -> list[Candidate]:
         """The last round's winner goes first, so that one fault delays the turn only once."""
@@ -186,6 +190,8 @@ class Turn:
         if model.english_only and (language := self._request.language) not in (None, "en"):
             other = "Chinese" if language == "zh" else "another language"
             return f"it knows only English, and this turn is in {other}"
+        if model.speaks and self._said:  # repeated words could not be cut out of its audio
+            return "it cannot finish a reply that has begun"
         if not model.sees_images and self._needs_vision:
             return "it cannot see the picture"
         if self._request.tools and not model.calls_tools:

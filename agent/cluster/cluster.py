@@ -23,7 +23,7 @@ from .state_sync import StateSync
 Kind = Literal["model", "stt", "tts"]
 State = Literal["no_key", "skipped", "failed", "unchecked", "answered"]
 
-# Failures that open a circuit breaker. One is enough for speech, where a hang costs a second.
+# Failures that open a circuit breaker. One is enough for speech, where the visitor hears each hang.
 _STRIKES: dict[Kind, int] = {"model": 2, "stt": 1, "tts": 1}
 
 _FORMAT = "v1"

@@ -229,6 +229,7 @@ async def test_the_cascade_finishes_a_reply_with_no_gap_and_no_lost_word(service
         service.faults = Faults(fault=fault, once=True, after_seconds=3)
         ended = await call.say(QUESTION, then=15)
     assert call.history[-1] == ("assistant", LONG)
+    assert [x.name for x in call.records[-1].steps if x.stage == "model"] == [OPENAI, "a:m"]
     said = said_in(chat.requests[0])
     assert 30 < len(said) <= 3 / 0.06  # the stand-in has spoken this many characters
     assert call.spoken == LONG.removeprefix(said).strip()
