@@ -21,7 +21,7 @@ from ..errors import RefusedError, SetupError
 from ..rooms import AgentCommand, topics
 from ..rooms.server_api import AGENT_NAME, LiveKit
 from ..storage.call_updates import AgentDied
-from ..storage.opening import deliver_left_writes, open_store
+from ..storage.opening import deliver_left_writes, load_driver, open_store
 from ..storage.waiting_writes import has_waiting_writes
 from . import END_CALLS, PRELOAD
 from .cpu_load import CpuLoad
@@ -77,6 +77,7 @@ async def serve(
         on_job_died(server, lambda running: reports.start(report_death(livekit, running)))
         tasks.start(follow_config())
         tasks.start(deliver_left_writes())
+        tasks.start(asyncio.to_thread(load_driver))
         await _run(server, livekit, production)
         await reports.wait(_LAST_REPORTS_SECONDS)  # a drain ends as soon as its last job dies
 
@@ -110,6 +111,7 @@ def _fence_of(job: Job) -> str:
 def _prepare_job(process: JobProcess) -> None:
     """Runs in a job process. The worker itself never imports a call's modules, which are slow."""
     importlib.import_module(PRELOAD).job.prepare(process)
+    load_driver()
 
 
 async def _run_job(context: JobContext) -> None:

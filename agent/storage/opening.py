@@ -1,18 +1,27 @@
 """Opens the store that a worker's environment names."""
 
 import asyncio
+import importlib
 import logging
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any
 
 from ..config.environment import setting
 from ..errors import SetupError
+from .backends import DATABASE_URL
 from .remote import RemoteStore
 from .requests import Write
 from .store import BrokenStore, LocalStore, Store
 from .waiting_writes import keep_delivering
 
 log = logging.getLogger(__name__)
+
+
+def load_driver() -> None:
+    """PostgreSQL's is slow to import, so load it before a call waits for the store."""
+    if setting(DATABASE_URL):
+        with suppress(ImportError):  # opening the store says what to install
+            importlib.import_module("psycopg")
 
 
 async def open_store(*, keeps_transcripts: bool) -> Store:
@@ -42,6 +51,6 @@ async def deliver_left_writes() -> None:
 
 
 def _open() -> Store:
-    if (url := setting("NEVERMUTE_WEB_URL")) and not setting("NEVERMUTE_DATABASE_URL"):
+    if (url := setting("NEVERMUTE_WEB_URL")) and not setting(DATABASE_URL):
         return RemoteStore(url)
     return LocalStore()

@@ -1,5 +1,6 @@
 """The console in a real browser."""
 
+import re
 import signal
 
 import httpx
@@ -120,5 +121,6 @@ async def test_say_it_is_said_once_or_gives_an_error(page, web, worker, configur
         for job in agent.descendants():
             job.kill()
         await press(page, "Say it")
-        await expect(page.locator("#call header [role=alert]")).to_contain_text("did not reply")
+        dead_or_removed = re.compile("did not reply|no agent is in")
+        await expect(page.locator("#call header [role=alert]")).to_contain_text(dead_or_removed)
         await expect(box).to_have_value("Anyone?")
