@@ -1,14 +1,15 @@
 """`python -m benchmarks.killed_job`: seconds from a job's kill to the answer to its open question.
 
-Each call asks one question. Its job is killed 0.1 s after the caller sees that the agent has taken
-it. The time ends at the first sound of the new agent's answer. The services are stand-ins.
+Each call asks one question. Its job is killed as soon as the store has that question.
+The time ends at the first sound of the new agent's answer. The services are stand-ins.
 """
 
 import asyncio
+import os
 import statistics
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack, aclosing
 from enum import StrEnum
 from functools import partial
 from typing import Annotated
@@ -22,10 +23,10 @@ from agent.client.telephone import Telephone
 from agent.loadtest.deployment import PROJECT, open_deployment
 from agent.loadtest.questions import built_in
 from agent.loadtest.stand_ins import DESCRIPTION, REPLIES
+from agent.storage import LocalStore
 from tests.support.postgres import postgres_server
 
 _PAUSE_SECONDS = 2  # for the last call's job to end, and for the worker to start a spare process
-_STORING_SECONDS = 0.1
 
 
 class Store(StrEnum):
@@ -55,6 +56,8 @@ def main(
         worker = psutil.Process(deployment.children["the worker"].pid)
         by_phone = partial(Telephone.call, deployment.carrier(urls))
         in_room = partial(Caller.call, urls[0], PROJECT, key="")
+        stack.enter_context(deployment.isolated())
+        os.environ.update(deployment.environment)  # to read the same store
         seconds = asyncio.run(_measure(by_phone if phone else in_room, worker, kills))
     print(f"With stand-ins: {DESCRIPTION}.")
     print("Each kill:", ", ".join(f"{each:.2f}" for each in seconds))
@@ -65,24 +68,26 @@ async def _measure(
     call: Callable[[], AbstractAsyncContextManager[BaseCaller]], worker: psutil.Process, kills: int
 ) -> list[float]:
     seconds = []
-    for _ in range(kills):
-        await asyncio.sleep(_PAUSE_SECONDS)
-        async with call() as caller:
-            seconds.append(await _kill_after_question(caller, worker))
+    async with aclosing(LocalStore()) as store:
+        for _ in range(kills):
+            await asyncio.sleep(_PAUSE_SECONDS)
+            async with call() as caller:
+                seconds.append(await _kill_after_question(caller, worker, store))
     return seconds
 
 
-async def _kill_after_question(caller: BaseCaller, worker: psutil.Process) -> float:
-    def has_taken_question() -> bool:
-        state = caller.agent and caller.agent.attributes.get("lk.agent.state")
-        return state in ("thinking", "speaking")
-
+async def _kill_after_question(
+    caller: BaseCaller, worker: psutil.Process, store: LocalStore
+) -> float:
+    ticket = await store.records.ticket_of(caller.call_id)
+    assert ticket
     assert caller.agent
     first = caller.agent.identity
     (job,) = (each for each in worker.children(recursive=True) if each.net_connections("udp"))
     caller.play(built_in("en_capital").samples)
-    await caller.until(has_taken_question, "the agent to take the question")
-    await asyncio.sleep(_STORING_SECONDS)
+    async with asyncio.timeout(30):
+        while not await store.history(PROJECT, ticket.session):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
     job.kill()
     killed_at = time.monotonic()
 
