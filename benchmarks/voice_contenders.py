@@ -18,7 +18,7 @@ from agent.loadtest.deployment import PROJECT, Deployment
 from agent.loadtest.questions import built_in
 from agent.loadtest.spoken_turn import FRAME_MS, ask
 
-OURS, STOCK, TUNED = CONTENDERS = ("nevermute", "stock", "tuned")
+OURS, STOCK, TUNED, FLOOR = CONTENDERS = ("nevermute", "stock", "tuned", "floor")
 
 _IDLE_CORES = 0.15
 _SETTLING_SECONDS = 30

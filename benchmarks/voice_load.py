@@ -4,6 +4,10 @@ import asyncio
 import math
 import sys
 from collections.abc import Sequence
+from contextlib import aclosing
+from statistics import fmean
+
+import psutil
 
 from agent.loadtest.callers import run_callers, talking
 from agent.loadtest.deployment import PROJECT, Change, follow
@@ -14,15 +18,18 @@ from agent.loadtest.summary import Percentiles, Summary, summarise
 from agent.loadtest.target import Target
 from agent.loadtest.typed_turn import typing
 from agent.loadtest.verdict import generator_is_the_limit
+from model_layer.tasks import TaskSet
 
-from .voice_contenders import Contender, Processes, newest_child
+from .voice_contenders import FLOOR, Contender, Processes, newest_child
 from .voice_table import Figure, Figures
 
-CPU = Figure("Worker CPU for a call, at 4 calls", "core", "≤ 0.67 ×")
-MEMORY = Figure("Worker memory for a call", "MB", "≤ 1 ×")
+CPU = Figure("Worker CPU for a call, at 4 calls", "core", "≤ 0.52 ×")
+MEMORY = Figure("Worker memory for a call", "MB", "≤ 0.9 ×")
 CAPACITY = Figure("Calls held with p95 within 1.5 × that of one call", target="≥ 1.5 ×")
 
 _JOINING_SECONDS = 4  # after the ramp
+_SLOWEST_START_SECONDS = 30
+_ANSWER_SECONDS = 6
 _USUAL_CALLS = 4
 _MORE_CALLS = (6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 _STREAMS = (20, 50, 100, 200)
@@ -31,15 +38,27 @@ _PROMPT_QUESTIONS = ("en_intro", "zh_weather")
 
 
 async def cpu(contender: Contender) -> Figures:
-    window, worker = 15 * contender.repeats, contender.worker
-    idle, plan = worker.megabytes(), _plan(_USUAL_CALLS, window)
-    calling = asyncio.create_task(_run_calls(contender, plan))
-    await asyncio.sleep(plan.duration - window)
-    cores, busy = await worker.cores(window), await asyncio.to_thread(worker.megabytes)
-    if _dropped(summarise(await calling)):
-        cores = busy = math.nan  # fewer calls would look cheaper
+    """One run. It begins once every call has started, and the spare processes after them."""
+    window, worker, results = 20 * contender.repeats, contender.worker, Results()
+    idle, plan = worker.megabytes(), _plan(_USUAL_CALLS, window + _SLOWEST_START_SECONDS)
+    if contender.name == FLOOR:
+        plan.patience = _ANSWER_SECONDS  # it never answers, so the callers only pause
+    clips, visit = [*map(built_in, QUESTIONS)], talking(contender.dial, plan, results)
+    async with aclosing(TaskSet()) as tasks:
+        calling = tasks.start(run_callers(plan, clips, visit, results))
+        while sum(call.outcome != "joining" for call in results.calls) < _USUAL_CALLS:
+            if (await asyncio.wait([calling], timeout=0.1))[0]:
+                break
+        await asyncio.sleep(_JOINING_SECONDS)
+        psutil.cpu_percent(percpu=True)  # the next reading is from here
+        cores, machine = await worker.cores(window), fmean(psutil.cpu_percent(percpu=True))
+        busy = await asyncio.to_thread(worker.megabytes)
+        is_answering = contender.name == FLOOR or not summarise(results).turns["unanswered"]
+        if results.live < _USUAL_CALLS or not is_answering:
+            cores = busy = math.nan  # less work would look cheaper
     return {
         CPU: cores / _USUAL_CALLS,
+        Figure("… the whole machine was busy", "%"): machine,
         MEMORY: (busy - idle) / _USUAL_CALLS,
         Figure("Worker memory when idle", "MB"): idle,
     }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from .voice_contenders import OURS, STOCK, TUNED
+from .voice_contenders import FLOOR, OURS, STOCK, TUNED
 from .voice_load import CAPACITY, CPU
 from .voice_table import Figure, Figures
 from .voice_turns import HUNG_WAIT, MEAN_WAIT
@@ -14,7 +14,7 @@ _HEADLINES = {
     CPU: ("Worker CPU for a call", "less"),
     CAPACITY: ("Calls held at once", "more"),
 }
-_NAMES = {OURS: "nevermute", STOCK: "stock LiveKit", TUNED: "stock, tuned"}
+_NAMES = {OURS: "nevermute", STOCK: "stock LiveKit", TUNED: "stock, tuned", FLOOR: "only an echo"}
 _PANEL_WIDTH, _PANEL_HEIGHT, _MARGIN = 390, 124, 20
 _BAR_LEFT, _LONGEST_BAR = 96, 190
 # The card has its own background, because a page's theme may differ from the system's.

@@ -2,6 +2,7 @@
 
 It differs from the defaults only to avoid LiveKit's cloud, to take raw PCM as we do, and to
 accept every call. `tuned` adds preemptive speech, and gives up on a model after one second.
+`floor` is the same worker with no agent: it only sends the visitor's audio back.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import signal
 import sys
 from typing import Never
 
+from livekit import rtc
 from livekit.agents import Agent, AgentServer, AgentSession, JobContext, JobProcess, inference, llm
 from livekit.plugins import openai
 
@@ -19,6 +21,7 @@ _AGENT_NAME = "nevermute"
 _AGENT_ATTRIBUTE = "nevermute.agent"
 _READY_ATTRIBUTE = "nevermute.ready"
 _KEY = "stand-in"
+_SAMPLE_RATE, _FRAME_MS = 24_000, 50  # the defaults of an `AgentSession`
 
 
 def prepare(process: JobProcess) -> None:
@@ -54,6 +57,24 @@ async def hold_call(url: str, tuned: bool, job: JobContext) -> None:
     await job.room.local_participant.set_attributes({_READY_ATTRIBUTE: "true"})
 
 
+async def echo(job: JobContext) -> None:
+    await job.connect()
+    agent, source = job.room.local_participant, rtc.AudioSource(_SAMPLE_RATE, 1)
+    microphone = rtc.TrackSource.SOURCE_MICROPHONE
+    frames = rtc.AudioStream.from_participant(
+        participant=await job.wait_for_participant(),
+        track_source=microphone,
+        sample_rate=_SAMPLE_RATE,
+        frame_size_ms=_FRAME_MS,
+    )
+    track = rtc.LocalAudioTrack.create_audio_track("echo", source)
+    await agent.publish_track(track, rtc.TrackPublishOptions(source=microphone))
+    await agent.set_attributes({_READY_ATTRIBUTE: "true", "lk.agent.state": "listening"})
+    job.add_shutdown_callback(lambda: frames.aclose())
+    async for event in frames:
+        await source.capture_frame(event.frame)
+
+
 async def serve(port: str, url: str, settings: str) -> None:
     server = AgentServer(
         host="127.0.0.1",
@@ -66,7 +87,7 @@ async def serve(port: str, url: str, settings: str) -> None:
     )
     entry = functools.partial(hold_call, url, settings == "tuned")
     server.rtc_session(
-        entry,
+        echo if settings == "floor" else entry,
         agent_name=_AGENT_NAME,
         on_request=lambda request: request.accept(attributes={_AGENT_ATTRIBUTE: "true"}),
     )

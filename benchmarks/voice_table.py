@@ -4,6 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Awaitable
+from statistics import median
 from typing import NamedTuple
 
 from .voice_contenders import OURS
@@ -34,6 +35,17 @@ async def recorded(row: str, measuring: Awaitable[Figures]) -> Figures:
     print(f"{row} ({time.monotonic() - began:.0f} s)", file=sys.stderr)
     for figure, value in figures.items():
         print(f"    {figure.label}: {figure.written(value)}", file=sys.stderr)
+    return figures
+
+
+def medians(runs: list[Figures], listed: Figure) -> Figures:
+    """Each figure's median, which fails if any run did. One figure is also given for each run."""
+    figures: Figures = {}
+    for figure in runs[0]:
+        values = [run[figure] for run in runs]
+        figures[figure] = median(values) if all(map(math.isfinite, values)) else math.nan
+        for number, value in enumerate(values if figure == listed else (), 1):
+            figures[Figure(f"… in run {number}", figure.unit)] = value
     return figures
 
 
