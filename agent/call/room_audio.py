@@ -1,4 +1,4 @@
-"""Reads a room's audio: the visitor's microphones, and what is played to the visitor."""
+"""Reads a room's audio: the visitor's microphones, and what an avatar says."""
 
 import asyncio
 from collections.abc import Callable
@@ -72,9 +72,9 @@ async def hear_every_microphone(
             await changed.wait()
 
 
-async def follow_playback(room: rtc.Room, on_audio: Callable[[bytes], None]) -> None:
-    """Calls `on_audio` with the audio sent to the visitor, by the agent or by its avatar."""
-    while not (track := _speaking_track(room)):  # noqa: ASYNC110 (it has several sources)
+async def follow_avatar(room: rtc.Room, on_audio: Callable[[bytes], None]) -> None:
+    """Calls `on_audio` with the audio that the agent's avatar sends to the visitor."""
+    while not (track := _avatar_track(room)):  # noqa: ASYNC110 (it has several sources)
         await asyncio.sleep(FRAME_MS / 1000)
     await _read(track, _PLAYBACK_FRAME_MS, on_audio)
 
@@ -86,10 +86,10 @@ async def _read(track: rtc.Track, frame_ms: int, on_audio: Callable[[bytes], Non
             on_audio(event.frame.data.tobytes())
 
 
-def _speaking_track(room: rtc.Room) -> rtc.Track | None:
+def _avatar_track(room: rtc.Room) -> rtc.Track | None:
     agent, others = room.local_participant.identity, room.remote_participants.values()
     avatars = [each for each in others if each.attributes.get(topics.AVATAR_ATTRIBUTE) == agent]
-    for participant in (room.local_participant, *avatars):
+    for participant in avatars:
         for publication in participant.track_publications.values():
             if publication.kind == rtc.TrackKind.KIND_AUDIO and publication.track:
                 return publication.track

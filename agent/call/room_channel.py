@@ -1,7 +1,7 @@
 """The channel to a visitor in a LiveKit room.
 
-The `AgentSession` is never started. LiveKit's `RoomIO` and avatar plugins attach their audio and
-captions to it, and learn from it what the agent is doing.
+The `AgentSession` is never started. LiveKit's `RoomIO` and avatar plugins attach the microphone,
+the captions and an avatar's audio to it, and learn from it what the agent is doing.
 """
 
 import asyncio
@@ -22,18 +22,20 @@ from livekit.agents import (
 from livekit.agents.voice import io
 from pydantic import BaseModel, ValidationError
 
+from model_layer.tasks import TaskSet
+
 from ..config import Ticket
 from ..conversation import MAX_PICTURE_BYTES, MESSAGE_ID, events, too_large
 from ..errors import RefusedError
 from ..rooms import AgentCommand, topics
-from ..speech_services.chain import SAMPLE_RATE
 from ..speech_services.interfaces import INPUT_SAMPLE_RATE
 from .avatar import start_avatar
 from .call import LiveCall
 from .dropouts import ask_after_dropouts, microphone_packets
 from .handover import TransferOutcome
 from .page_updates import PageUpdates
-from .room_audio import FRAME_MS, follow_playback, hear_every_microphone
+from .room_audio import FRAME_MS, follow_avatar, hear_every_microphone
+from .room_output import RoomOutput
 
 _SUBSCRIBING_SECONDS = 5
 _HANG_UPS = (
@@ -48,7 +50,6 @@ _AUDIO_INPUT = room_io.AudioInputOptions(
 )
 # A telephone line adds delay. Shorter frames win some of it back, for a little CPU.
 _TELEPHONE_INPUT = replace(_AUDIO_INPUT, frame_size_ms=FRAME_MS // 2)
-_AUDIO_OUTPUT = room_io.AudioOutputOptions(sample_rate=SAMPLE_RATE)
 
 
 class _TalkButton(BaseModel):
@@ -62,6 +63,11 @@ class RoomChannel:
         self.page = PageUpdates(room, ticket, self._session.output)
         self._room, self._ticket, self._on_avatar_loss = room, ticket, on_avatar_loss
         self._io: room_io.RoomIO | None = None
+        self._output: RoomOutput | None = None
+        """None if an avatar speaks for the agent."""
+        self._publishing: asyncio.Task[None] | None = None
+        self._tasks = TaskSet()
+        """They outlast the call's own, since its player waits for the output as it closes."""
         self._activity: events.Activity = "listening"
 
     async def connect(self, call: LiveCall) -> None:
@@ -72,7 +78,7 @@ class RoomChannel:
         options = room_io.RoomOptions(
             participant_identity=visitor,
             audio_input=_TELEPHONE_INPUT if self._ticket.phone else _AUDIO_INPUT,
-            audio_output=False if session.output.audio else _AUDIO_OUTPUT,
+            audio_output=False,
             text_output=room_io.TextOutputOptions(sync_transcription=False),  # the player times it
             close_on_disconnect=False,
         )
@@ -81,6 +87,12 @@ class RoomChannel:
         self._io.register_text_input(
             lambda _, typed: call.input.add_text(typed.text, _id_in(typed.info))
         )
+        if session.output.audio:
+            call.tasks.start(follow_avatar(room, call.listener.note_playback))
+        else:
+            session.output.audio = self._output = RoomOutput()
+            self._tasks.start(self._output.run())
+            self._publishing = self._tasks.start(self._publish(self._io, self._output))
         session.emit(
             "agent_state_changed",
             AgentStateChangedEvent(old_state="initializing", new_state=self._activity),
@@ -88,7 +100,6 @@ class RoomChannel:
         call.tasks.start(
             hear_every_microphone(room, visitor, session.input, partial(self._hear, call))
         )
-        call.tasks.start(follow_playback(room, call.listener.note_playback))
         call.tasks.start(ask_after_dropouts(call.agent, lambda: microphone_packets(room, visitor)))
 
     async def until_answered(self) -> None:
@@ -113,11 +124,10 @@ class RoomChannel:
         """Takes a command from a web server that is meant for the channel."""
 
     async def audio_output(self) -> io.AudioOutput:
-        """`RoomIO` would wait for a listener for ever, and stay mute if that wait is cancelled."""
-        if self._io and (subscribed := self._io.subscribed_fut) and not subscribed.done():
-            await asyncio.wait([subscribed], timeout=_SUBSCRIBING_SECONDS)
-            if not subscribed.done():  # a client that takes no audio still gets the captions
-                subscribed.set_result(None)
+        """Waits for a listener, but only once: a client that takes no audio gets the captions."""
+        if self._publishing:
+            await asyncio.wait([self._publishing], timeout=_SUBSCRIBING_SECONDS)
+            self._publishing = None
         assert self._session.output.audio
         return self._session.output.audio
 
@@ -135,6 +145,7 @@ class RoomChannel:
 
     async def aclose(self) -> None:
         self._session.emit("close", CloseEvent(reason=CloseReason.JOB_SHUTDOWN))
+        await self._tasks.aclose()
         if self._io:
             await self._io.aclose()
 
@@ -145,7 +156,13 @@ class RoomChannel:
             face, self._session, self._room, call.tasks, on_loss=self._on_avatar_loss
         )
 
+    async def _publish(self, room_input: room_io.RoomIO, output: RoomOutput) -> None:
+        await room_input.wait_for_ready()  # the visitor has joined
+        await output.publish(self._room.local_participant)
+
     def _hear(self, call: LiveCall, audio: bytes) -> None:
+        if self._output:
+            call.listener.note_playback(self._output.played_during(audio))
         call.listener.hear(audio)
 
     def _take_requests(self, call: LiveCall) -> None:
