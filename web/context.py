@@ -16,7 +16,7 @@ from agent.rooms import LiveKit
 from agent.storage import LocalStore
 from agent.storage.reports import Reports
 
-from .access import TOKEN, Access, bearer_token
+from .access import Access, bearer_token
 from .metrics import Metrics
 from .rate_limit import RateLimit
 
@@ -97,17 +97,12 @@ async def _project(project_id: str, context: Running) -> Project:
 NamedProject = Annotated[Project, Depends(_project)]
 
 
-async def _operator(request: Request, context: Running) -> None:
-    if not context.access.is_operator(request):
-        raise RefusedError("unauthorized", f"this route needs {TOKEN}, as a bearer token")
-
-
 async def _worker(request: Request, context: Running) -> None:
     if not context.access.is_worker(request):
         raise RefusedError("unauthorized", "a worker needs this server's LIVEKIT_API_SECRET")
 
 
-OPERATOR_ONLY, WORKERS_ONLY = [Depends(_operator)], [Depends(_worker)]
+WORKERS_ONLY = [Depends(_worker)]
 
 
 async def count_request(request: Request, context: Context) -> None:

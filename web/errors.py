@@ -23,6 +23,7 @@ _STATUS = {
     "unauthorized": 401,
     "key_required": 401,
     "budget_exceeded": 402,
+    "forbidden": 403,
     "bad_signature": 403,
     "replayed": 403,
     "forbidden_number": 403,

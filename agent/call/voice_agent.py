@@ -208,6 +208,11 @@ class VoiceAgent:
             turn, speech = self._hear(words), None
         self._hearing = self._last_heard = None
         self._emit(events.Caption("visitor", words.text, is_last=True))
+        facts, verdict = turn.timeline.facts, words.verdict
+        facts.speech_seconds = words.seconds
+        if verdict:
+            facts.wait_reason, facts.planned_wait = verdict.reason, verdict.wait
+            facts.finished_chance = verdict.chance
         turn.confirm()
         self.silence.note_visitor()
         if self.is_quiet:

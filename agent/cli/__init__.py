@@ -7,7 +7,7 @@ import typer
 
 from ..client.process_exit import exit_before_teardown
 from ..launcher.startup import command
-from . import converse, database, doctor, drill, evaluate, knowledge, loadtest, phone, serve
+from . import converse, database, doctor, drill, evaluate, knowledge, loadtest, phone, serve, staff
 
 app = typer.Typer(
     help="A real-time digital human that does not go mute when its model does.",
@@ -30,8 +30,10 @@ for function in (
     serve.download,
     database.copy_to_postgres,
     database.adopt_data,
+    staff.audit,
 ):
     app.command()(function)
+app.add_typer(staff.tokens, name="token")
 app.command("test")(evaluate.run_scenarios)
 app.command("local")(serve.host_local_models)
 # The web server reads its own options.

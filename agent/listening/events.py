@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ..storage.schema import WaitReason
+
 
 @dataclass(frozen=True)
 class Pause:
@@ -29,12 +31,25 @@ class Caption:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """Why the listener waited as long as it did."""
+
+    reason: WaitReason
+    wait: float = 0
+    chance: float | None = None
+    """That the visitor had finished."""
+
+
+@dataclass(frozen=True)
 class VisitorWords:
     text: str
     ended_at: float
     came_early: bool = False
     """True if they were said during the last reply, and have waited for its end."""
     audio: bytes = field(default=b"", repr=False, compare=False)
+    seconds: float = field(default=0, compare=False)
+    """From the first word to the last."""
+    verdict: Verdict | None = field(default=None, compare=False)
 
 
 class LikelyTurn(VisitorWords):

@@ -20,6 +20,7 @@ from model_layer.failover import now
 from ..config import Project
 from ..speech_services.chain import Chain
 from ..speech_services.interfaces import Recogniser
+from ..storage.schema import WaitReason
 from ..text.acknowledgements import is_acknowledgement
 from . import events
 from .echo import EchoDetector
@@ -380,7 +381,7 @@ class Listener:
             self._prepared = turn.text
             self._emit(turn.as_event(events.LikelyTurn))
         if quiet >= wait and segments[-1].has_ended:
-            self._finish(turn, is_overlong=self._clock >= deadline)
+            self._finish(turn, self._verdict(turn, wait, is_overlong=self._clock >= deadline))
 
     def _odds(self, turn: SpokenTurn) -> float:
         first, last = turn.segments[0], turn.segments[-1]
@@ -389,8 +390,20 @@ class Listener:
             self._judged, last.sounded_finished = (last.last_voice_at, odds), odds > 0
         return self._judged[1]
 
-    def _finish(self, turn: SpokenTurn, *, is_overlong: bool) -> None:
-        last = turn.segments[-1]
+    def _verdict(self, turn: SpokenTurn, wait: float, *, is_overlong: bool) -> events.Verdict:
+        if is_overlong or self._is_manual:
+            return events.Verdict("length" if is_overlong else "button")
+        odds, quiet = self._odds(turn), self._clock - turn.segments[-1].last_voice_at
+        is_dictated = self._model.odds_of_dictation(turn.text, turn.segments[0].asked) is not None
+        reason: WaitReason = "dictation" if is_dictated else "words"
+        if quiet > wait + 2 * WINDOW_SECONDS:
+            reason = "recognition"
+        elif wait > Waiting(self._waiting.waits).before_answering(odds):
+            reason = "pauses"
+        return events.Verdict(reason, wait, chance=1 / (1 + math.exp(-odds)))
+
+    def _finish(self, turn: SpokenTurn, verdict: events.Verdict) -> None:
+        last, is_overlong = turn.segments[-1], verdict.reason == "length"
         if is_overlong:
             self._tools_at = self._clock + self._waiting.waits.longest
         elif not self._is_manual:
@@ -401,7 +414,7 @@ class Listener:
         self._voice.learn([level for segment in turn.segments for level in segment.levels])
         self._segments = [segment for segment in self._segments if segment not in turn.segments]
         self._caption, self._has_missed_speech = "", False
-        self._emit(turn.as_event(events.FinishedTurn))
+        self._emit(turn.as_event(events.FinishedTurn, verdict))
         if is_overlong:  # the sound may be a television, which would never let the agent speak
             self._await_reply(
                 ReplyState(self._clock, protected_seconds=math.inf, answers_part=True)

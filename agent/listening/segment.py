@@ -20,7 +20,7 @@ from ..speech_services.chain import Chain, Recognition
 from ..speech_services.interfaces import Recogniser, Utterance
 from ..speech_services.special_tokens import without_tokens
 from ..text.acknowledgements import is_acknowledgement
-from .events import VisitorWords
+from .events import Verdict, VisitorWords
 from .question import Question
 from .transcripts import cleaned
 from .voice_activity import WINDOW_SECONDS, Activity
@@ -183,9 +183,11 @@ class SpokenTurn:
     def audio(self) -> bytes:
         return b"".join(segment.audio for segment in self.segments)
 
-    def as_event(self, kind: type[_Words]) -> _Words:
+    def as_event(self, kind: type[_Words], verdict: Verdict | None = None) -> _Words:
         came_early = any(segment.is_deferred or segment.came_early for segment in self.segments)
-        return kind(self.text, self.segments[-1].last_voice_loop_time, came_early, self.audio)
+        first, last = self.segments[0], self.segments[-1]
+        seconds = last.last_voice_at - first.started_at
+        return kind(self.text, last.last_voice_loop_time, came_early, self.audio, seconds, verdict)
 
     def pauses(self, *, only_misleading: bool = False) -> list[float]:
         """A pause is misleading unless the end-of-turn model knew it for a hesitation."""

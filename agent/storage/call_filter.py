@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, column
 
 from ..text.script import folded
 from .schema import LOST_ENDINGS
@@ -53,11 +54,11 @@ class CallFilter:
     """A spoken turn must have waited at least this many seconds for its answer."""
 
     def sessions(
-        self, sql: Connection, most: int, *, before: float | None, after: float | None
+        self, sql: Connection, scope: str, most: int, *, before: float | None, after: float | None
     ) -> list[Row]:
         """Sessions, with when their matching calls were last `seen`. The nearest come first."""
         words = {f"word{n}": _pattern(word) for n, word in enumerate(folded(self.words).split())}
-        conditions = ["seen >= :since AND began < :until", IS_RECORD]
+        conditions = ["seen >= :since AND began < :until", IS_RECORD, scope]
         if self.project:
             conditions.append("project = :project")
         if self.outcome in _ON_CALLS:
@@ -92,6 +93,14 @@ class CallFilter:
             return found
         anywhere = f"session IN (SELECT session FROM turn_words WHERE {has_all})"
         return select(sql, nearest(most, anywhere), **values)
+
+
+def in_projects(projects: Sequence[str] | None) -> str:
+    """A condition on calls. None allows every project."""
+    if projects is None:
+        return "TRUE"
+    condition = column("project").in_(projects).compile(compile_kwargs={"literal_binds": True})
+    return str(condition).replace(":", r"\:")
 
 
 def _pattern(word: str) -> str:

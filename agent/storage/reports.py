@@ -3,14 +3,14 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from sqlalchemy import Connection
 
 from ..config import Project
 from ..config.ticket import Ticket
 from . import spending, trend
-from .call_filter import IS_RECORD, LIVE, CallFilter
+from .call_filter import IS_RECORD, LIVE, CallFilter, in_projects
 from .records import Records
 from .schema import LOST_ENDINGS, WHOLE_TOOL_TEXTS, TurnRecord
 from .sql import Row, select, value
@@ -21,7 +21,7 @@ _BATCH = 500
 _COUNT = "(SELECT count(*) FROM turns WHERE call = calls.id AND {})"
 _CALLS = f"""
     SELECT id, project, kind, began, seen, ending, CASE WHEN {LIVE} THEN 1 ELSE 0 END AS live,
-        cost, handover, handover_reason,
+        cost, handover, handover_reason, audio_began,
         {_COUNT.format("source != 'agent'")} AS turn_count,
         {_COUNT.format("fallback")} AS fallbacks
     FROM calls WHERE {IS_RECORD}"""
@@ -29,8 +29,9 @@ _NOT_SHOWN = {"steps": {"__all__": WHOLE_TOOL_TEXTS}}
 
 
 class Reports:
-    def __init__(self, records: Records) -> None:
-        self._records = records
+    def __init__(self, records: Records, projects: Sequence[str] | None = None) -> None:
+        """With `projects`, the calls of any others are not found."""
+        self._records, self._projects, self._scope = records, projects, in_projects(projects)
         self._run = self._records.database.report
 
     @property
@@ -40,8 +41,9 @@ class Reports:
 
     async def calls(self, before: float = math.inf) -> Row:
         """All live calls, and one page of the calls that began before `before`, newest first."""
-        live = await self._run(select, f"{_CALLS} AND {LIVE} ORDER BY began DESC")
-        query = f"{_CALLS} AND began < :before ORDER BY began DESC LIMIT {_PAGE}"
+        calls = f"{_CALLS} AND {self._scope}"
+        live = await self._run(select, f"{calls} AND {LIVE} ORDER BY began DESC")
+        query = f"{calls} AND began < :before ORDER BY began DESC LIMIT {_PAGE}"
         page = await self._run(select, query, before=before)
         return {
             "live": live,
@@ -53,17 +55,17 @@ class Reports:
         self, wanted: CallFilter, *, before: float | None = None, after: float | None = None
     ) -> Row:
         """One page of conversations, by last activity, and where the pages beside it begin."""
-        return await self._run(_conversations, wanted, before, after)
+        return await self._run(_conversations, self._scope, wanted, before, after)
 
     async def conversation(self, call: str) -> Row | None:
         """The conversation that a call belongs to, with every call's turns."""
-        return await self._run(_whole_conversation, call)
+        return await self._run(_whole_conversation, self._scope, call)
 
     async def live_count(self) -> int:
         return int(await self._run(value, f"SELECT count(*) FROM calls WHERE {LIVE}"))
 
     async def call(self, call: str) -> Row | None:
-        return await self._run(_whole_call, call)
+        return await self._run(_whole_call, self._scope, call)
 
     async def every_call(
         self, since: float = -math.inf, project: str | None = None
@@ -71,7 +73,8 @@ class Reports:
         """Yields every call that was active at or after `since`, with its turns, oldest first."""
         query = (
             "SELECT began, id FROM calls WHERE (began, id) > (:began, :id) AND seen >= :since"
-            f" AND project = coalesce(:project, project) ORDER BY 1, 2 LIMIT {_BATCH}"
+            f" AND project = coalesce(:project, project) AND {self._scope}"
+            f" ORDER BY 1, 2 LIMIT {_BATCH}"
         )
         last: Row = {"began": -math.inf, "id": ""}
         while rows := await self._run(select, query, since=since, project=project, **last):
@@ -105,19 +108,21 @@ class Reports:
     async def trend(self, seconds: float, buckets: int) -> Row:
         """Statistics for the last `seconds`, in total and in `buckets` equal periods."""
         until = self._records.clock()
-        return {"until": until} | await self._run(trend.of, until - seconds, until, buckets)
+        period = until - seconds, until
+        scope = f" AND call IN (SELECT id FROM calls WHERE {self._scope})" if self._projects else ""
+        return {"until": until} | await self._run(trend.of, *period, buckets, scope)
 
 
 def _conversations(
-    sql: Connection, wanted: CallFilter, before: float | None, after: float | None
+    sql: Connection, scope: str, wanted: CallFilter, before: float | None, after: float | None
 ) -> Row:
-    found = wanted.sessions(sql, _PAGE + 1, before=before, after=after)
+    found = wanted.sessions(sql, scope, _PAGE + 1, before=before, after=after)
     page, has_more = found[:_PAGE], len(found) > _PAGE
     if after is not None and not has_more:  # it has reached the newest, so fill the page
-        return _conversations(sql, wanted, None, None)
+        return _conversations(sql, scope, wanted, None, None)
     page.sort(key=lambda row: -row["seen"])
     has_newer, has_older = before is not None or after is not None, has_more
-    live = select(sql, f"SELECT id, handover FROM calls WHERE {LIVE}")
+    live = select(sql, f"SELECT id, handover FROM calls WHERE {LIVE} AND {scope}")
     return {
         "conversations": list(filter(None, (_conversation(sql, row["session"]) for row in page))),
         "older": page[-1]["seen"] if has_older else None,
@@ -160,15 +165,16 @@ def _conversation(sql: Connection, session: str) -> Row | None:
     }
 
 
-def _whole_conversation(sql: Connection, call: str) -> Row | None:
-    session = value(sql, "SELECT session FROM calls WHERE id = :id", id=call)
+def _whole_conversation(sql: Connection, scope: str, call: str) -> Row | None:
+    session = value(sql, f"SELECT session FROM calls WHERE id = :id AND {scope}", id=call)
     if not (found := session and _conversation(sql, session)):
         return None
-    return found | {"calls": [x for each in found["calls"] if (x := _whole_call(sql, each["id"]))]}
+    calls = (_whole_call(sql, scope, each["id"]) for each in found["calls"])
+    return found | {"calls": list(filter(None, calls))}
 
 
-def _whole_call(sql: Connection, call: str) -> Row | None:
-    ticket = value(sql, "SELECT ticket FROM calls WHERE id = :id", id=call)
+def _whole_call(sql: Connection, scope: str, call: str) -> Row | None:
+    ticket = value(sql, f"SELECT ticket FROM calls WHERE id = :id AND {scope}", id=call)
     if not (ticket and (rows := select(sql, f"{_CALLS} AND id = :id", id=call))):
         return None
     turns = _turns(sql, "call = :call ORDER BY at, number", call=call)

@@ -9,6 +9,9 @@ from pydantic import BaseModel, Field
 from ..config.ticket import Ticket
 
 Stage = Literal["stt", "model", "tool", "tts"]
+WaitReason = Literal["words", "dictation", "pauses", "recognition", "button", "length"]
+"""What set the wait: the words and their tone, the form of a number or spelling, the visitor's
+earlier pauses, a late transcript, the push-to-talk button, or the limit on a turn's length."""
 HandoverState = Literal["waiting", "joined", "returned", "unanswered"]
 
 WHOLE_TOOL_TEXTS = {"arguments", "result"}
@@ -87,6 +90,13 @@ class TurnRecord(BaseModel):
     """It was stored before its end, and stays so only if its process then died."""
     confirmed: float | None = None
     """Seconds until the visitor was judged to have finished."""
+    speech_seconds: float | None = None
+    """From the visitor's first word to their last, which is at `at`."""
+    finished_chance: float | None = None
+    """How likely the listener found it that they had finished, from 0 to 1."""
+    planned_wait: float | None = None
+    """The seconds of silence that it therefore waited for."""
+    wait_reason: WaitReason | None = None
     first_audio: float | None = None
     """Seconds to the first sound of the real answer; a filler does not count."""
     passages: list[str] = []

@@ -139,7 +139,7 @@ calls = Table(
     *_required(Double, "began seen"),
     *_columns(Text, "ending session handover"),
     Column("handover_reason", Text, nullable=False, server_default=""),
-    Column("started", Double),
+    *_columns(Double, "started audio_began"),
     *_zero(Double, "cost assumed_cost replacing_until"),
     *_zero(BigInteger, "fence handover_order"),
     Index("calls_by_age", "began"),
@@ -155,9 +155,9 @@ turns = Table(
     _part_of("call", "calls.id"),
     *_required(Double, "at"),
     *_required(Text, "source passages"),
-    *_columns(Text, "heard reply model operator_text"),
+    *_columns(Text, "heard reply model operator_text wait_reason"),
     *_columns(Boolean, "interrupted fallback failed"),
-    *_columns(Double, "confirmed first_audio"),
+    *_columns(Double, "confirmed first_audio speech_seconds planned_wait finished_chance"),
     *_zero(Boolean, "unheard unspoken drill is_partial"),
     Column("unsupported_claim", Boolean, nullable=False, server_default=text("false")),
     *_zero(Double, "useful_cost wasted_cost"),
@@ -235,4 +235,18 @@ deliveries = Table(
     Index("deliveries_by_call", "call"),
     _index_where("ready_deliveries", "receiver due number", "body IS NOT NULL"),
     _index_where("unready_deliveries", "receiver due number", "body IS NULL"),
+)
+staff = Table(
+    "staff",
+    RECORDS,
+    Column("name", Text, primary_key=True),
+    *_required(Text, "digest role projects"),
+    *_required(Double, "created"),
+)
+audit = Table(
+    "audit",
+    RECORDS,
+    *_required(Double, "at"),
+    *_required(Text, "name action subject"),
+    Index("audit_by_age", "at"),
 )

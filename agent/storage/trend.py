@@ -26,17 +26,19 @@ Wait = tuple[float, float]
 """Seconds, and how many turns they stand for."""
 
 
-def of(sql: Connection, since: float, until: float, count: int) -> Row:
+def of(sql: Connection, since: float, until: float, count: int, scope: str = "") -> Row:
+    """`scope` is more conditions on the turns, beginning with AND."""
+    sums_query, waits_query = (query.replace(_TURNS, _TURNS + scope) for query in (_SUMS, _WAITS))
     width, buckets, every_wait = (until - since) / count, list[Row](), list[Wait]()
     for index in range(count):
         is_last = index == count - 1  # it also takes turns from a worker whose clock is ahead
         start = since + index * width
         period = {"since": start, "until": math.inf if is_last else since + (index + 1) * width}
-        (sums,) = select(sql, _SUMS, **period)
+        (sums,) = select(sql, sums_query, **period)
         if stored := sums.pop("stored"):
             share = min(LOTS, LOTS * _MOST_WAITS // stored + 1)
             indexed = f" AND {LOT} < {INDEXED_LOTS}" if share <= INDEXED_LOTS else ""
-            sample = select(sql, _WAITS + indexed, share=share, **period)
+            sample = select(sql, waits_query + indexed, share=share, **period)
             waits = [(row["first_audio"], LOTS / share) for row in sample]
             buckets.append({"at": start + width / 2} | sums | _percentiles(waits))
             every_wait += waits

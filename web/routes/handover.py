@@ -1,21 +1,33 @@
-"""The routes by which a person takes a live call over, and hands it back."""
+"""The routes by which a person takes a live call over, hands it back, or speaks in it."""
 
 from typing import Any
 
 from fastapi import APIRouter, Request
+from pydantic import BaseModel
 
 from agent.config import Ticket
+from agent.conversation import checked_text
 from agent.errors import RefusedError
+from agent.rooms import AgentCommand
+from agent.rooms.commands import MAX_SPOKEN_CHARACTERS
 
-from ..context import OPERATOR_ONLY, Context, Running
+from ..context import Running, read_body, takes
+from ..staff import MayTakeOver, SignedIn
 
-router = APIRouter(tags=["operator"], dependencies=OPERATOR_ONLY)
+router = APIRouter(tags=["operator"])
+
+
+class Speak(BaseModel):
+    text: str
 
 
 @router.post("/api/calls/{call}/join")
-async def join(call: str, request: Request, context: Running) -> dict[str, Any]:
+async def join(
+    call: str, request: Request, person: MayTakeOver, context: Running
+) -> dict[str, Any]:
     """A token for the call's room. The agent is quiet while its holder is in the room."""
-    room, ticket = await _live_room(call, context)
+    room, ticket = await _live_room(call, person)
+    await person.audit("take-over", call)
     history = await context.store.history(ticket.project, ticket.session) or []
     said = [each for each in history if each.role in ("user", "assistant") and each.text]
     return {
@@ -26,15 +38,32 @@ async def join(call: str, request: Request, context: Running) -> dict[str, Any]:
 
 
 @router.post("/api/calls/{call}/hand-back")
-async def hand_back(call: str, context: Running) -> dict[str, str]:
+async def hand_back(call: str, person: MayTakeOver, context: Running) -> dict[str, str]:
     """Removes every operator from the room, so that the agent carries on."""
-    room, _ = await _live_room(call, context)
+    room, _ = await _live_room(call, person)
+    await person.audit("hand-back", call)
     await context.rooms().remove_operators(room)
     return {"status": "sent"}
 
 
-async def _live_room(call: str, context: Context) -> tuple[str, Ticket]:
-    ticket, found = await context.store.records.ticket_of(call), await context.reports.call(call)
-    if not (ticket and found and found["live"]):
+@router.post("/api/calls/{room}/speak", openapi_extra=takes(Speak))
+async def speak(
+    room: str, request: Request, person: MayTakeOver, context: Running
+) -> dict[str, str]:
+    text = checked_text((await read_body(request, Speak)).text, MAX_SPOKEN_CHARACTERS)
+    ticket, call = await person.ticket_of(room), room
+    present = await context.rooms().presence(room := ticket.room or call, ticket)
+    if not present.agents:
+        raise RefusedError("unknown_call", "no agent is in such a room")
+    await person.audit("speak", call)
+    await context.rooms().tell(room, present.agents, AgentCommand(kind="speak", text=text))
+    if not await context.rooms().is_agent_alive(room, present):  # a dead one stays listed
+        raise RefusedError("agent_unavailable", "the agent did not reply, and may not have said it")
+    return {"status": "sent"}
+
+
+async def _live_room(call: str, person: SignedIn) -> tuple[str, Ticket]:
+    ticket, found = await person.ticket_of(call), await person.reports.call(call)
+    if not (found and found["live"]):
         raise RefusedError("unknown_call", "there is no such live call")
     return ticket.room or call, ticket

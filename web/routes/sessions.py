@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from agent.errors import RefusedError
 from agent.storage.schema import public_id
 
+from .. import erasing
 from ..access import bearer_token, key_needed
 from ..context import NamedProject, Running, count_request, read_body, read_body_with_context, takes
 
@@ -56,9 +57,10 @@ async def forget(request: Request, project: NamedProject, context: Running) -> N
     for session in filter(None, (body.session, bearer_token(request))):
         is_recorded = await store.records.has_session(project.id, session)
         if is_recorded or await store.history(project.id, session) is not None:
-            if not body.keep_records:
-                await store.records.forget(session)
-            await store.conversations.delete(session)
+            if body.keep_records:
+                await store.conversations.delete(session)
+            else:
+                await erasing.forget(context, session)
             return
     await count_request(request, context)
     if not context.access.may_visit(request, project):

@@ -156,3 +156,19 @@ async def test_a_reply_is_kept_while_it_plays_in_case_the_agent_dies(configure, 
     assert (turn.id, turn.interrupted) == (partial[-1].id, True)
     assert LONG.startswith(turn.reply)
     assert 20 < len(turn.reply) < 60
+
+
+@pytest.mark.parametrize(
+    ("text", "reason", "wait"),
+    [
+        ("What time is it in London?", "words", 0.44),
+        ("My telephone number is 4 1 5", "dictation", 1.6),
+    ],
+)
+async def test_a_turn_records_why_it_was_answered_when_it_was(text, reason, wait):
+    async with roomless_call(FakeModel(spoken("Yes.")), FakeModel()) as call:
+        await call.say(text, seconds=2, then=5)
+    (turn,) = call.records
+    assert (turn.wait_reason, turn.finished_chance > 0.5) == (reason, wait < 1)
+    figures = turn.speech_seconds, turn.planned_wait, turn.confirmed
+    assert figures == pytest.approx((2, wait, wait), abs=0.15)
