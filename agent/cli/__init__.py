@@ -30,10 +30,12 @@ for function in (
     serve.download,
     database.copy_to_postgres,
     database.adopt_data,
+    database.restore,
     staff.audit,
 ):
     app.command()(function)
 app.add_typer(staff.tokens, name="token")
+app.command("backup")(database.back_up)
 app.command("test")(evaluate.run_scenarios)
 app.command("local")(serve.host_local_models)
 # The web server reads its own options.

@@ -1,7 +1,8 @@
-"""The commands that move stored data to PostgreSQL, or give it to a config."""
+"""The commands that back up stored data, move it to PostgreSQL, or give it to a config."""
 
 import asyncio
 from contextlib import aclosing
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ import typer
 from ..config import Config, load_config, setting
 from ..errors import SetupError
 from ..paths import data_dir, folders, owners
-from ..storage import LocalStore, adoption, retention, transfer
+from ..storage import LocalStore, adoption, backup, retention, transfer
 from ..storage.backends import DATABASE_URL
 
 
@@ -18,12 +19,43 @@ def copy_to_postgres() -> None:
     """Copy the data directory's conversations and records into NEVERMUTE_DATABASE_URL."""
     if not (url := setting(DATABASE_URL)):
         raise SetupError(f"set {DATABASE_URL} to the PostgreSQL database to copy into")
+    find_data()
+    if not retention.sqlite_files():
+        raise SetupError(f"there is nothing to copy in {data_dir()} ({folders.DATA_DIR} moves it)")
+    rows = transfer.copy(transfer.sqlite_in(data_dir()), transfer.postgres_at(url))
+    print(f"Copied {_counts(rows)}. The SQLite files are still in {data_dir()}.")
+
+
+def back_up(
+    file: Annotated[
+        Path | None, typer.Argument(help="A new file. By default it is named by the time.")
+    ] = None,
+) -> None:
+    """Write all stored data to one file, also while nevermute runs."""
+    find_data()
+    if not (setting(DATABASE_URL) or retention.sqlite_files()):
+        raise SetupError(f"there is nothing to back up in {data_dir()}; run it in your project")
+    file = (file or Path()).expanduser()
+    if file.is_dir():
+        file /= f"nevermute-{datetime.now().astimezone():%Y%m%d-%H%M%S}.zip"
+    print(f"Wrote {file}, with {_counts(backup.back_up(file))}. It is not encrypted.")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="From `nevermute backup`.")]) -> None:
+    """Put a backup's data into an empty data directory or database."""
+    find_data()
+    print(f"Restored {_counts(backup.restore(file.expanduser()))}.")
+    print("Erase again any person, and revoke again any token, that went after this backup.")
+
+
+def find_data() -> None:
     if not folders.chosen_data_dir():
         adoption.prepare_data_dir(config := load_config())
         adoption.log_left_behind(config)
-    rows = asyncio.run(transfer.copy_to_postgres(url))
-    counts = (f"{name}: {rows.get(name, 0)}" for name in ("conversations", "calls", "turns"))
-    print(f"Copied {', '.join(counts)}. The SQLite files are still in {data_dir()}.")
+
+
+def _counts(rows: dict[str, int]) -> str:
+    return ", ".join(f"{name}: {rows[name]}" for name in ("conversations", "calls", "turns"))
 
 
 def adopt_data(

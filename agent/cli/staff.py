@@ -11,10 +11,9 @@ import typer
 
 from ..config import load_config
 from ..errors import SetupError
-from ..paths import folders
-from ..storage import adoption
 from ..storage.records import Records
 from ..storage.staff import Member, Role, Staff
+from .database import find_data
 
 _LONGEST_NAME = 64
 
@@ -74,6 +73,5 @@ def _with_staff(work: Callable[[Staff], Awaitable[Result]]) -> Result:
         async with aclosing(Records().database) as database:
             return await work(Staff(database))
 
-    if not folders.chosen_data_dir():
-        adoption.prepare_data_dir(load_config())
+    find_data()
     return asyncio.run(run())

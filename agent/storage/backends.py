@@ -58,9 +58,11 @@ class Backend(ABC):
 
 
 class SqliteFile(Backend):
-    def __init__(self, form: Format, *, replaces_damaged: bool = True) -> None:
+    def __init__(
+        self, form: Format, folder: Path | None = None, *, replaces_damaged: bool = True
+    ) -> None:
         self._replaces_damaged = replaces_damaged
-        self._form, self._path = form, form.file
+        self._form, self._path = form, folder / form.file.name if folder else form.file
         self.place = str(self._path)
         self.engine = create_engine(URL.create("sqlite", database=self.place), **_POOL)
         event.listen(self.engine, "connect", lambda db, _: db.executescript(_SQLITE_SETTINGS))

@@ -1,25 +1,12 @@
 """A member of staff sees only their projects, does only what their role allows, and is audited."""
 
 import pytest
-from typer.testing import CliRunner
 
-from agent.cli import app
 from agent.errors import SetupError
+from tests.support.staff import bearer, nevermute, token_of
 from tests.support.stored_calls import store_call
 
 MASTER = "the-operators-own-long-token"
-
-
-def nevermute(*words):
-    return CliRunner().invoke(app, words, catch_exceptions=False).stdout.strip()
-
-
-def bearer(token):
-    return {"Authorization": f"Bearer {token}"}
-
-
-def token_of(name, *options):
-    return bearer(nevermute("token", "create", name, "--project", "1", *options))
 
 
 @pytest.fixture

@@ -155,5 +155,5 @@ async def audit(_: Operator, context: Running, since: Moment = "") -> list[dict[
 
 @router.get("/metrics")
 async def metrics(_: Operator, context: Running) -> Response:
-    skipped = {(x.kind, x.spec): bool(x.illness) for x in context.chat.cluster.report()}
+    skipped = {(str(x.kind), x.spec): bool(x.illness) for x in context.chat.cluster.report()}
     return Response(await context.metrics.exposition(skipped), media_type=CONTENT_TYPE_LATEST)

@@ -114,7 +114,7 @@ def test_unused_indexes_phrases_and_faces_are_deleted(configure):
 @pytest.mark.slow
 def test_the_files_left_by_copy_to_postgres_expire_too(clean_up, postgres_url, monkeypatch):
     restore(data_dir(), 1)
-    asyncio.run(transfer.copy_to_postgres(postgres_url))
+    transfer.copy(transfer.sqlite_in(data_dir()), transfer.postgres_at(postgres_url))
     monkeypatch.setenv("NEVERMUTE_DATABASE_URL", postgres_url)
     clean_up()
     assert count(data_dir()) == count(data_dir(), "messages", "conversations") == 0

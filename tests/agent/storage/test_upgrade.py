@@ -67,9 +67,10 @@ async def test_released_files_are_copied_into_postgres_once(form, postgres_url, 
     restore(data_dir(), form)
     async with aclosing(LocalStore()) as store:
         before = [call async for call in Reports(store.records).every_call()]
-    assert (await transfer.copy_to_postgres(postgres_url))["turns"] == 2
+    places = transfer.sqlite_in(data_dir()), transfer.postgres_at(postgres_url)
+    assert transfer.copy(*places)["turns"] == 2
     with pytest.raises(SetupError, match="copy into an empty database"):
-        await transfer.copy_to_postgres(postgres_url)
+        transfer.copy(*places)
 
     monkeypatch.setenv("NEVERMUTE_DATABASE_URL", postgres_url)
     async with aclosing(LocalStore(lambda: WRITTEN_AT)) as store:

@@ -1,0 +1,79 @@
+"""A backup of a running server, restored elsewhere, serves the same data."""
+
+import itertools
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from agent.errors import SetupError
+from tests.support.staff import nevermute, token_of
+from tests.support.stand_in import says
+from tests.support.stored_calls import store_call, store_odd_calls
+
+
+@pytest.fixture
+def move(monkeypatch, tmp_path, request):
+    """Goes on with an empty store."""
+
+    def move(kind="sqlite"):
+        monkeypatch.setenv("NEVERMUTE_DATA_DIR", str(tmp_path / "new"))
+        url = request.getfixturevalue("postgres").new_database() if kind == "postgres" else ""
+        monkeypatch.setenv("NEVERMUTE_DATABASE_URL", url)
+
+    return move
+
+
+@pytest.mark.parametrize("target", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_a_restored_server_has_the_records_conversations_and_tokens(
+    serve, lab, either_database, move, target
+):
+    lab.script("big", says("Hello, Mei."))
+    store_odd_calls(old := serve())
+    session = old.post("/api/run/1/say", json={"text": "I am Mei."}).json()["session"]
+    token, exported = token_of("Leo"), old.get("/api/calls.jsonl").text
+    nevermute("backup", "one.zip")
+    assert stat.S_IMODE(Path("one.zip").stat().st_mode) == 0o600
+    move(target)
+    assert "calls: 7" in nevermute("restore", "one.zip")
+    new = serve()
+    assert new.get("/api/calls.jsonl").text == exported
+    assert new.get("/api/me", headers=token).json()["name"] == "Leo"
+    new.post("/api/run/1/say", json={"text": "Who am I?", "session": session}).raise_for_status()
+    assert "I am Mei." in str(lab.seen[-1].body)
+    store_call(new, "later")
+    assert len(new.get("/api/conversations?words=open").json()["conversations"]) == 4
+
+
+def test_a_backup_taken_during_writes_has_only_whole_calls(serve, either_database, move):
+    store_call(web := serve(), "first")
+    with ThreadPoolExecutor(1) as thread:
+        backing_up = thread.submit(nevermute, "backup", "one.zip")
+        for number in itertools.takewhile(lambda _: not backing_up.done(), range(500)):
+            store_call(web, f"call-{number}")
+    backing_up.result()
+    move()
+    nevermute("restore", "one.zip")
+    calls = (new := serve()).get("/api/calls").json()["calls"]
+    turns = [new.get(f"/api/calls/{call['id']}").json()["turns"] for call in calls]
+    assert {(len(each), len(each[0]["steps"])) for each in turns} == {(1, 1)}
+
+
+def test_nothing_is_overwritten_and_a_bad_file_is_named(serve, move):
+    store_call(serve(), "one")
+    nevermute("backup", "one.zip")
+    Path("cut.zip").write_bytes(Path("one.zip").read_bytes()[:-200])
+    for words, problem in (
+        (("backup", "one.zip"), "exists"),
+        (("backup", "missing/one.zip"), "cannot use"),
+        (("restore", "one.zip"), "already has calls"),
+        (("restore", "cut.zip"), "is damaged"),
+        (("restore", "missing.zip"), "missing.zip: No such file"),
+    ):
+        with pytest.raises(SetupError, match=problem):
+            nevermute(*words)
+    move()
+    with pytest.raises(SetupError, match="nothing to back up"):
+        nevermute("backup")
+    assert not [*Path().rglob("*.partial")]
