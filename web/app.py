@@ -24,7 +24,19 @@ from .metrics import Metrics
 from .middleware import OriginMiddleware
 from .openapi import describe_api
 from .rate_limit import RateLimit
-from .routes import calls, connect, dial, handover, pages, say, sessions, signalling, store, twilio
+from .routes import (
+    calls,
+    connect,
+    dial,
+    handover,
+    pages,
+    recordings,
+    say,
+    sessions,
+    signalling,
+    store,
+    twilio,
+)
 from .takeover import watch_calls
 from .webhooks import Webhooks
 
@@ -48,7 +60,11 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     )
     app.state.context = context
     app.add_middleware(OriginMiddleware, context)
-    for routes in (pages, sessions, connect, say, twilio, dial, calls, handover, store, signalling):
+    visitors, operators = (
+        (pages, sessions, connect, say, twilio, dial),
+        (calls, recordings, handover),
+    )
+    for routes in (*visitors, *operators, store, signalling):
         app.include_router(routes.router)
     app.add_route("/openapi.json", lambda _: JSONResponse(describe_api(app)))
     app.mount("/static", GZipMiddleware(StaticFiles(directory=pages.STATIC, check_dir=False)))

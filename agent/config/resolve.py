@@ -54,6 +54,7 @@ def load_config() -> Config:
         lacks_local_extra=chains.lacks_local_extra,
         retention=file.records.retention,
         keeps_transcripts=file.records.transcripts,
+        records_audio=file.records.audio,
         max_sessions=file.max_sessions,
     )
 

@@ -152,6 +152,7 @@ class ProjectSection(ProjectKeys):
 class RecordsSection(Section):
     retention: SecondsOrOff = 30 * 86_400
     transcripts: Flag = True
+    audio: Flag = False
 
     @field_validator("retention", mode="before")
     @classmethod

@@ -24,6 +24,7 @@ from model_layer.language import Language
 from ..errors import SetupError
 from ..text.phrases import BY_NAME, Phrase
 from .environment import secret_variable
+from .extract import ExtractFields
 from .phone import Phone, PhoneNumber
 from .values import (
     AnyCase,
@@ -318,6 +319,7 @@ class ProjectKeys(Section):
     handover: HandoverRules = HandoverRules()
     phone: Phone = Phone()
     webhooks: Many[Webhook] = ()
+    extract: ExtractFields = Field(default_factory=dict)
 
     @property
     def takes_foreign_dispatch(self) -> bool:
@@ -371,6 +373,7 @@ class Config:
     retention: float
     """Seconds for which records are kept, or 0 for ever."""
     keeps_transcripts: bool
+    records_audio: bool
     max_sessions: int
 
     def key_problem(self, spec: str) -> str | None:

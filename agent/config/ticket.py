@@ -33,6 +33,8 @@ class Ticket(BaseModel):
     is_outbound: bool = False
     answered_by: Literal["person", "machine"] | None = None
     """Who answered an outbound call, if the carrier has told."""
+    knows_of_recording: bool = False
+    """The visitor's client has told them that the call is recorded, so the agent need not."""
     resumes: bool = False
     """The visitor's client says that this goes on from the last call, as after a reload."""
     is_waiting_for_person: bool = False

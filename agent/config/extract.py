@@ -1,0 +1,10 @@
+"""The fields that a model fills in after each call."""
+
+from .values import Section
+
+
+class ExtractField(Section):
+    description: str = ""
+
+
+ExtractFields = dict[str, ExtractField]
