@@ -14,7 +14,7 @@ from .call_filter import OPEN
 from .database import Database
 from .leases import LeaseLostError, fence_after
 from .requests import Write
-from .schema import IDLE_ENDING, WHOLE_TOOL_TEXTS, CallUpdate, Step, TurnRecord
+from .schema import IDLE_ENDING, CallUpdate, Step, TurnRecord
 from .sql import Row, execute, lock, select
 
 AGENT_DIED = -1
@@ -242,10 +242,7 @@ def _store_turn(sql: Connection, call: Row, turn: TurnRecord, at: float) -> None
     }
     number = sql.execute(tables.turns.insert().returning(tables.turns.c.number), row).scalar()
     if turn.steps:
-        is_sent = webhook_queue.receivers(sql, call, "call.ended")
-        steps = [
-            step.model_dump(exclude=None if is_sent else WHOLE_TOOL_TEXTS) for step in turn.steps
-        ]
+        steps = (step.model_dump() for step in turn.steps)
         placed = [step | {"turn": number, "place": place} for place, step in enumerate(steps)]
         sql.execute(tables.steps.insert(), placed)
     if words := folded(f"{turn.heard or ''} {turn.reply or ''}"):

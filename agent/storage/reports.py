@@ -12,7 +12,7 @@ from ..config.ticket import Ticket
 from . import spending, trend
 from .call_filter import IS_RECORD, LIVE, CallFilter, in_projects
 from .records import Records
-from .schema import LOST_ENDINGS, WHOLE_TOOL_TEXTS, TurnRecord
+from .schema import LOST_ENDINGS, TurnRecord
 from .sql import Row, select, value
 from .tables import OUTCOMES
 
@@ -25,7 +25,6 @@ _CALLS = f"""
         {_COUNT.format("source != 'agent'")} AS turn_count,
         {_COUNT.format("fallback")} AS fallbacks
     FROM calls WHERE {IS_RECORD}"""
-_NOT_SHOWN = {"steps": {"__all__": WHOLE_TOOL_TEXTS}}
 
 
 class Reports:
@@ -183,7 +182,7 @@ def _whole_call(sql: Connection, scope: str, call: str) -> Row | None:
         turns.pop()
     return rows[0] | {
         "context": Ticket.model_validate_json(ticket).context,
-        "turns": [_turn_in(row).model_dump(exclude=_NOT_SHOWN) for row in turns],
+        "turns": [_turn_in(row).model_dump() for row in turns],
     }
 
 

@@ -14,8 +14,6 @@ WaitReason = Literal["words", "dictation", "pauses", "recognition", "button", "l
 earlier pauses, a late transcript, the push-to-talk button, or the limit on a turn's length."""
 HandoverState = Literal["waiting", "joined", "returned", "unanswered"]
 
-WHOLE_TOOL_TEXTS = {"arguments", "result"}
-
 LATEST_UPDATE_SECONDS = 30 * 24 * 3600
 """How long an update may wait for the store, which remembers for that long what was erased."""
 
@@ -53,7 +51,7 @@ class Step(BaseModel):
     """The start of a tool's arguments and result."""
     arguments: str | None = None
     result: str | None = None
-    """These two are whole. They are stored only for a project that sends `call.ended`."""
+    """These two are whole. Each is cut after 100,000 characters."""
 
     def without_words(self) -> Self:
         """A copy with no conversation text. Errors and skip reasons may quote the request."""

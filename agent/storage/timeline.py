@@ -19,7 +19,7 @@ from ..logs import redact, redact_error
 from . import tracing
 from .schema import Stage, Step, TurnRecord
 
-_LONGEST_DETAIL = 500
+_LONGEST_DETAIL, _LONGEST_VALUE = 500, 100_000  # characters
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
@@ -129,8 +129,8 @@ def _step_of_tool(call: ToolCall, started: float, result: ToolResult | None) -> 
         started=started,
         duration=now() - started,
         detail=" → ".join(redact(text)[:_LONGEST_DETAIL] for text in texts),
-        arguments=_redacted_data(call.arguments),
-        result=_redacted_data(result.text) if result else None,
+        arguments=_redacted_data(call.arguments)[:_LONGEST_VALUE],
+        result=_redacted_data(result.text)[:_LONGEST_VALUE] if result else None,
     )
 
 
