@@ -64,6 +64,7 @@ async def compare(options: argparse.Namespace, scores: dict[str, Figures]) -> No
         for name in [*runs] * options.cpu_runs:
             runs[name].append({})
             await measure(name, deployment, ["cpu"], options.repeats, runs[name][-1])
+        for name in runs:
             scores.setdefault(name, {}).update(medians(runs[name], listed=voice_load.CPU))
 
 

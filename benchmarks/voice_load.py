@@ -5,9 +5,6 @@ import math
 import sys
 from collections.abc import Sequence
 from contextlib import aclosing
-from statistics import fmean
-
-import psutil
 
 from agent.loadtest.callers import run_callers, talking
 from agent.loadtest.deployment import PROJECT, Change, follow
@@ -50,15 +47,12 @@ async def cpu(contender: Contender) -> Figures:
             if (await asyncio.wait([calling], timeout=0.1))[0]:
                 break
         await asyncio.sleep(_JOINING_SECONDS)
-        psutil.cpu_percent(percpu=True)  # the next reading is from here
-        cores, machine = await worker.cores(window), fmean(psutil.cpu_percent(percpu=True))
-        busy = await asyncio.to_thread(worker.megabytes)
+        cores, busy = await worker.cores(window), await asyncio.to_thread(worker.megabytes)
         is_answering = contender.name == FLOOR or not summarise(results).turns["unanswered"]
         if results.live < _USUAL_CALLS or not is_answering:
             cores = busy = math.nan  # less work would look cheaper
     return {
         CPU: cores / _USUAL_CALLS,
-        Figure("… the whole machine was busy", "%"): machine,
         MEMORY: (busy - idle) / _USUAL_CALLS,
         Figure("Worker memory when idle", "MB"): idle,
     }
