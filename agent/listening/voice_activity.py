@@ -16,6 +16,8 @@ WINDOW_SECONDS = WINDOW_SAMPLES / INPUT_SAMPLE_RATE
 
 _LIKELY, _STILL_LIKELY = 0.5, 0.35
 _SILENT_DB = -70
+# The model needs some silence too. Without it, it can miss the next words on a telephone.
+_MODELLED_SILENCE_SECONDS = 2
 # The model still reports speech for 0.1 s after it stops, so the level is checked too.
 _FADED_DB, _PEAK_FALL_DB = 36, 0.45  # dB below the recent peak; the peak's decay per window
 _SMOOTHED_WINDOWS = 4
@@ -60,6 +62,7 @@ class VoiceDetector:
         self._recent_peak = -math.inf
         self._visitor_level = -math.inf
         self._utterance_peak = -math.inf
+        self._since_sound = 0.0
         self._since_visitor = math.inf
         self._distant = deque[float](maxlen=_HISTORY_WINDOWS)
         """The levels of the last speech that was ignored for being too quiet."""
@@ -71,8 +74,10 @@ class VoiceDetector:
         self._dips.append(sorted(self._levels)[len(self._levels) // 4])
         self._since_visitor += WINDOW_SECONDS
         self._since_distant += WINDOW_SECONDS
-        # The model needs the silence too. Without it, it can miss the next words on a telephone.
-        likelihood = self._likelihood(samples)
+        is_silent = _decibels(power) < _SILENT_DB
+        self._since_sound = self._since_sound + WINDOW_SECONDS if is_silent else 0
+        is_skipped = self._since_sound > _MODELLED_SILENCE_SECONDS
+        likelihood = 0 if is_skipped else self._likelihood(samples)
         is_speech = self._is_speech(likelihood, _decibels(power)) and not is_echo
         if is_speech:
             self._attribute(level, is_replying)

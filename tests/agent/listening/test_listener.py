@@ -338,12 +338,12 @@ async def test_a_fault_costs_one_turn_aloud_and_in_the_log(broken, monkeypatch, 
     assert caplog.text.count("ZeroDivisionError") == 1
 
 
-async def test_silero_takes_speech_and_not_noise_and_is_shown_the_silence_too():
+async def test_silero_takes_speech_and_not_noise_and_is_shown_two_seconds_of_silence():
     silero, shown = load_silero(), []
     room = Room(lambda samples: shown.append(1) or silero(samples))
-    await room.wait(2)
-    assert len(shown) == 63
-    await room.say(steady(2, -10), "Noise.", then=2)
+    await room.wait(5)
+    assert len(shown) == 62
+    await room.say(steady(2, -10), "Noise.", then=10)
     await room.say(speech("en_capital"), WHOLE, then=2)
     assert room.turns == [WHOLE]
 
