@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
 from model_layer import Image, Message, ToolCall
 from model_layer.failover.live_attempt import LiveAttempt
@@ -23,11 +22,11 @@ from ..storage.timeline import Timeline, step_of_run
 from ..text import phrases
 from ..tools import RESERVED_NAMES
 from .player import Player, Speech
+from .polling import until
 from .responder import Responder
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
 _RESENDING_SECONDS = 3.0
 
 
@@ -73,8 +72,7 @@ class VoiceAgent:
         return self.listener.is_idle and not self.player.is_busy
 
     async def until_idle(self) -> None:
-        while not self.is_idle():  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_SECONDS)
+        await until(self.is_idle)
 
     async def take_turns(self) -> None:
         """Acts on the listener's events. Runs for the whole call."""
@@ -328,10 +326,10 @@ class VoiceAgent:
         pictures, words = count_notes(" ".join(each.text for each in conversation.open_questions))
         if not (words and conversation.is_reply_owed):  # a picture alone awaits its question
             return False
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_RESENDING_SECONDS):
-                while sum(len(x.all(Image)) for x in conversation.history) < pictures:  # noqa: ASYNC110
-                    await asyncio.sleep(_POLL_SECONDS)
+        await until(
+            lambda: sum(len(each.all(Image)) for each in conversation.history) >= pictures,
+            _RESENDING_SECONDS,
+        )
         return conversation.is_reply_owed
 
     def _tell_listener(self, event: events.Event) -> None:
