@@ -38,8 +38,8 @@ class Metrics:
         self._voice = seconds("voice_to_voice", "From speech's end to the answer", "project")
         self._first = seconds("first_output", "From a request to its output", "stage", "model")
         self._live = Gauge("nevermute_live_calls", "Calls in rooms now", registry=registry)
-        self._skipped = Gauge(
-            "nevermute_provider_ill", "1 while skipped", ("stage", "model"), registry=registry
+        self._ill = Gauge(
+            "nevermute_provider_ill", "1 while it fails", ("stage", "model"), registry=registry
         )
 
     async def start(self) -> None:
@@ -63,12 +63,12 @@ class Metrics:
             self._recent = {n: at for n, at in self._recent.items() if n > counted}
             self._counted = counted
 
-    async def exposition(self, skipped: dict[tuple[str, str], bool]) -> bytes:
+    async def exposition(self, illnesses: dict[tuple[str, str], bool]) -> bytes:
         await self.catch_up()
         self._live.set(await self._reports.live_count())
-        self._skipped.clear()
-        for labels, is_skipped in skipped.items():
-            self._skipped.labels(*labels).set(is_skipped)
+        self._ill.clear()
+        for labels, is_ill in illnesses.items():
+            self._ill.labels(*labels).set(is_ill)
         return generate_latest(self._registry)
 
     def _count(self, project: str, turn: TurnRecord) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-LIFETIME_SECONDS = 24 * 3600  # an entry expires this long after its last write
+LIFETIME_SECONDS = 90 * 24 * 3600  # an entry expires this long after its last write
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from ..config.environment import setting
 from ..paths import data_dir
 from .backend import SharedBackend
 from .file_backend import FileBackend
+from .rechecks import Rechecks
 from .shared_health import SharedHealth
 from .shared_limits import SharedLimits
 from .state_sync import StateSync
@@ -35,7 +36,7 @@ class HealthStatus:
     kind: Kind
     spec: str
     illness: str | None
-    """Why turns skip it, or None if they do not."""
+    """Why turns skip it, or why its last request failed. None if neither is so."""
     usual_seconds: float | None
     """The usual time to its first text or audio."""
     in_flight: int | None
@@ -62,6 +63,7 @@ class Cluster:
         self._sync = StateSync()
         self._tracked: dict[str, _Tracked] = {}
         self._detached = False
+        self._rechecks = Rechecks()
         self._speakers = {
             x.spec for each in config.projects.values() for x in each.speech_to_speech
         }
@@ -102,10 +104,12 @@ class Cluster:
             tracked.shared.detach()
 
     def report(self) -> list[HealthStatus]:
+        """It also has failed providers checked again. So no probe is sent while nobody looks."""
+        self._rechecks.start_if_due(self._failed())
         statuses = []
         for kind, voice, shared in self._tracked.values():
             health, limits = shared.health, self.limits.get(_provider(shared.spec))
-            illness = logs.redact(health.reason_to_avoid or "") or None
+            illness = logs.redact(health.reason_to_avoid or health.failure or "") or None
             in_flight = limits.in_flight if limits else None
             usual = health.first_item.usual
             state = "no_key" if self._key_problem(shared.spec) else state_of(health)
@@ -116,7 +120,17 @@ class Cluster:
 
     async def aclose(self) -> None:
         """Close gateways and speech chains first, so that their last updates are sent."""
+        await self._rechecks.aclose()
         await self._sync.aclose()
+
+    def _failed(self) -> list[ModelHealth]:
+        """The failed providers that may be probed. A stateful model would remember the probe."""
+        stateful = {name for name, endpoint in self._endpoints.items() if endpoint.stateful}
+        return [
+            shared.health
+            for kind, _, shared in self._tracked.values()
+            if shared.health.failure and (kind != "model" or _provider(shared.spec) not in stateful)
+        ]
 
     def _health_of(
         self, kind: Kind, spec: str, voice: str | None = None, *details: object
@@ -141,7 +155,7 @@ class Cluster:
 def state_of(health: ModelHealth) -> State:
     if health.reason_to_avoid:
         return "skipped"
-    if health.has_just_failed:
+    if health.failure:
         return "failed"
     return "unchecked" if health.answered_ago is None else "answered"
 

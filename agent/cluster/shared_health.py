@@ -17,7 +17,8 @@ from .state_sync import SharedValue, StateSync, SyncedEntry
 
 log = logging.getLogger(__name__)
 
-_STALE_SECONDS = 360  # a little over the longest pause between probes
+# After this long with no news, turns try a failed model again. It is over any pause between probes.
+_STALE_SECONDS = 360
 _OFFLINE_STATE_SECONDS = 60  # older state from a disconnected process is not written to the backend
 _LONGEST_REASON = 500  # characters
 
@@ -64,8 +65,9 @@ class SharedHealth(SyncedEntry[StoredHealth]):
         if not self._updates:
             return None
         snapshot = self._merged()
-        illness = snapshot.illness and _safe_to_store(snapshot.illness)
-        return StoredHealth(snapshot=replace(snapshot, illness=illness), saved_at=self._sync.time)
+        illness, failure = map(_safe_to_store, (snapshot.illness, snapshot.failure))
+        snapshot = replace(snapshot, illness=illness, failure=failure)
+        return StoredHealth(snapshot=snapshot, saved_at=self._sync.time)
 
     def _on_read(self, *, accepted: bool, changed: bool) -> None:
         if self._detached:
@@ -89,7 +91,7 @@ class SharedHealth(SyncedEntry[StoredHealth]):
             age = self._sync.time - self._value.saved_at
             merged.adopt(self._value.snapshot, max(0, age))
             if abs(age) > _STALE_SECONDS:
-                merged.reset()
+                merged.allow_turns()
         for update in self._updates:
             update(merged)
         return merged.snapshot()
@@ -105,6 +107,6 @@ class SharedHealth(SyncedEntry[StoredHealth]):
         return replace_state
 
 
-def _safe_to_store(illness: str) -> str:
+def _safe_to_store(reason: str | None) -> str | None:
     """The reason, shortened and redacted: it quotes a provider's error, which may hold a key."""
-    return redact(illness)[:_LONGEST_REASON].encode(errors="replace").decode()
+    return reason and redact(reason)[:_LONGEST_REASON].encode(errors="replace").decode()

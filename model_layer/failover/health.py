@@ -50,6 +50,7 @@ class HealthSnapshot:
     quirks: tuple[str, ...] = ()
     answered_ago: float | None = None
     failed_ago: float | None = None
+    failure: str | None = None
     timings: tuple[Sample, ...] = ()
 
 
@@ -117,6 +118,12 @@ class ModelHealth:
 
     def reset(self) -> None:
         """Forget the model's failures, in this process only. Its latency is kept."""
+        self.failure: str | None = None
+        """Why its last request failed. Only a success clears it, and no turn goes by it."""
+        self.allow_turns()
+
+    def allow_turns(self) -> None:
+        """Let turns try the model again, in this process only. It still counts as failed."""
         self.illness: str | None = None
         """Why turns skip it, until a probe or a turn succeeds."""
         self.throttled_until = -math.inf
@@ -139,10 +146,6 @@ class ModelHealth:
     @property
     def failed_ago(self) -> float | None:
         return None if self.failed_at is None else now() - self.failed_at
-
-    @property
-    def has_just_failed(self) -> bool:
-        return bool(self._strikes) and self._strikes[-1]
 
     @property
     def is_due_for_trial(self) -> bool:
@@ -205,7 +208,7 @@ class ModelHealth:
     def strike(self, cause: str) -> bool:
         """Count a failed turn. Returns whether that opened the circuit."""
         self._strikes.append(True)
-        self.failed_at = now()
+        self.failure, self.failed_at = cause, now()
         # A model with the odd slow turn will have two in a row by chance, so it gets one more.
         needed = self._enough_strikes
         if sum(self._strikes) > needed:
@@ -217,7 +220,13 @@ class ModelHealth:
         return True
 
     @_shared
+    def note_failure(self, cause: str) -> None:
+        """After a failed request that no turn was waiting for."""
+        self.failure, self.failed_at = cause, now()
+
+    @_shared
     def rest(self, cause: str) -> None:
+        self.failure, self.failed_at = cause, now()
         self._open_circuit(f"it is being rested ({cause})", _FIRST_REST, _LONGEST_REST)
 
     @_shared
@@ -242,13 +251,14 @@ class ModelHealth:
             quirks=tuple(sorted(self.quirks)),
             answered_ago=self.answered_ago,
             failed_ago=self.failed_ago,
+            failure=self.failure,
             timings=self.timings.samples,
         )
 
     def adopt(self, snapshot: HealthSnapshot, age: float = 0) -> None:
         """Take the state from a snapshot that was made `age` seconds ago."""
         taken_at = now() - age
-        self.illness = snapshot.illness
+        self.illness, self.failure = snapshot.illness, snapshot.failure or snapshot.illness
         self._strikes = deque(snapshot.strikes, maxlen=_TURNS_REMEMBERED)
         self.throttled_until = (
             taken_at + snapshot.throttled_for if snapshot.throttled_for else -math.inf
@@ -281,7 +291,7 @@ class ModelHealth:
         self.illness = illness
 
     def _close_circuit(self) -> None:
-        self.answered_at = now()
+        self.failure, self.answered_at = None, now()
         if self.illness:
             self.illness = None
             self._strikes.clear()

@@ -105,6 +105,7 @@ def _is_due(health: ModelHealth) -> bool:
 def _record(spec: str, health: ModelHealth, problem: str | None) -> None:
     if problem:
         log.info("probe of %s: %s", spec, problem)
+        health.note_failure(problem)
         health.postpone_probe()
     else:
         log.info("%s is well again", spec)

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from contextlib import AsyncExitStack, aclosing, contextmanager, suppress
 from pathlib import Path
 from subprocess import PIPE
@@ -15,8 +16,11 @@ import psutil
 import pytest
 import redis
 
+from agent.call import recheck
+from agent.cluster import rechecks
 from agent.cluster.backend import SharedBackend, SwapResult
 from agent.cluster.cluster import Cluster, HealthStatus
+from agent.cluster.state_sync import StateSync
 from agent.config import load_config
 from agent.paths import data_dir
 from agent.speech_services.vendors import SpeechServices
@@ -34,7 +38,7 @@ from tests.support.fakes import (
     teach,
 )
 from tests.support.redis import redis_server
-from tests.support.stand_in import fails, hangs, says
+from tests.support.stand_in import fails, hangs, hears, hums, says
 
 KEY = "sk-the-first-key"
 HEALTHY, DOWN = spoken("All is well."), [TransientError("down")]
@@ -174,6 +178,71 @@ async def test_an_old_grudge_is_forgotten(world, settle, lab, monkeypatch, chang
     if change == "base-url":
         settle(**{"base-url": f"{lab.url}/mended"})
     assert await (await world.call()).turn() == SERVED
+
+
+@pytest.fixture
+def rechecked(world, monkeypatch):
+    """The time of each check. It runs in this process, on the fake models."""
+    times = []
+
+    def registry(_):
+        return Registry({"a": FakeProvider(world.primary), "b": FakeProvider(FakeModel(HEALTHY))})
+
+    async def run():
+        times.append(now())
+        async with aclosing(await Cluster.join(config := load_config(), world.store)) as cluster:
+            await recheck.recheck(config, cluster)
+
+    monkeypatch.setattr(recheck, "Registry", registry)
+    monkeypatch.setattr(rechecks, "_run_process", run)
+    monkeypatch.setattr("agent.cluster.state_sync._ROUND_SECONDS", 3)  # fewer rounds to run
+    return times
+
+
+async def watch(cluster, minutes):
+    """The states that the primary is shown in, to someone who looks twice a minute."""
+    states = []
+    for _ in range(2 * minutes):
+        states.append(cluster.report()[0].state)
+        await asyncio.sleep(30)
+    return states
+
+
+@virtual_time
+@pytest.mark.parametrize("script", [DOWN, [AuthError("a wrong key")], [FOREVER]])
+async def test_a_failure_is_shown_until_it_heals_and_is_probed_only_while_watched(
+    world, rechecked, script
+):
+    await (first := await world.call()).turn()
+    await first.end()
+    await (await world.outage(script)).end()
+    web, requests = await Cluster.join(load_config(), world.store), len(world.primary.started)
+    await asyncio.sleep(3600)
+    assert len(world.primary.started) == requests
+    await web.aclose()
+
+    web = await Cluster.join(load_config(), world.store)
+    assert set(await watch(web, 20)) == {"failed"}
+    assert web.report()[0].illness
+    assert 0 < len(world.primary.started) - requests <= len(rechecked) <= 6
+
+    world.primary.scripts = [HEALTHY]
+    assert (await watch(web, 6))[-1] == "answered"
+    requests = len(world.primary.started)
+    assert set(await watch(web, 10)) == {"answered"}
+    assert (web.report()[0].illness, len(world.primary.started)) == (None, requests)
+
+
+@virtual_time
+async def test_a_stateful_model_is_well_again_only_by_a_turn(world, settle, rechecked):
+    settle(stateful=True)
+    await (await world.outage()).end()
+    web = await Cluster.join(load_config(), world.store)
+    assert (await watch(web, 15))[-1] == "failed"
+    assert not rechecked
+    world.primary.scripts = [HEALTHY]
+    assert await (await world.call()).turn() == SERVED
+    assert (await watch(web, 1))[-1] == "answered"
 
 
 @virtual_time
@@ -414,6 +483,35 @@ async def test_a_real_store_fails_and_comes_back(settle, server, caplog, fault):
             await until(lambda: other.report()[0].illness and other.report()[0].in_flight)
             with pytest.raises(NoRoomError):
                 await other.limits["a"].claim()
+
+
+@pytest.mark.slow
+async def test_a_real_process_finds_which_failed_providers_have_healed(
+    configure, server, lab, monkeypatch, caplog
+):
+    def states():
+        return {row.spec: row.state for row in web.report()}
+
+    configure(tts=["lab:voice", "lab:mute"])
+    caplog.set_level(logging.INFO, "agent")
+    with monkeypatch.context() as patch:  # the failures are two days old
+        patch.setattr(StateSync, "time", property(lambda _: time.time() - 2 * 24 * 3600))
+        async with aclosing(await Cluster.join(config := load_config())) as call:
+            call.health["lab:big"].rest("no credit")
+            for kind, models in (("stt", config.project().stt), ("tts", config.project().tts)):
+                for model in models:
+                    call.speech_health(kind, model).strike("it hung")
+    lab.script("big", says("OK"))
+    lab.script("ears", hears(""))
+    lab.script("voice", hums())
+    lab.script("mute", fails(503))
+    healed = dict.fromkeys(["lab:big", "lab:ears", "lab:voice"], "answered")
+    others = {"lab:small": "unchecked", "lab:mute": "failed"}
+    async with aclosing(await Cluster.join(config)) as web:
+        assert states() == dict.fromkeys(healed, "failed") | others
+        await until(lambda: states() == healed | others and "503" in web.report()[-1].illness, 60)
+        await until(lambda: "lab:ears is well again" in caplog.text)
+    assert [len(lab.asked(name)) for name in ("big", "small", "ears", "voice")] == [1, 0, 1, 1]
 
 
 async def test_a_malformed_redis_url_is_one_warning(settle, monkeypatch, caplog):

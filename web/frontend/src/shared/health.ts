@@ -2,7 +2,7 @@
 
 import { make } from "./dom";
 import { ago, seconds } from "./format";
-import { translated } from "./language";
+import { language, translated } from "./language";
 import { stageNames, type Stage } from "./timeline";
 
 export interface Health {
@@ -34,7 +34,15 @@ const strings = translated({
   usually: ["usually", "通常"],
 });
 
-const TONES = { no_key: "bad", skipped: "bad", failed: "warning", unchecked: "", answered: "good" };
+/** The reasons of `model_layer/failover/health.py`. A provider's own error stays as it is. */
+const CHINESE_REASONS: [RegExp, string][] = [
+  [/^a turn failed/, "一轮对话失败"],
+  [/^(\d+) turns in a row failed/, "连续 $1 轮对话失败"],
+  [/^it is being rested/, "已暂停使用"],
+  [/^it asked to be left alone for ([\d.]+)s more/, "服务方要求再等 $1 秒"],
+];
+
+const TONES = { no_key: "bad", skipped: "bad", failed: "bad", unchecked: "", answered: "good" };
 const FRESH_SECONDS = 600;
 
 export function healthList(rows: Health[]): HTMLElement {
@@ -57,7 +65,8 @@ function healthRow(row: Health, label: string): HTMLElement {
   const { spec, illness, usual_seconds: usual, in_flight, drill } = row;
   const ages = { answered: row.answered_ago, failed: row.failed_ago };
   const age = ages[row.state as keyof typeof ages] ?? null;
-  const tone = age !== null && age > FRESH_SECONDS ? "" : TONES[row.state];
+  const isOldAnswer = row.state === "answered" && (age ?? 0) > FRESH_SECONDS;
+  const tone = isOldAnswer ? "" : TONES[row.state];
   const state = age === null ? strings[row.state] : `${strings[row.state]} ${ago(age)}`;
   return make(
     "li",
@@ -68,6 +77,11 @@ function healthRow(row: Health, label: string): HTMLElement {
     Boolean(in_flight) && make("span", { className: "kind" }, `${in_flight} ${strings.inFlight}`),
     drill && make("span", { className: "tag warning" }, `${strings.drill}: ${drill}`),
     (illness || !drill) && make("span", { className: `tag ${tone}` }, state),
-    illness && make("small", {}, illness),
+    illness && make("small", {}, inPageLanguage(illness)),
   );
+}
+
+function inPageLanguage(illness: string): string {
+  const known = language === "zh" && CHINESE_REASONS.find(([start]) => start.test(illness));
+  return known ? illness.replace(...known) : illness;
 }
