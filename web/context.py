@@ -14,6 +14,7 @@ from agent.errors import RefusedError
 from agent.launcher import needs_budget
 from agent.rooms import LiveKit
 from agent.storage import LocalStore
+from agent.storage.recordings.archive import Archive
 from agent.storage.reports import Reports
 
 from .access import Access, bearer_token
@@ -57,6 +58,10 @@ class Context:
     @property
     def config(self) -> Config:
         return self.chat.config
+
+    @functools.cached_property
+    def recordings(self) -> Archive:
+        return Archive(self.store.records.database)
 
     def rooms(self) -> LiveKit:
         if self.livekit is None:

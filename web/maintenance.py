@@ -42,6 +42,8 @@ async def delete_old_data(context: Context) -> None:
             faces = await asyncio.to_thread(_faces_in_use, context.config)
         with _logged("delete old data"):
             await clean_up.delete_old_data(context.config, context.store, faces)
+        with _logged("tend the recordings"):
+            await clean_up.tend_recordings(context.config, context.recordings)
         await asyncio.sleep(clean_up.pause_seconds(context.config))
 
 

@@ -15,6 +15,7 @@ from . import defaults, providers
 from .file import checking_key, checking_project_key, read_file, written
 from .local_models import NO_LOCAL_EXTRA
 from .providers import Chains
+from .recordings import check_place
 from .schema import SETTINGS, ModelSection, ProjectSection
 from .settings import (
     Config,
@@ -34,6 +35,8 @@ AnySection = TypeVar("AnySection", bound=Section)
 def load_config() -> Config:
     source, file = written(), read_file(config_path())
     logs.allow_words(is_allowed=file.records.transcripts)
+    if file.records.audio:
+        check_place()
     endpoints = providers.built_in()
     for key, section in file.providers.items():
         with checking_key(f"providers.{key}"):

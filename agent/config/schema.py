@@ -1,9 +1,9 @@
 """The config file, and the sections of it that `resolve` turns into other settings."""
 
 from dataclasses import fields
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from model_layer.request import TOOL_CHOICES, Effort, Settings
 
@@ -160,6 +160,13 @@ class RecordsSection(Section):
         if not is_off(value) and seconds(value) == 0:
             raise ValueError("expected more than 0; `off` keeps records for ever")
         return value
+
+    @model_validator(mode="after")
+    def _no_words_in_audio(self) -> Self:
+        if self.audio and not self.transcripts:
+            problem = "`transcripts: off` keeps no words, but a recording holds them all"
+            raise ValueError(f"{problem}; turn `audio` off, or `transcripts` on")
+        return self
 
 
 class FileSection(Section):

@@ -6,12 +6,13 @@ import os
 import threading
 import time
 from collections.abc import Collection, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, closing, contextmanager, suppress
 from pathlib import Path
 
 from model_layer.tasks import within
 
 from ..config import Config, last_good, setting
+from ..config.operator_token import WEB_URL
 from ..errors import SetupError
 from ..knowledge.index import index_path
 from ..paths import data_dir
@@ -19,6 +20,8 @@ from ..paths.private import CACHES
 from ..speaking.phrase_files import phrase_folder
 from ..storage import LocalStore, retention
 from ..storage.backends import DATABASE_URL
+from ..storage.recordings.archive import Archive
+from ..storage.recordings.sending import open_sender, send_left_parts
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,21 @@ async def delete_old_data(
     elif setting(DATABASE_URL) or retention.sqlite_files():
         async with aclosing(LocalStore()) as own:
             await retention.expire(config, own, is_server=False)
+            if not setting(WEB_URL):
+                with closing(Archive(own.records.database)) as recordings:
+                    await tend_recordings(config, recordings)
+    if setting(WEB_URL) and not store:
+        async with open_sender(None) as send:
+            await send_left_parts(send, config.retention)
+
+
+async def tend_recordings(config: Config, recordings: Archive) -> None:
+    """Stores the parts that have waited, deletes what has been erased, and joins the rest."""
+    try:
+        await send_left_parts(recordings.add, config.retention)
+    finally:
+        await recordings.delete_marked()
+        await recordings.join_parts()
 
 
 def pause_seconds(config: Config) -> float:

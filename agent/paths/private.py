@@ -37,12 +37,18 @@ def create_private(file: Path) -> None:
         file.touch(mode=0o600, exist_ok=False)
 
 
-def write_private(file: Path, content: bytes) -> None:
-    """Writes a file for this user alone. No reader ever sees half of it."""
+def write_private(file: Path, content: bytes, *, is_durable: bool = False) -> None:
+    """Writes a file for this user alone. No reader ever sees half of it.
+
+    `is_durable` waits for the disk, so that a power cut cannot leave the file empty.
+    """
     descriptor, draft = tempfile.mkstemp(".partial", f"{file.stem}.", private_folder(file.parent))
     try:
         with os.fdopen(descriptor, "wb") as opened:
             opened.write(content)
+            if is_durable:
+                opened.flush()
+                os.fsync(descriptor)
         Path(draft).replace(file)
     finally:
         Path(draft).unlink(missing_ok=True)

@@ -59,7 +59,7 @@ class RemoteStore(Store):
                 return await self._post(request.after(time.monotonic() - made))
             except (httpx.HTTPError, ValidationError) as error:
                 if not ((tries := tries - 1) and _is_transient(error)):
-                    raise StoreError(_cause(error)) from None
+                    raise StoreError(cause_of(error)) from None
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _post(self, request: Request[Answer]) -> Answer:
@@ -84,7 +84,7 @@ def _is_transient(error: Exception) -> bool:
     )
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     if not isinstance(error, httpx.HTTPStatusError):
         return f"NEVERMUTE_WEB_URL does not answer as it should ({type(error).__name__})"
     if (status := error.response.status_code) == 401:

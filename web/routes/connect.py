@@ -20,6 +20,9 @@ router = APIRouter(tags=["visitors"])
 
 class CallRequest(Visit):
     resume: bool = Field(False, description="After a reload: the call keeps its `call.state`.")
+    told_of_recording: bool = Field(
+        False, description="The client has told the visitor that the call is recorded."
+    )
     _has_our_fields: bool = False
 
     def model_post_init(self, _: Any, /) -> None:
@@ -57,6 +60,7 @@ async def connect(request: Request, project: NamedProject, context: Running) -> 
     ticket.operator = context.access.may_inspect(request)
     ticket.has_details = project.say_details or context.access.is_operator(request)
     ticket.timezone, ticket.resumes = body.timezone, body.resume
+    ticket.knows_of_recording = body.told_of_recording
     records, conversations = context.store.records, context.store.conversations
     ticket.fence = fence_after(0, records.clock())
     if not ticket.is_new_session:

@@ -90,6 +90,7 @@ async def run(request: Request, project_id: str, context: Running) -> HTMLRespon
         "kiosk": project.kiosk,
         "hasKey": project.access_key_env is not None,
         "pushToTalk": project.turn_taking == "manual",
+        "records_audio": context.config.records_audio,
         "mediaPorts": setting(MEDIA_PORTS) or "UDP 7882, 50000–60000; TCP 7881",
         "limits": {"text": MAX_TEXT_CHARACTERS},
     }

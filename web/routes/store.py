@@ -5,17 +5,20 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from agent.errors import RefusedError
 from agent.storage import LocalStore
 from agent.storage.database import StoreError
+from agent.storage.recordings.parts import Part
 from agent.storage.requests import REQUESTS, Read, Write
 from model_layer.tasks import within
 
-from ..context import WORKERS_ONLY, Running, read_body
+from ..context import WORKERS_ONLY, Running, read_body, read_bytes
 
 router = APIRouter(prefix="/api/store", tags=["workers"], dependencies=WORKERS_ONLY)
 
 _WRITING_SECONDS = 4  # a worker waits 5
 _MAX_BODY_BYTES = 16 * 2**20  # a tool's whole result is in the conversation
+_MAX_PART_BYTES = 2**20
 
 
 def _route_for(shape: type[Any]) -> Callable[[Request, Running], Awaitable[Response]]:
@@ -32,6 +35,16 @@ def _route_for(shape: type[Any]) -> Callable[[Request, Running], Awaitable[Respo
 
 for _name, _shape in REQUESTS.items():
     router.add_api_route(f"/{_name}", _route_for(_shape), methods=["POST"], name=_name)
+
+
+@router.post("/recordings/{name}")
+async def add_recording(name: str, call: str, request: Request, context: Running) -> bool:
+    """Takes one part of a call's recording. False means that the call has been erased."""
+    content = await read_bytes(request, _MAX_PART_BYTES, "a part is limited to 1 MB")
+    part = Part.named(name)
+    if not (part and content.startswith(b"OggS") and len(content) > part.peak_bytes):
+        raise RefusedError("bad_request", "this is not a part of a recording")
+    return await context.recordings.add(call, part, bytes(content))
 
 
 async def _write(store: LocalStore, write: Write[Any]) -> object:
