@@ -6,6 +6,7 @@ import math
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
@@ -15,6 +16,7 @@ from ..errors import SetupError
 from ..launcher.startup import running_project
 from ..text.formatting import counted
 from .converse import ProjectId
+from .database import find_data
 from .doctor import Timeout
 from .printing import show, verdict_only
 
@@ -60,7 +62,9 @@ def align(
 
 
 def run_scenarios(
-    file: Annotated[Path, typer.Argument(help="Conversations and their checks, in YAML.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="Conversations and their checks, in YAML.")
+    ] = None,
     project: ProjectId = None,
     repeats: Annotated[int, typer.Option(min=1, help="How often to run each scenario.")] = 3,
     pass_rate: Annotated[
@@ -71,8 +75,28 @@ def run_scenarios(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every reply.")] = False,
     timeout: Annotated[int, typer.Option(min=1, help="Seconds for each turn.")] = 60,
+    from_call: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Write this call as a scenario, to FILE or call-ID.yaml."),
+    ] = None,
+    replay: Annotated[
+        bool,
+        typer.Option("--replay", help="With --from-call: show where its turns end now."),
+    ] = False,
 ) -> None:
     """Hold each conversation in FILE with each model of the chain, and check the replies."""
+    if replay and (from_call is None or file):
+        raise typer.BadParameter("--replay needs --from-call ID, and takes no FILE")
+    if from_call is not None:
+        find_data()
+        if replay:
+            _replay_call(from_call.strip(), project)
+        else:
+            _export_call(from_call.strip(), project, file)
+        return
+    if file is None:
+        raise typer.BadParameter("give a FILE, or --from-call ID")
+
     from ..evaluation.report import print_outcomes
     from ..evaluation.scenario_runs import Options, count_turns, run_suite
     from ..evaluation.scenarios import read_suite
@@ -82,6 +106,7 @@ def run_scenarios(
     options = Options(repeats=repeats, pass_rate=pass_rate, timeout=timeout, runs_tools=run_tools)
     with verdict_only():
         suite = read_suite(file)
+        project = project or suite.project
         turns = count_turns(load_config().project(project), suite, repeats)
         print(f"Running {counted(turns, 'real turn')}.", file=sys.stderr)
         with running_project(project) as (config, chosen):
@@ -97,3 +122,29 @@ def run_scenarios(
             print_outcomes(rows, has_passed=passed)
     if not passed:
         raise typer.Exit(1)
+
+
+def _export_call(call_id: str, project: str | None, file: Path | None) -> None:
+    from ..evaluation.from_call import export
+    from ..evaluation.stored_call import read_call
+
+    call = asyncio.run(read_call(call_id))
+    chosen = load_config().project(project or call.ticket.project)
+    file, gaps = asyncio.run(export(call, chosen, file))
+    for gap in gaps:
+        print(f"warning: {gap}", file=sys.stderr)
+    print(f"Wrote {file}. It holds a visitor's data, which erasing and retention will not reach.")
+    print(f"Add checks for what should have happened, and run: nevermute test {quote(str(file))}")
+
+
+def _replay_call(call_id: str, project: str | None) -> None:
+    from ..evaluation.replay import replay_call
+    from ..evaluation.report import print_replay
+    from ..evaluation.stored_call import read_call, read_recording
+
+    with verdict_only():
+        call = asyncio.run(read_call(call_id))
+        recording = asyncio.run(read_recording(call))
+        with running_project(project or call.ticket.project, speech=True) as (config, chosen):
+            pairs = asyncio.run(replay_call(config, chosen, call, recording))
+        print_replay(pairs)

@@ -2,19 +2,33 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from ..storage.schema import WaitReason
 from ..text.formatting import counted, one_line
 from .checks import ModelOutput
 from .comparison import Comparison, Result, Score, Verdict
-from .scenario_runs import Outcome
+from .scenario_runs import Exchange, Outcome, Run
+
+if TYPE_CHECKING:  # it imports LiveKit and FFmpeg
+    from .replay import Pair, TurnEnd
 
 _STYLES: dict[Verdict, str] = {"aligned": "green", "drifted": "bold red", "failed": "bold red"}
 _LONGEST_QUOTE, _MOST_ERRORS = 160, 4
+_REASONS: dict[WaitReason | None, str] = {
+    "words": "by the words and their tone",
+    "dictation": "by the form of a number or a spelling",
+    "pauses": "longer for the visitor's earlier pauses",
+    "recognition": "the transcript came late",
+    "button": "the button was released",
+    "length": "the turn reached its longest",
+    None: "the reason was not recorded",
+}
 
 
 def print_report(comparison: Comparison) -> None:
@@ -34,14 +48,38 @@ def print_outcomes(rows: Sequence[Sequence[Outcome]], *, has_passed: bool) -> No
     for row in rows:
         table.add_row(Text(one_line(row[0].scenario, _LONGEST_QUOTE)), *map(_outcome_cell, row))
     console.print(table)
-    for outcome in (
-        each for row in rows for each in row if each.rate is not None and each.rate < 1
-    ):
-        heading = f"{one_line(outcome.scenario, _LONGEST_QUOTE)}, with {one_line(outcome.model)}"
-        console.print(Text(heading, "bold"))
-        for line in _first_failure(outcome):
-            console.print(Text(f"  {line}"), soft_wrap=True)
+    for outcome in (each for row in rows for each in row if each.rate is not None):
+        if lines := [*_first_failure(outcome)] or [*_unchecked_replies(outcome)]:
+            name = one_line(outcome.scenario, _LONGEST_QUOTE)
+            console.print(Text(f"{name}, with {one_line(outcome.model)}", "bold"))
+            for line in lines:
+                console.print(Text(f"  {line}"), soft_wrap=True)
     console.print(Text("passed", "green") if has_passed else Text("failed", "bold red"))
+
+
+def print_replay(pairs: Sequence["Pair"]) -> None:
+    columns = (Column(name, overflow="fold", ratio=1) for name in ("In the call", "Now"))
+    table = Table(*columns, box=box.SIMPLE_HEAD, leading=1)
+    for pair in pairs:
+        table.add_row(*map(_turn_end_cell, pair))
+    (console := Console()).print(table)
+    then, now = (sum(pair[side] is not None for pair in pairs) for side in (0, 1))
+    same = sum(all(pair) for pair in pairs)
+    console.print(
+        Text(f"{counted(then, 'spoken turn')} in the call, {now} now; {same} end at the same word.")
+    )
+
+
+def _turn_end_cell(end: "TurnEnd | None") -> Text:
+    if end is None:
+        return Text("no turn ends here", "bold red")
+    minutes, seconds = divmod(round(max(0, end.at), 1), 60)
+    chance = "" if end.chance is None else f"{end.chance:.0%} finished, "
+    return Text.assemble(
+        (f"{minutes:.0f}:{seconds:04.1f}, after {end.waited:.2f} s of silence\n", "bold"),
+        f"{chance}{_REASONS[end.reason]}\n",
+        f'"{one_line(end.text)}"',
+    )
 
 
 def _outcome_cell(outcome: Outcome) -> Text:
@@ -52,14 +90,25 @@ def _outcome_cell(outcome: Outcome) -> Text:
 
 
 def _first_failure(outcome: Outcome) -> Iterator[str]:
-    run = next(run for run in outcome.runs if not run.has_passed)
-    for number, turn in enumerate(run.turns, 1):
+    run = next((run for run in outcome.runs if not run.has_passed), Run())
+    for turn in run.turns:
         if turn.failed_checks:
-            yield f"turn {number} fails {one_line('; '.join(turn.failed_checks))}"
-            yield f"  said:  {one_line(turn.said, _LONGEST_QUOTE)}"
-            yield f"  reply: {_quoted(turn.answer)}"
+            yield f"turn {turn.number} fails {one_line('; '.join(turn.failed_checks))}"
+            yield from _exchange(turn)
     if run.error:
         yield one_line(run.error)
+
+
+def _unchecked_replies(outcome: Outcome) -> Iterator[str]:
+    if not outcome.has_checks:
+        yield "it has no checks, so any reply passes. Its first run:"
+        for turn in outcome.runs[0].turns:
+            yield from _exchange(turn)
+
+
+def _exchange(turn: Exchange) -> Iterator[str]:
+    yield f"  said:  {one_line(turn.said, _LONGEST_QUOTE)}"
+    yield f"  reply: {_quoted(turn.answer)}"
 
 
 def _table(comparison: Comparison) -> Table:

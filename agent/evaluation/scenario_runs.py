@@ -1,19 +1,21 @@
 """Holds each scenario's conversation with each model of a chain, and applies its checks."""
 
 import asyncio
-import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+import json
+import re
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from datetime import datetime
 
 from model_layer import AllModelsFailedError, Message, Registry, Request, Tool, ToolCall, ToolResult
 from model_layer.events import Event, Trace
 from model_layer.language import language_of
+from model_layer.tool_results import text_of
 from model_layer.turn import reply_of
 
 from ..config import Config, Project, Ticket
-from ..conversation.assistant import Assistant
+from ..conversation.assistant import Assistant, for_telephone
 from ..conversation.conversation import Conversation
 from ..conversation.turn import Turn
 from ..errors import SetupError
@@ -21,12 +23,15 @@ from ..storage.conversations import new_session
 from ..storage.store import CallLog, NoStore
 from ..tools import RESERVED_NAMES
 from ..tools.selection import FIND_TOOLS
+from . import scenarios
 from .checks import NO_TOOL, ModelOutput
 from .sampling import MOST_FAILURES_IN_A_ROW, MOST_REQUESTS
 from .scenarios import Scenario, Suite
+from .stubs import Stubs
 
-_DEFAULT_RESULT = "Done."
-_SCHEMA_ERRORS = ("Error: invalid arguments", "Error: the arguments", "Error: there is no such")
+SCHEMA_ERRORS = ("Error: invalid arguments", "Error: the arguments", "Error: there is no such")
+
+_TOLD_TIME = re.compile(r"(?m)^(It is now|Today is) \w+ \d{4}-\d\d-\d\d( \d\d:\d\d)?")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +45,8 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
+    number: int
+    """The turn's place in its scenario, from 1."""
     said: str
     answer: ModelOutput
     failed_checks: Sequence[str]
@@ -67,10 +74,12 @@ class Outcome:
     rate: float | None
     """None if it was left out, as a call leaves out an English-only model for Chinese."""
     runs: Sequence[Run]
+    has_checks: bool = True
 
 
 def count_turns(project: Project, suite: Suite, repeats: int) -> int:
-    total = sum(len(each.turns) for each in suite.scenarios) * repeats * len(project.policy.chain)
+    turns = sum(len(each.asked_turns) for each in suite.scenarios)
+    total = turns * repeats * len(project.policy.chain)
     if total > MOST_REQUESTS:
         raise SetupError(
             f"that would be {total} turns, and the limit is {MOST_REQUESTS}; "
@@ -109,7 +118,8 @@ class _Tester:
             timeout=options.timeout,
             deadline=options.timeout,
         )
-        self._assistant = Assistant(project.model_copy(update={"policy": policy}), registry)
+        self._project = project.model_copy(update={"policy": policy})
+        self._assistant = Assistant(self._project, registry)
         self._model, self._suite, self._options = registry.resolve(spec), suite, options
         self._errors_in_a_row = 0
 
@@ -123,72 +133,98 @@ class _Tester:
             return Outcome(scenario.name, spec, True, None, ())
         runs = [await self._run(scenario) for _ in range(options.repeats)]
         rate = sum(run.has_passed for run in runs) / len(runs)
-        return Outcome(scenario.name, spec, rate >= options.pass_rate, rate, runs)
+        has_checks = any(self._suite.checks_for(scenario, turn) for turn in scenario.turns)
+        return Outcome(scenario.name, spec, rate >= options.pass_rate, rate, runs, has_checks)
 
     async def _run(self, scenario: Scenario) -> Run:
         if self._errors_in_a_row >= MOST_FAILURES_IN_A_ROW:
             return Run(error=f"not asked again after {self._errors_in_a_row} failures in a row")
-        run = Run()
-        project = self._assistant.project
+        run, conversation = Run(), await self._begin(scenario)
+        stubs = Stubs(scenario, runs_others=self._options.runs_tools)
+        for place, turn in enumerate(scenario.turns):
+            if not turn.is_asked:
+                _add_given(conversation, turn, place)
+                continue
+            try:
+                answer, refusal = await self._answer(conversation, scenario, stubs, place)
+            except AllModelsFailedError as error:
+                self._errors_in_a_row += 1
+                return replace(run, error=str(error))
+            self._errors_in_a_row = 0
+            judges = self._suite.checks_for(scenario, turn)
+            failed = [name for name, judge in judges.items() if judge(answer) is False]
+            run.turns.append(Exchange(place + 1, turn.say, answer, failed + refusal))
+        return run
+
+    async def _begin(self, scenario: Scenario) -> Conversation:
+        project, is_telephone = self._project, scenario.channel == "telephone"
+        self._assistant.project = for_telephone(project) if is_telephone else project
         ticket = Ticket(
-            project=project.id, session=new_session(), visitor="", context=scenario.context
+            project=project.id,
+            session=new_session(),
+            visitor="",
+            context=scenario.context,
+            language=scenario.browser_language,
         )
         conversation = Conversation(self._assistant, CallLog(NoStore(), "", ticket, "typed"))
         _check_tool_names(scenario, (await self._assistant.request([]))[0].tools)
         await conversation.start(runs_on_start=self._options.runs_tools)
         conversation.state.values |= scenario.state
-        if project.greeting:
+        if project.greeting and scenario.channel != "typed" and scenario.turns[0].is_asked:
             Turn(conversation, "agent").finish(conversation.greeting)
-        for turn in scenario.turns:
-            try:
-                answer, refusal = await self._answer(conversation, scenario, turn.say)
-            except AllModelsFailedError as error:
-                self._errors_in_a_row += 1
-                return replace(run, error=str(error))
-            self._errors_in_a_row = 0
-            levels = (self._suite.checks, scenario.checks, turn)
-            judges = {name: judge for checks in levels for name, judge in checks.judges()}
-            failed = [name for name, judge in judges.items() if judge(answer) is False]
-            run.turns.append(Exchange(turn.say, answer, failed + refusal))
-        return run
+        return conversation
 
     async def _answer(
-        self, conversation: Conversation, scenario: Scenario, text: str
+        self, conversation: Conversation, scenario: Scenario, stubs: Stubs, place: int
     ) -> tuple[ModelOutput, list[str]]:
         """The reply, and the error of its last tool call if that broke the tool's schema."""
-        (turn := Turn(conversation, "text")).ask(Message.user(text))
-        reply = await reply_of(turn.reply(functools.partial(self._ask_with_stubs, scenario)))
-        turn.finish(turn.written)
+
+        def ask_models(request: Request, *, trace: Trace) -> AsyncGenerator[Event, None]:
+            request = _at_time(request, scenario.time) if scenario.time else request
+            return self._assistant.gateway.stream(stubs.attach(request, place), trace=trace)
+
+        written = scenario.turns[place]
+        (turn := Turn(conversation, "text")).ask(_question(written))
+        turn.confirm()
+        reply = await reply_of(turn.reply(ask_models))
+        heard = turn.written[: written.cut_after]
+        turn.finish(heard, is_interrupted=written.cut_after is not None)
         calls = [call for message in reply.messages for call in message.all(ToolCall)]
         results = [result.text for message in reply.messages for result in message.all(ToolResult)]
-        refusal = [text for text in results[-1:] if text.startswith(_SCHEMA_ERRORS)]
+        refusal = [text for text in results[-1:] if text.startswith(SCHEMA_ERRORS)]
         return ModelOutput.of(
             reply.text, [c for c in calls if c.name not in RESERVED_NAMES]
         ), refusal
 
-    def _ask_with_stubs(
-        self, scenario: Scenario, request: Request, *, trace: Trace
-    ) -> AsyncGenerator[Event, None]:
-        tools = cast(list[Tool], request.tools)
 
-        def around_tools(
-            calls: Message, run: Callable[[], Awaitable[Message]]
-        ) -> Awaitable[Message]:
-            for place, tool in enumerate(tools):  # in each round, since `find_tools` adds to them
-                is_real = self._options.runs_tools or tool.name in RESERVED_NAMES
-                if tool.name in scenario.tools or not is_real:
-                    tools[place] = _stub(tool, scenario.tools.get(tool.name, _DEFAULT_RESULT))
-            return request.around_tools(calls, run)
-
-        stubbed = replace(request, around_tools=around_tools)
-        return self._assistant.gateway.stream(stubbed, trace=trace)
+def _question(turn: scenarios.Turn) -> Message:
+    notes = (f"[picture: {shows.replace(']', ')')}]" for shows in turn.pictures)
+    return Message.user(" ".join(filter(None, (turn.say, *notes))))
 
 
-def _stub(tool: Tool, result: object) -> Tool:
-    async def run(_: dict[str, Any]) -> object:
-        return result
+def _add_given(conversation: Conversation, given: scenarios.Turn, place: int) -> None:
+    """Adds a turn to the history as it is written, with its tools' calls and results."""
+    turn = Turn(conversation, "text")
+    if (question := _question(given)).text:
+        turn.ask(question)
+        turn.confirm()
+    for number, each in enumerate(given.results):
+        arguments = json.dumps(each.arguments, ensure_ascii=False)
+        call = ToolCall(f"call_{place}_{number}", each.tool, arguments)
+        result = ToolResult(call.id, text_of(each.result), failed=each.fails is not None)
+        conversation.add(Message("assistant", (call,)), Message("tool", (result,)))
+        conversation.state.values |= each.sets
+    turn.finish(given.agent or "")
 
-    return replace(tool, run=run)
+
+def _at_time(request: Request, time: datetime) -> Request:
+    """The request, with `time` wherever its instructions tell the date or the time."""
+
+    def told(now: re.Match[str]) -> str:
+        return f"{now[1]} {time:%A %Y-%m-%d}" + (f" {time:%H:%M}" if now[2] else "")
+
+    system, *rest = request.messages
+    return replace(request, messages=[Message.system(_TOLD_TIME.sub(told, system.text)), *rest])
 
 
 def _check_tool_names(scenario: Scenario, tools: Sequence[Tool]) -> None:
@@ -196,6 +232,7 @@ def _check_tool_names(scenario: Scenario, tools: Sequence[Tool]) -> None:
     if FIND_TOOLS in offered:  # then only some of the project's tools are
         return
     named = {*scenario.tools, *(turn.tool for turn in scenario.turns)}
+    named |= {each.tool for turn in scenario.asked_turns for each in turn.results}
     for name in named - {None, NO_TOOL, *offered}:
         raise SetupError(
             f"{scenario.name!r} names the tool {name!r}, "

@@ -102,6 +102,8 @@ class Listener:
         is_telephone: bool = False,
     ) -> None:
         self.events = asyncio.Queue[events.Event]()
+        self.last_word_at = -math.inf
+        """When the speech of the last finished turn ended."""
         self._project, self._recognisers = project, recognisers
         self._is_manual = project.turn_taking == "manual"
         self._voice = VoiceDetector(likelihood, is_telephone=is_telephone)
@@ -123,6 +125,10 @@ class Listener:
     def is_idle(self) -> bool:
         """Whether no turn is being heard or answered."""
         return not (self._segments or self._reply)
+
+    @property
+    def is_hearing_turn(self) -> bool:
+        return bool(self._segments) and not self._reply
 
     @property
     def unanswered_audio(self) -> bytes:
@@ -190,6 +196,11 @@ class Listener:
                 segment.is_deferred = False
         while self._clock < self._tools_at or self._active_segments():  # noqa: ASYNC110
             await asyncio.sleep(WINDOW_SECONDS)
+
+    async def until_transcribed(self) -> None:
+        """Waits for each transcript that has been asked for. Only a replay can afford to."""
+        for segment in [*self._segments]:
+            await segment.transcription.until_done()
 
     async def fill_gaps(self) -> None:
         """Adds silence whenever the microphone sends nothing. Runs for the whole call."""
@@ -413,7 +424,7 @@ class Listener:
                 self._waiting.note_turn(turn.pauses())  # dictation is not their usual pace
         self._voice.learn([level for segment in turn.segments for level in segment.levels])
         self._segments = [segment for segment in self._segments if segment not in turn.segments]
-        self._caption, self._has_missed_speech = "", False
+        self._caption, self._has_missed_speech, self.last_word_at = "", False, last.last_voice_at
         self._emit(turn.as_event(events.FinishedTurn, verdict))
         if is_overlong:  # the sound may be a television, which would never let the agent speak
             self._await_reply(

@@ -83,6 +83,11 @@ class Transcription:
             self._request = asyncio.create_task(_transcript(self._recognition))
             self._request.add_done_callback(lambda _: self._on_result())
 
+    async def until_done(self) -> None:
+        """Returns at once if no transcript has been asked for."""
+        if self._request and not self.is_done:
+            await asyncio.wait([self._request])
+
     def cancel(self) -> None:
         if self._request:
             self._request.cancel()

@@ -1,6 +1,5 @@
 """Plays recordings to the real listener, with no room and faster than real time."""
 
-import asyncio
 import math
 from collections.abc import AsyncGenerator
 from statistics import fmean
@@ -10,6 +9,7 @@ from typing import NamedTuple, cast
 from agent.call.livekit_compat import load_silero
 from agent.client.audio import resampled
 from agent.config import Project
+from agent.evaluation.replay import hear
 from agent.listening import events
 from agent.listening.listener import Listener
 from agent.listening.voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS
@@ -25,7 +25,6 @@ from .services import text_between
 
 _BYTES_A_SECOND = 2 * INPUT_SAMPLE_RATE
 _SILENCE_BEFORE, _SILENCE_AFTER = 1, 3
-_TASK_SWITCHES = 12  # enough for a transcript to reach the listener
 _PROJECT = SimpleNamespace(
     patience="normal",
     turn_taking="auto",
@@ -91,12 +90,9 @@ async def _turn(listener: Listener, labels: _Labels, answer: Answer, is_telephon
     _reply(listener, answer.question)
     clock, is_split = -_SILENCE_BEFORE - answer.recording.seconds, False
     for start in range(0, len(audio), 2 * WINDOW_SAMPLES):
-        listener.hear(audio[start : start + 2 * WINDOW_SAMPLES])
         clock += WINDOW_SECONDS
-        for _ in range(_TASK_SWITCHES):
-            await asyncio.sleep(0)
-        while not listener.events.empty():
-            if isinstance(listener.events.get_nowait(), events.FinishedTurn):
+        for event in await hear(listener, audio[start : start + 2 * WINDOW_SAMPLES]):
+            if isinstance(event, events.FinishedTurn):
                 if clock >= 0:
                     return Result(clock + TRANSPORT_SECONDS, is_split)
                 is_split = True

@@ -31,7 +31,7 @@ async def test_the_library_examples_run(lab, monkeypatch, capsys):
 
 
 def test_the_prompts_example_loads():
-    example, _ = blocks("yaml", ALIGN)
+    example, *_ = blocks("yaml", ALIGN)
     Path("prompts.yaml").write_text(example, "utf-8")
     assert len(read_prompts(Path("prompts.yaml"))) == 2
 
