@@ -68,6 +68,7 @@ class Call:
         context: Mapping[str, Any] | None = None,
         *,
         id: str = "",
+        visitor: str | None = None,
         state: dict[str, Any] | None = None,
         language: str = "en",
         in_room: bool = False,
@@ -77,6 +78,8 @@ class Call:
     ) -> None:
         self.id = id
         """The id of the call's record, as in webhooks and the console. It opens nothing."""
+        self.visitor = visitor
+        """Your id for the visitor, or else their number. Only `on-start` can change it."""
         self.state = {} if state is None else state
         """JSON values that the call's tools share, up to 16 KB. The call's end clears it."""
         self.session = session

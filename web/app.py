@@ -36,6 +36,7 @@ from .routes import (
     signalling,
     store,
     twilio,
+    visitors,
 )
 from .takeover import watch_calls
 from .webhooks import Webhooks
@@ -60,11 +61,11 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     )
     app.state.context = context
     app.add_middleware(OriginMiddleware, context)
-    visitors, operators = (
+    for_visitors, for_operators = (
         (pages, sessions, connect, say, twilio, dial),
-        (calls, recordings, handover),
+        (calls, recordings, handover, visitors),
     )
-    for routes in (*visitors, *operators, store, signalling):
+    for routes in (*for_visitors, *for_operators, store, signalling):
         app.include_router(routes.router)
     app.add_route("/openapi.json", lambda _: JSONResponse(describe_api(app)))
     app.mount("/static", GZipMiddleware(StaticFiles(directory=pages.STATIC, check_dir=False)))

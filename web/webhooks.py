@@ -15,6 +15,7 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from agent import logs
 from agent.config import Project, Webhook, WebhookEvent, signing_key
+from agent.conversation.call_summary import SUMMARY_SECONDS
 from agent.errors import SetupError
 from agent.storage.database import or_default
 from agent.storage.webhook_queue import Delivery, Subscription
@@ -37,6 +38,7 @@ class Webhooks:
     def __init__(self, context: Context) -> None:
         self._context, self._queue = context, context.store.records.webhooks
         self._wanted: dict[tuple[str, WebhookEvent, str], Webhook] = {}
+        self._extracting: list[str] = []
         self._projects: set[str] = set()
         """Those that the config has had. Another config may use the same database."""
         self._has_receivers = asyncio.Event()
@@ -51,6 +53,7 @@ class Webhooks:
             for webhook in project.webhooks
             for event in webhook.events
         }
+        self._extracting = [x.id for x in self._context.config.projects.values() if x.extract]
         # Neither an outage nor a full disk may stop the server.
         await asyncio.wait([self._store_subscriptions()], timeout=_ANSWER_SECONDS / 3)
 
@@ -83,13 +86,15 @@ class Webhooks:
             Subscription(*key, _sealed_url(webhook), webhook.secret_env)
             for key, webhook in self._wanted.items()
         ]
+        wanted += map(Subscription.of_record, self._extracting)
         (stored := self._queue.subscribe(wanted, self._projects)).add_done_callback(finish)
         return stored
 
     async def _due(self) -> list[Delivery]:
         try:
             # They are gone if a damaged file has been replaced.
-            if self._must_subscribe or (self._wanted and not await self._queue.has_subscriptions()):
+            wants_any = self._wanted or self._extracting
+            if self._must_subscribe or (wants_any and not await self._queue.has_subscriptions()):
                 await asyncio.wait([self._store_subscriptions()])
             return list(filter(self._is_ours, await self._queue.due()))
         except Exception as error:
@@ -107,7 +112,8 @@ class Webhooks:
     async def _handle(self, delivery: Delivery) -> None:
         logs.label_this_task(call=delivery.call)
         try:
-            if await self._queue.claim(delivery, _CLAIM_SECONDS):
+            seconds = _CLAIM_SECONDS + (0 if delivery.is_ready else SUMMARY_SECONDS)
+            if await self._queue.claim(delivery, seconds):
                 await (self._deliver if delivery.is_ready else self._prepare)(delivery)
         except asyncio.CancelledError:
             await or_default(self._queue.release(delivery), None)
@@ -119,7 +125,7 @@ class Webhooks:
     async def _prepare(self, delivery: Delivery) -> None:
         chat = self._context.chat
         if event := await self._queue.draft(delivery, has_words=chat.config.keeps_transcripts):
-            event.data.summary, steps = await chat.summarise(event.data)
+            steps = await chat.summarise(event.data)
             await self._queue.make_ready(delivery, event, steps)
 
     async def _deliver(self, delivery: Delivery) -> None:

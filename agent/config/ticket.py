@@ -2,17 +2,45 @@
 
 import hmac
 import json
-from typing import Any, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
+from uuid import UUID
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from model_layer.language import Language
+
+_LONGEST_ID = 200
+# Twilio gives these for a withheld number. On a keypad they spell "anonymous" and the like.
+_WITHHELD = ("266696687", "86282452253", "7378742833", "8656696", "2562533")
+
+
+def visitor_id(given: object) -> str:
+    """Raises `ValueError` unless it is an integer, a UUID, or one short line of text."""
+    text = str(given).strip() if isinstance(given, str | UUID) or type(given) is int else ""
+    if not (0 < len(text) <= _LONGEST_ID and text.isprintable()):
+        raise ValueError(f"a visitor's id is one line of 1 to {_LONGEST_ID} characters")
+    return text
+
+
+VisitorId = Annotated[str, BeforeValidator(visitor_id)]
+
+
+def known_number(given: object) -> str | None:
+    """None if it was withheld. An extension gets `tel:`, or it could equal a customer's id."""
+    digits = re.sub(r"[.-]", "", text := str(given)).removeprefix("+")
+    if not re.fullmatch(r"0*[1-9][0-9]*", digits) or digits in _WITHHELD:
+        return None
+    return f"tel:{digits}" if len(digits) < 7 else "+" * text.startswith("+") + digits
 
 
 class Ticket(BaseModel):
     project: str
     session: str
     visitor: str
+    """Their identity in the room."""
+    visitor_id: str | None = None
+    """The business's own id for them, from `/sessions`, `/dial` or `on-start`."""
     language: Language | None = None
     """The browser's language, used until the visitor speaks."""
     operator: bool = False
@@ -44,15 +72,29 @@ class Ticket(BaseModel):
     takeovers: int = 0
     """How many replacement agents were sent in a row, with no steady service between them."""
     is_in_token: bool = False
-    """The visitor can read it, so it has no context. The agent reads that from the store."""
+    """The visitor can read it, so the agent reads the context and their id from the store."""
     fence: int = 0
     """The agent's fencing number. It is higher for each later agent of the session."""
     is_new_session: bool = False
     """Nothing is stored for it yet, so the call can begin without asking the store."""
 
+    @property
+    def far_number(self) -> str | None:
+        """The visitor's number, in a telephone call."""
+        if not self.phone:
+            return None
+        return known_number(self.context.get("called" if self.is_outbound else "caller"))
+
+    @property
+    def known_as(self) -> str | None:
+        return self.visitor_id or self.far_number
+
+    def anonymous(self) -> Self:
+        return self.model_copy(update={"context": {}, "visitor_id": None})
+
     def signed(self, secret: str, room: str) -> str:
         """A dispatch's metadata. Some clients choose their own, so ours carries a signature."""
-        fields = self.model_dump(mode="json")
+        fields = (self.anonymous() if self.is_in_token else self).model_dump(mode="json")
         return json.dumps(fields | {"signature": _signature(fields, secret, room)})
 
     @classmethod

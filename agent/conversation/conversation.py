@@ -14,10 +14,12 @@ from model_layer.tasks import TaskSet
 
 from ..api import Action, Call, Card, End, HandOver, Say
 from ..config.phone import phone_number
-from ..config.settings import Wording
+from ..config.settings import OnStart, Wording
 from ..knowledge import Passage
+from ..storage.conversations import NameVisitor, VisitorOf
 from ..storage.database import or_default
 from ..storage.leases import Lease, LeaseLostError
+from ..storage.schema import visitor_keys
 from ..storage.store import CallLog, WriteResult, Written, confirmed
 from ..storage.timeline import Timeline
 from ..text import phrases
@@ -86,29 +88,55 @@ class Conversation:
 
     async def start(self, *, runs_on_start: bool = True) -> None:
         """Reads the call's state. In a new call, it runs the project's `on-start`."""
-        project, state, ticket = self.project, self.state, self.log.ticket
-        if not (project.tools or project.mcp or project.on_start):
-            return
-        await state.load()
-        if project.on_start and state.context is None and runs_on_start:
-            call = Call(
-                ticket.session,
-                ticket.context,
-                id=self.log.call,
-                language=self.language,
-                in_room=self._in_room,
-                on_action=(actions := list[Action]()).append,
-                allowed=self._allowed_number,
-            )
-            state.context = {}
-            if await run_on_start(project.on_start, call):
-                changed = {k: v for k, v in call.context.items() if ticket.context.get(k) != v}
-                state.context = small_json(changed, "the context from on-start")
-                state.values |= call.state
-                for action in actions:
-                    self._note_action(action)
-            state.save()
-        ticket.context = ticket.context | (state.context or {})
+        project, ticket = self.project, self.log.ticket
+        if project.tools or project.mcp or project.on_start:
+            await asyncio.gather(self.state.load(), self._recall_visitor())
+            if project.on_start and self.state.context is None and runs_on_start:
+                await self._run_on_start(project.on_start)
+            ticket.context = ticket.context | (self.state.context or {})
+        if ticket.far_number:
+            self._name_visitor()
+
+    async def _recall_visitor(self) -> None:
+        """A ticket from a token, or from a record with no words, lacks the visitor's id."""
+        ticket = self.log.ticket
+        if not ticket.visitor_id and (ticket.is_in_token or ticket.takeovers):
+            stored = self._store.read(VisitorOf(project=ticket.project, session=ticket.session))
+            ticket.visitor_id = await or_default(stored, None)
+
+    async def _run_on_start(self, on_start: OnStart) -> None:
+        state, ticket = self.state, self.log.ticket
+        call = Call(
+            ticket.session,
+            ticket.context,
+            id=self.log.call,
+            visitor=ticket.known_as,
+            language=self.language,
+            in_room=self._in_room,
+            on_action=(actions := list[Action]()).append,
+            allowed=self._allowed_number,
+        )
+        state.context = {}
+        if await run_on_start(on_start, call):
+            changed = {k: v for k, v in call.context.items() if ticket.context.get(k) != v}
+            state.context = small_json(changed, "the context from on-start")
+            state.values |= call.state
+            if call.visitor not in (None, ticket.known_as):
+                ticket.visitor_id = call.visitor
+                self._name_visitor()
+            for action in actions:
+                self._note_action(action)
+        state.save()
+
+    def _name_visitor(self) -> None:
+        ticket = self.log.ticket
+        write = NameVisitor(
+            project=ticket.project,
+            session=ticket.session,
+            visitor=ticket.visitor_id,
+            keys=visitor_keys(ticket),
+        )
+        self._store.write(write)
 
     def call_for(self, turn_id: str) -> Call:
         """What the tools of a turn get."""
@@ -121,6 +149,7 @@ class Conversation:
             ticket.session,
             ticket.context,
             id=self.log.call,
+            visitor=ticket.known_as,
             state=self.state.values,
             language=self.language,
             in_room=self._in_room,

@@ -205,6 +205,7 @@ class Turn:
         conversation.cards_to_say = [x for x in conversation.cards_to_say if x[:10] not in heard]
         if not kept:
             return
+        self.timeline.was_reply_heard = True
         self._add_question()
         conversation.forget_pictures(draft.pictures)
         answer = self._answer(self._give_calls_their_text(draft.without_thoughts(kept)))

@@ -1,10 +1,11 @@
 """Answers typed turns, for `/say` and `nevermute say`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 from typing import Any
 
-from model_layer import Image, Message, Registry
+from model_layer import Gateway, Image, Message, Registry
 from model_layer.history import digest
 
 from ..cluster import Cluster
@@ -12,7 +13,7 @@ from ..config import Config, Project
 from ..config.ticket import Ticket
 from ..errors import RefusedError
 from ..storage import budget
-from ..storage.conversations import new_session
+from ..storage.conversations import VisitorOf, new_session
 from ..storage.database import or_default
 from ..storage.events import EndFacts
 from ..storage.keyed_turns import TurnKey
@@ -49,17 +50,35 @@ class TypedChat:
         for assistant in self._assistants.values():
             assistant.start()
 
-    async def summarise(self, call: EndFacts) -> tuple[str | None, list[Step]]:
-        """A call's summary, if the budget allows one, and the requests that it took."""
-        assistant, requests = self._assistants.get(call.project), Timeline("agent", primary="")
-        if assistant is None or await budget.exceeded(self._store, assistant.project, None):
-            return None, []
-        return await summarise(call, assistant.gateway, requests.trace), requests.record().steps
+    async def summarise(self, call: EndFacts) -> list[Step]:
+        """Fills in the call's summary and fields, if the budget allows. Returns the requests."""
+        if call.transcript is None or not (assistant := self._assistants.get(call.project)):
+            return []
+        project, requests = assistant.project, Timeline("agent", primary="")
+        values = dict.fromkeys(project.extract)
+        if not await budget.exceeded(self._store, project, None):
+            ticket = await self._store.records.ticket_of(call.call)
+            timezone = project.timezone or (ticket.timezone if ticket else None)
+            async with AsyncExitStack() as own:
+                gateway = assistant.gateway
+                if project.extract and project.policy.asks_once:  # it would send no such request
+                    gateway = Gateway(replace(project.policy, max_attempts=2), self._registry)
+                    await own.enter_async_context(aclosing(gateway))
+                asking = summarise(call, gateway, requests.trace, project.extract, timezone)
+                call.summary, values = await asking
+        call.extracted = values or None
+        return requests.record().steps
 
-    async def issue_session(self, project: Project, context: Mapping[str, Any]) -> str:
+    async def issue_session(
+        self,
+        project: Project,
+        context: Mapping[str, Any],
+        visitor: str | None = None,
+        number: str | None = None,
+    ) -> str:
         """A new session that holds `context`, and opens its conversation with no key."""
         await self.check_capacity()
-        return await self._store.conversations.issue(project.id, context)
+        return await self._store.conversations.issue(project.id, context, visitor, number)
 
     async def resume(self, project: Project, session: str | None) -> Ticket:
         """A ticket for the session. With no session, it starts a new one."""
@@ -73,7 +92,10 @@ class TypedChat:
                 "unknown_session", "this session is unknown or has expired; leave it out to begin"
             )
         context = await self._store.context(project.id, session) or {}
-        return Ticket(project=project.id, session=session, visitor="", context=context)
+        named = await self._store.read(VisitorOf(project=project.id, session=session))
+        return Ticket(
+            project=project.id, session=session, visitor="", visitor_id=named, context=context
+        )
 
     async def check_budget(self, project: Project, call: str | None = None) -> None:
         if limit := await budget.exceeded(self._store, project, call):

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, tuple_
 
 from ..config.ticket import Ticket
 from ..text.script import folded
-from . import erasing, spending, tables, webhook_queue
+from . import erasing, search, spending, tables, visitors, webhook_queue
 from .call_filter import OPEN
 from .database import Database
 from .leases import LeaseLostError, fence_after
@@ -91,7 +91,10 @@ def _apply(sql: Connection, entry: CallUpdate, now: float) -> None:
     at = now - entry.waited if (is_late := entry.waited > _LATE_SECONDS) else now
     call = _locked_call(sql, entry)
     if erasing.is_forgotten(sql, entry.ticket.session):
-        entry = entry.without_words()
+        entry = entry.without_words().model_copy(update={"hidden_visitors": []})
+    if is_late and erasing.was_erased_after(sql, entry, at):
+        erasing.delete(sql, entry.ticket.session, now)
+        call = None
     if not (call := call or _new_call(sql, entry, at)):
         if entry.turn and not entry.turn.is_partial:
             spend = spending.total(entry.turn.steps)
@@ -139,7 +142,7 @@ def _new_call(sql: Connection, entry: CallUpdate, at: float) -> Row | None:
     """None if the call has been deleted."""
     if erasing.is_deleted(sql, entry.call, entry.ticket.session):
         return None
-    return select(
+    (call,) = select(
         sql,
         "INSERT INTO calls (id, project, session, fence, kind, ticket, began, seen)"
         " VALUES (:id, :project, :session, :fence, :kind, :ticket, :at, :at)"
@@ -149,7 +152,17 @@ def _new_call(sql: Connection, entry: CallUpdate, at: float) -> Row | None:
         kind=entry.kind,
         ticket=entry.ticket.model_dump_json(),
         at=at,
-    )[0]
+    )
+    _note_visitor(sql, call, entry)
+    return call
+
+
+def _note_visitor(sql: Connection, call: Row, entry: CallUpdate) -> None:
+    """An update may lack an id that an earlier one had, so nothing is taken away."""
+    visitors.link_call(sql, call["id"], entry.visitor_keys)
+    search.index_context(sql, call["id"], entry.ticket)
+    if visitor := entry.ticket.visitor_id or call["visitor"] or entry.ticket.far_number:
+        _update(sql, call, visitor=visitor)
 
 
 def _what_still_counts(entry: CallUpdate, call: Row, at: float, *, is_late: bool) -> CallUpdate:
@@ -159,6 +172,7 @@ def _what_still_counts(entry: CallUpdate, call: Row, at: float, *, is_late: bool
     if entry.turn and (was_in_charge or not entry.turn.is_partial):
         kept.turn = entry.turn
     if was_in_charge:
+        kept.hidden_visitors = entry.hidden_visitors
         kept.has_started = entry.has_started
     if was_in_charge and call["ending"]:
         kept.ending, kept.is_complete = entry.ending, entry.is_complete
@@ -168,6 +182,8 @@ def _what_still_counts(entry: CallUpdate, call: Row, at: float, *, is_late: bool
 def _store(sql: Connection, call: Row, entry: CallUpdate, at: float, now: float) -> None:
     """`at` is when the update was made."""
     was_over = is_over(call)
+    if entry.has_started or (entry.turn and call["started"] is None):
+        _note_visitor(sql, call, entry)
     # A turn also shows that the call has started, in case that update was lost.
     if call["started"] is None and (entry.has_started or entry.turn or entry.handover):
         _start(sql, call, entry, at)
@@ -218,9 +234,11 @@ def _store_handover(sql: Connection, call: Row, entry: CallUpdate, at: float) ->
     _update(sql, call, handover_order=entry.handover_order)
     # Nobody answers a typed conversation's request, so each one is new.
     if entry.handover != call["handover"] or entry.kind == "typed":
-        is_new = entry.handover == "waiting" or call["handover"] == "returned"
-        reason = entry.handover_reason or ("" if is_new else call["handover_reason"])
-        _update(sql, call, handover=entry.handover, handover_reason=reason)
+        change = {"at": at, "state": entry.handover, "reason": entry.handover_reason}
+        changes = json.dumps([*json.loads(call["handovers"]), change], ensure_ascii=False)
+        earlier = "" if entry.handover == "waiting" else call["handover_reason"]
+        reason = entry.handover_reason or earlier
+        _update(sql, call, handover=entry.handover, handover_reason=reason, handovers=changes)
         if not is_over(call):
             webhook_queue.add(sql, call, "call.handover", at)
 

@@ -4,7 +4,7 @@ import json
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, TypeAdapter
 from sqlalchemy import Connection
@@ -12,12 +12,12 @@ from sqlalchemy import Connection
 from model_layer import Message
 from model_layer.context_window import latest_turns
 
-from . import keyed_turns, leases, migration
+from . import keyed_turns, leases, migration, visitors
 from .database import Database
 from .keyed_turns import TurnKey
 from .leases import Lease
 from .requests import Read, Write
-from .schema import public_id
+from .schema import public_id, visitor_key
 from .sql import Row, execute, lock, select, value
 
 LIFETIME_SECONDS = 24 * 3600  # counted from the last turn
@@ -59,6 +59,41 @@ class Context(Read[dict[str, Any] | None], route="context"):
     def run(self, sql: Connection, now: float) -> dict[str, Any] | None:
         row = _current(sql, self.project, self.session, now)
         return json.loads(row["context"]) if row and row["context"] else None
+
+
+class VisitorOf(Read[str | None], route="visitor"):
+    """The id that the business has given the conversation's visitor."""
+
+    project: str
+    session: str
+
+    def run(self, sql: Connection, now: float) -> str | None:
+        row = _current(sql, self.project, self.session, now)
+        return row["visitor"] if row else None
+
+
+class NameVisitor(Write[None], route="name-visitor"):
+    """Links a conversation to its visitor, since its history may outlive its records."""
+
+    project: str
+    session: str
+    visitor: str | None
+    keys: list[str]
+    waited: float = 0
+
+    def after(self, seconds: float) -> Self:
+        return self.model_copy(update={"waited": self.waited + seconds})
+
+    def run(self, sql: Connection, now: float) -> None:
+        erased = "SELECT 1 FROM erased_sessions WHERE session = :name AND at > :made"
+        for key in self.keys:
+            name = visitors.erased_name(self.project, key)
+            if select(sql, erased, name=name, made=now - self.waited):
+                _erase(sql, self.session, now)
+        Append(project=self.project, session=self.session).run(sql, now)
+        name = "UPDATE conversations SET visitor = coalesce(:id, visitor) WHERE session = :session"
+        if execute(sql, name, id=self.visitor, session=self.session):
+            visitors.link_session(sql, self.session, self.keys)
 
 
 def _with_id(message: Message) -> Message:
@@ -159,18 +194,38 @@ class Conversations:
     async def exists(self, project: str, session: str) -> bool:
         return bool(await self.database.read(_current, project, session, self.clock()))
 
-    async def issue(self, project: str, context: Mapping[str, Any]) -> str:
+    async def issue(
+        self,
+        project: str,
+        context: Mapping[str, Any],
+        visitor: str | None = None,
+        number: str | None = None,
+    ) -> str:
         """Creates an empty conversation with a context, and returns its session."""
-        await self.database.change(
-            execute,
-            "INSERT INTO conversations (session, project, touched, context)"
-            " VALUES (:session, :project, :now, :context) ON CONFLICT DO NOTHING",
-            session=(session := new_session()),
-            project=project,
-            now=self.clock(),
-            context=json.dumps(context),
-        )
+        row = {"project": project, "context": json.dumps(context), "visitor": visitor}
+        row["session"] = session = new_session()
+
+        def issue(sql: Connection) -> None:
+            query = (
+                "INSERT INTO conversations (session, project, touched, context, visitor)"
+                " VALUES (:session, :project, :now, :context, :visitor) ON CONFLICT DO NOTHING"
+            )
+            execute(sql, query, now=self.clock(), **row)
+            visitors.link_session(sql, session, map(visitor_key, filter(None, (visitor, number))))
+
+        await self.database.change(issue)
         return session
+
+    async def export(self, session: str) -> Row:
+        """All that is stored of a conversation here. It holds no session."""
+        return await self.database.report(_export, session)
+
+    async def note_erased_visitor(self, name: str) -> None:
+        query = (
+            "INSERT INTO erased_sessions VALUES (:name, :now)"
+            " ON CONFLICT (session) DO UPDATE SET at = :now"
+        )
+        await self.database.change(execute, query, name=name, now=self.clock())
 
     async def next_fence(self, session: str) -> int:
         return await self.database.read(leases.next_fence, session, self.clock())
@@ -215,7 +270,7 @@ class Conversations:
 
 def _current(sql: Connection, project: str, session: str, now: float) -> Row | None:
     query = (
-        "SELECT context FROM conversations"
+        "SELECT context, visitor FROM conversations"
         " WHERE session = :session AND project = :project AND touched > :expiry"
     )
     rows = select(sql, query, session=session, project=project, expiry=now - LIFETIME_SECONDS)
@@ -240,6 +295,25 @@ def _newest_first(sql: Connection, session: str) -> Iterator[Message]:
     while rows := select(sql, query, session=session, before=before):
         yield from map(_message, rows)
         before = rows[-1]["id"]
+
+
+def _export(sql: Connection, session: str) -> Row:
+    def rows(columns: str, table: str, more: str = "") -> list[Row]:
+        query = f"SELECT {columns} FROM {table} WHERE session = :session {more}"
+        return select(sql, query, session=session)
+
+    stored = next(iter(rows("context, visitor", "conversations")), {})
+    messages = rows("body", "messages", "AND body != '' ORDER BY id")
+    answers = rows("answer", "keyed_turns", "AND answer IS NOT NULL ORDER BY at")
+    return {
+        "visitor": stored.get("visitor"),
+        "context": json.loads(stored.get("context") or "null"),
+        "history": [json.loads(row["body"]) for row in messages],
+        "state": {
+            row["kind"]: json.loads(row["body"]) for row in rows("kind, body", "call_states")
+        },
+        "kept_answers": [json.loads(row["answer"]) for row in answers],
+    }
 
 
 def _count_request(sql: Connection, client: str, limit: int, now: float) -> float:

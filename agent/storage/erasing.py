@@ -1,10 +1,13 @@
 """Erases a conversation's words, or its whole records, and remembers that for late updates."""
 
+import json
+
 from sqlalchemy import Connection
 
 from ..config.ticket import Ticket
+from . import visitors
 from .events import without_words
-from .schema import LATEST_UPDATE_SECONDS, Step, public_id
+from .schema import LATEST_UPDATE_SECONDS, CallUpdate, Step, public_id
 from .sql import execute, lock, select
 
 _CALLS = "SELECT id FROM calls WHERE session = :session"
@@ -18,11 +21,15 @@ def forget(sql: Connection, session: str, now: float) -> None:
     remember = "INSERT INTO forgotten VALUES (:session, :now) ON CONFLICT DO NOTHING"
     execute(sql, remember, session=session, now=now)
     # This comes first, since it waits for any update to these calls that is being stored.
-    calls = "UPDATE calls SET handover_reason = '' WHERE session = :session RETURNING id, ticket"
+    emptied = "handover_reason = '', visitor = NULL, summary = NULL, extracted = NULL"
+    calls = f"UPDATE calls SET {emptied} WHERE session = :session RETURNING id, ticket, handovers"
     for call in select(sql, calls, session=session):
-        ticket = Ticket.model_validate_json(call["ticket"]).model_copy(update={"context": {}})
-        query = "UPDATE calls SET ticket = :ticket WHERE id = :id"
-        execute(sql, query, id=call["id"], ticket=ticket.model_dump_json())
+        call["ticket"] = Ticket.model_validate_json(call["ticket"]).anonymous().model_dump_json()
+        call["handovers"] = json.dumps([x | {"reason": ""} for x in json.loads(call["handovers"])])
+        query = "UPDATE calls SET ticket = :ticket, handovers = :handovers WHERE id = :id"
+        execute(sql, query, **call)
+    for table in ("call_visitors", "call_fields", "call_words"):
+        execute(sql, f"DELETE FROM {table} WHERE call IN ({_CALLS})", session=session)
     blank = "heard = NULL, reply = NULL, operator_text = substr(operator_text, 1, 0)"
     for query in (
         f"UPDATE turns SET {blank}, passages = '[]' WHERE call IN ({_CALLS})",
@@ -49,6 +56,18 @@ def delete(sql: Connection, session: str, now: float) -> None:
     )
     for name in (public_id(session), *(call["id"] for call in deleted)):
         execute(sql, "INSERT INTO erased VALUES (:id, :at) ON CONFLICT DO NOTHING", id=name, at=now)
+
+
+def note_erased_visitor(sql: Connection, name: str, now: float) -> None:
+    query = "INSERT INTO erased VALUES (:name, :now) ON CONFLICT (call) DO UPDATE SET at = :now"
+    execute(sql, query, name=name, now=now)
+
+
+def was_erased_after(sql: Connection, entry: CallUpdate, at: float) -> bool:
+    """Whether the update's visitor was erased while it waited for the store."""
+    names = (visitors.erased_name(entry.ticket.project, key) for key in entry.visitor_keys)
+    query = "SELECT 1 FROM erased WHERE call = :name AND at > :at"
+    return any(select(sql, query, name=name, at=at) for name in names)
 
 
 def is_forgotten(sql: Connection, session: str) -> bool:

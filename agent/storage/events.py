@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from ..config.extract import FieldValue
 from .schema import HandoverState, public_id
 
 
@@ -14,6 +15,7 @@ class CallFacts(BaseModel):
     project: str
     kind: Literal["room", "typed"]
     session: str = Field(description="The session's SHA-256, in hex. It opens nothing.")
+    visitor: str | None = Field(None, description="Your id for them, or else their number.")
     context: dict[str, Any]
     started_at: datetime
 
@@ -44,6 +46,9 @@ class EndFacts(HandoverFacts):
     transcript: list[Utterance] | None = Field(description="Null if the words are not kept.")
     tool_calls: list[ToolUse]
     summary: str | None
+    extracted: dict[str, FieldValue] | None = Field(
+        None, description="The fields of `extract`. Null if there are none, or no words are kept."
+    )
     cost: float = Field(description="US dollars for chat models, with the summary.")
     has_unpriced: bool = Field(description="Whether `cost` leaves out a model with no known price.")
 
@@ -80,6 +85,8 @@ def without_words(body: str) -> str:
         "handover_reason": "",
         "transcript": None,
         "summary": None,
+        "extracted": None,
+        "visitor": None,
     }
     data |= {name: empty for name, empty in blank.items() if name in data}
     for tool in data.get("tool_calls", ()):

@@ -12,11 +12,13 @@ from typing import Self
 
 from sqlalchemy import Connection, MetaData, inspect
 
+from ..config.ticket import Ticket
 from ..errors import SetupError
 from ..paths import data_dir
 from ..text.script import folded
-from . import tables
-from .sql import execute, lock, value
+from . import search, tables, visitors
+from .schema import visitor_keys
+from .sql import execute, lock, select, value
 
 STEPS = Path(__file__).with_name("migrations")
 
@@ -95,6 +97,21 @@ def _run(sql: Connection, step: Step) -> None:
     for statement in re.split(r";$", step.file.read_text("utf-8"), flags=re.MULTILINE):
         if statement.strip():
             execute(sql, statement)
+    if step.file.stem == "records-6-to-7":
+        _index_old_calls(sql)
+
+
+def _index_old_calls(sql: Connection) -> None:
+    """Makes them findable by number and context. The two databases read JSON differently."""
+    query, last = "SELECT id, ticket FROM calls WHERE id > :last ORDER BY id LIMIT 1000", ""
+    while calls := select(sql, query, last=last):
+        for call in calls:
+            last, ticket = call["id"], Ticket.model_validate_json(call["ticket"])
+            search.index_context(sql, last, ticket)
+            visitors.link_call(sql, last, visitor_keys(ticket))
+            if number := ticket.far_number:
+                name = "UPDATE calls SET visitor = :number WHERE id = :id"
+                execute(sql, name, number=number, id=last)
 
 
 def _store_version(sql: Connection, form: Format) -> None:

@@ -3,14 +3,15 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 from sqlalchemy import Connection
 
 from ..config import Project
-from ..config.ticket import Ticket
-from . import spending, trend
+from ..config.extract import ExtractField
+from . import fields, search, spending, trend
 from .call_filter import IS_RECORD, LIVE, CallFilter, in_projects
+from .events import without_session
 from .records import Records
 from .schema import LOST_ENDINGS, TurnRecord
 from .sql import Row, select, value
@@ -19,12 +20,12 @@ from .tables import OUTCOMES
 _PAGE = 50
 _BATCH = 500
 _COUNT = "(SELECT count(*) FROM turns WHERE call = calls.id AND {})"
-_CALLS = f"""
-    SELECT id, project, kind, began, seen, ending, CASE WHEN {LIVE} THEN 1 ELSE 0 END AS live,
-        cost, handover, handover_reason, audio_began,
+_COLUMNS = f"""
+    id, project, kind, began, seen, ending, CASE WHEN {LIVE} THEN 1 ELSE 0 END AS live,
+        cost, handover, handover_reason, audio_began, visitor, summary, extracted,
         {_COUNT.format("source != 'agent'")} AS turn_count,
-        {_COUNT.format("fallback")} AS fallbacks
-    FROM calls WHERE {IS_RECORD}"""
+        {_COUNT.format("fallback")} AS fallbacks"""
+_ASKING = "kind = 'typed' AND ending IS NULL AND handover = 'waiting'"
 
 
 class Reports:
@@ -40,10 +41,9 @@ class Reports:
 
     async def calls(self, before: float = math.inf) -> Row:
         """All live calls, and one page of the calls that began before `before`, newest first."""
-        calls = f"{_CALLS} AND {self._scope}"
-        live = await self._run(select, f"{calls} AND {LIVE} ORDER BY began DESC")
-        query = f"{calls} AND began < :before ORDER BY began DESC LIMIT {_PAGE}"
-        page = await self._run(select, query, before=before)
+        live = await self._run(_calls, f"{self._scope} AND {LIVE} ORDER BY began DESC")
+        earlier = f"{self._scope} AND began < :before ORDER BY began DESC LIMIT {_PAGE}"
+        page = await self._run(_calls, earlier, before=before)
         return {
             "live": live,
             "calls": page,
@@ -67,19 +67,26 @@ class Reports:
         return await self._run(_whole_call, self._scope, call)
 
     async def every_call(
-        self, since: float = -math.inf, project: str | None = None
+        self, wanted: CallFilter | None = None, *, with_turns: bool = True
     ) -> AsyncIterator[Row]:
-        """Yields every call that was active at or after `since`, with its turns, oldest first."""
-        query = (
-            "SELECT began, id FROM calls WHERE (began, id) > (:began, :id) AND seen >= :since"
-            f" AND project = coalesce(:project, project) AND {self._scope}"
-            f" ORDER BY 1, 2 LIMIT {_BATCH}"
-        )
-        last: Row = {"began": -math.inf, "id": ""}
-        while rows := await self._run(select, query, since=since, project=project, **last):
-            for last in rows:
-                if call := await self.call(last["id"]):
-                    yield call
+        """Yields every matching call, oldest first."""
+        where, values = (wanted or CallFilter()).on_calls(self._scope)
+        query = f"SELECT id FROM calls WHERE {where} ORDER BY began, id"
+        ids = [row["id"] for row in await self._run(select, query, **values)]
+        size = _PAGE if with_turns else _BATCH
+        for start in range(0, len(ids), size):
+            for call in await self._run(_full_calls, ids[start : start + size], with_turns):
+                yield call
+
+    async def fields(self, wanted: CallFilter, named: Mapping[str, ExtractField]) -> list[Row]:
+        """How many of the matching calls have each value of these fields."""
+        if not named:
+            return []
+        return await self._run(fields.counts, named, *wanted.on_calls(self._scope))
+
+    async def export(self, session: str) -> Row:
+        """A conversation's whole calls, and the webhooks that wait to be sent about them."""
+        return await self._run(_export, self._scope, session)
 
     async def costs(self, project: Project) -> Row:
         """US dollars spent today, and in the 30 days that end today, by the project's clock."""
@@ -116,24 +123,34 @@ def _conversations(
     sql: Connection, scope: str, wanted: CallFilter, before: float | None, after: float | None
 ) -> Row:
     found = wanted.sessions(sql, scope, _PAGE + 1, before=before, after=after)
-    page, has_more = found[:_PAGE], len(found) > _PAGE
+    page, has_more = found.sessions[:_PAGE], len(found.sessions) > _PAGE
     if after is not None and not has_more:  # it has reached the newest, so fill the page
         return _conversations(sql, scope, wanted, None, None)
     page.sort(key=lambda row: -row["seen"])
     has_newer, has_older = before is not None or after is not None, has_more
     live = select(sql, f"SELECT id, handover FROM calls WHERE {LIVE} AND {scope}")
+    typed = select(sql, f"SELECT id FROM calls WHERE {_ASKING} AND {scope}")
+    conversations = []
+    for session in (row["session"] for row in page):
+        if conversation := _conversation(sql, session):
+            if wanted.words.strip():
+                conversation["snippet"] = search.snippet(sql, session, wanted.words)
+            conversations.append(conversation)
     return {
-        "conversations": list(filter(None, (_conversation(sql, row["session"]) for row in page))),
+        "conversations": conversations,
+        "count": found.count,
+        "count_is_capped": found.count_is_capped,
         "older": page[-1]["seen"] if has_older else None,
         "newer": (page[0]["seen"] if page else before) if has_newer else None,
         "live": len(live),
-        "waiting": [row["id"] for row in live if row["handover"] == "waiting"],
+        "waiting": [row["id"] for row in live if row["handover"] == "waiting"]
+        + [row["id"] for row in typed],
     }
 
 
 def _conversation(sql: Connection, session: str) -> Row | None:
     """Its id is that of its first call, since the session must stay secret."""
-    calls = select(sql, f"{_CALLS} AND session = :session ORDER BY began", session=session)
+    calls = _calls(sql, "session = :session ORDER BY began", session=session)
     if not calls:
         return None
     turns = "calls JOIN turns ON call = calls.id"
@@ -168,22 +185,49 @@ def _whole_conversation(sql: Connection, scope: str, call: str) -> Row | None:
     session = value(sql, f"SELECT session FROM calls WHERE id = :id AND {scope}", id=call)
     if not (found := session and _conversation(sql, session)):
         return None
-    calls = (_whole_call(sql, scope, each["id"]) for each in found["calls"])
-    return found | {"calls": list(filter(None, calls))}
+    return found | {"calls": _full_calls(sql, [each["id"] for each in found["calls"]])}
 
 
 def _whole_call(sql: Connection, scope: str, call: str) -> Row | None:
-    ticket = value(sql, f"SELECT ticket FROM calls WHERE id = :id AND {scope}", id=call)
-    if not (ticket and (rows := select(sql, f"{_CALLS} AND id = :id", id=call))):
-        return None
-    turns = _turns(sql, "call = :call ORDER BY at, number", call=call)
-    is_being_answered = rows[0]["live"] and turns and turns[-1]["is_partial"]
+    is_seen = value(sql, f"SELECT 1 FROM calls WHERE id = :id AND {scope}", id=call)
+    return next(iter(_full_calls(sql, [call])), None) if is_seen else None
+
+
+def _export(sql: Connection, scope: str, session: str) -> Row:
+    own = f"SELECT id FROM calls WHERE session = :session AND {scope}"
+    query = f"SELECT DISTINCT at, body FROM deliveries WHERE call IN ({own}) ORDER BY at"
+    bodies = filter(None, (row["body"] for row in select(sql, query, session=session)))
+    return {
+        "calls": _full_calls(sql, [row["id"] for row in select(sql, own, session=session)]),
+        "queued_webhooks": [json.loads(without_session(body, session)) for body in bodies],
+    }
+
+
+def _calls(sql: Connection, /, where: str, more: str = "", **values: object) -> list[Row]:
+    query = f"SELECT {_COLUMNS} {more} FROM calls WHERE {IS_RECORD} AND {where}"
+    rows = select(sql, query, **values)
+    return [row | {"extracted": json.loads(row["extracted"] or "null")} for row in rows]
+
+
+def _full_calls(sql: Connection, ids: Sequence[str], with_turns: bool = True) -> list[Row]:
+    """The calls with their contexts and handovers."""
+    named = {f"id{n}": each for n, each in enumerate(ids)}
+    where = f"id IN ({', '.join(f':{name}' for name in named) or 'NULL'}) ORDER BY began, id"
+    calls = _calls(sql, where, ", ticket, handovers", **named)
+    for call in calls:
+        call["context"] = json.loads(call.pop("ticket")).get("context", {})
+        call["handovers"] = json.loads(call["handovers"])
+        if with_turns:
+            call["turns"] = _turns_of(sql, call)
+    return calls
+
+
+def _turns_of(sql: Connection, call: Row) -> list[Row]:
+    turns = _turns(sql, "call = :call ORDER BY at, number", call=call["id"])
+    is_being_answered = call["live"] and turns and turns[-1]["is_partial"]
     if is_being_answered and all(step["stage"] != "tool" for step in turns[-1]["steps"]):
         turns.pop()
-    return rows[0] | {
-        "context": Ticket.model_validate_json(ticket).context,
-        "turns": [_turn_in(row).model_dump() for row in turns],
-    }
+    return [_turn_in(row).model_dump() for row in turns]
 
 
 def _turns(sql: Connection, /, where: str, **values: object) -> list[Row]:

@@ -23,6 +23,17 @@ def public_id(session: str) -> str:
     return hashlib.sha256(session.encode()).hexdigest()
 
 
+def visitor_key(visitor: str) -> str:
+    """Links a visitor to their data. A number has one key, with or without `+` and punctuation."""
+    if number := re.fullmatch(r"(?:tel:)?\+([1-9][0-9 ().-]{6,30})", visitor.strip()):
+        visitor = re.sub(r"\D", "", number[1])
+    return public_id(f"visitor {visitor.strip()}")
+
+
+def visitor_keys(ticket: Ticket) -> list[str]:
+    return [visitor_key(each) for each in (ticket.visitor_id, ticket.far_number) if each]
+
+
 def http_status_in(error: str) -> str | None:
     return status[0] if (status := re.search(r"\bHTTP \d{3}\b", error)) else None
 
@@ -139,17 +150,24 @@ class CallUpdate(BaseModel):
     """It rises with each change of a room's handover, also from one agent to the next."""
     is_complete: bool = False
     """The call has ended, and all its turns have been sent."""
+    hidden_visitors: list[str] = []
+    """The keys of the visitor, once `without_words` has taken their id and number away."""
     waited: float = Field(0, ge=0, allow_inf_nan=False)
     """Seconds since the update was made. Its writer's clock may differ from the store's."""
 
     def without_words(self) -> Self:
         """A copy with no words and no context. A handover's reason may quote the visitor."""
         blank = {
-            "ticket": self.ticket.model_copy(update={"context": {}}),
+            "ticket": self.ticket.anonymous(),
+            "hidden_visitors": self.visitor_keys,
             "turn": self.turn and self.turn.without_transcript(),
             "handover_reason": "",
         }
         return self.model_copy(update=blank)
+
+    @property
+    def visitor_keys(self) -> list[str]:
+        return self.hidden_visitors or visitor_keys(self.ticket)
 
     @property
     def is_heartbeat(self) -> bool:

@@ -15,6 +15,7 @@ from model_layer import Message
 
 from ..config.ticket import Ticket
 from ..errors import first_line
+from . import erasing, visitors
 from .call_updates import Heartbeats, Note
 from .conversations import Amend, Append, Context, Conversations, History
 from .database import StoreError
@@ -22,7 +23,7 @@ from .keyed_turns import KeepAnswer, TurnKey
 from .leases import Lease, LeaseLostError
 from .records import Records
 from .requests import Answer, Read, Request, Write
-from .schema import CallUpdate, HandoverState, TurnRecord
+from .schema import CallUpdate, HandoverState, TurnRecord, visitor_key
 from .waiting_writes import WaitingWrites
 
 log = logging.getLogger(__name__)
@@ -158,6 +159,19 @@ class LocalStore(Store):
                 return None
             write = write if self.keeps_transcripts() else write.without_words()
         return await self.send(write)
+
+    async def sessions_of(self, project: str, visitor: str) -> list[str]:
+        """The conversations in which the visitor was named, by this id or number."""
+        key = visitor_key(visitor)
+        recorded = await self.records.database.read(visitors.recorded_sessions, project, key)
+        stored = await self.conversations.database.read(visitors.stored_sessions, project, key)
+        return list(dict.fromkeys(recorded + stored))
+
+    async def refuse_late_writes(self, project: str, visitor: str) -> None:
+        """Drops the visitor's conversations that no store has yet, since their writes wait."""
+        name, records = visitors.erased_name(project, visitor_key(visitor)), self.records
+        await self.conversations.note_erased_visitor(name)
+        await records.database.change(erasing.note_erased_visitor, name, records.clock())
 
     async def check(self) -> None:
         """Raises `StoreError` unless both conversations and records can be read."""

@@ -74,7 +74,15 @@ conversations = Table(
     *_required(Text, "project"),
     *_required(Double, "touched"),
     Column("context", Text),  # NULL unless the business's backend asked for the session
+    Column("visitor", Text),
     Index("conversations_by_age", "touched"),
+)
+session_visitors = Table(
+    "session_visitors",
+    CONVERSATIONS,
+    _part_of("session", "conversations.session", primary_key=True),
+    Column("visitor_key", Text, primary_key=True),
+    Index("sessions_by_visitor", "visitor_key"),
 )
 messages = Table(
     "messages",
@@ -137,7 +145,8 @@ calls = Table(
     Column("id", Text, primary_key=True),
     *_required(Text, "project kind ticket"),
     *_required(Double, "began seen"),
-    *_columns(Text, "ending session handover"),
+    *_columns(Text, "ending session handover visitor summary extracted"),
+    Column("handovers", Text, nullable=False, server_default="[]"),
     Column("handover_reason", Text, nullable=False, server_default=""),
     *_columns(Double, "started audio_began"),
     *_zero(Double, "cost assumed_cost replacing_until"),
@@ -146,6 +155,27 @@ calls = Table(
     Index("calls_by_session", "session", "seen", "began", "project", "id"),
     _index_where("live_calls", "seen", "kind = 'room' AND ending IS NULL"),
     _index_where("open_typed_calls", "seen", "kind = 'typed' AND ending IS NULL"),
+)
+call_visitors = Table(
+    "call_visitors",
+    RECORDS,
+    _part_of("call", "calls.id", primary_key=True),
+    Column("visitor_key", Text, primary_key=True),
+    Index("calls_by_visitor", "visitor_key"),
+)
+call_fields = Table(  # a copy of `calls.extracted`, for finding and counting
+    "call_fields",
+    RECORDS,
+    _part_of("call", "calls.id", primary_key=True),
+    Column("name", Text, primary_key=True),
+    *_required(Text, "comparable json"),
+    Index("calls_by_field", "name", "comparable", "call"),
+)
+call_words = Table(  # a copy of the context's values, in one letter case, for searching
+    "call_words",
+    RECORDS,
+    _part_of("call", "calls.id", primary_key=True),
+    *_required(Text, "session words"),
 )
 turns = Table(
     "turns",

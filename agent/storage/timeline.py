@@ -35,6 +35,7 @@ class Timeline:
         """When the visitor stopped speaking, and when their whole transcript was known."""
         self.first_text_at = self.model_audio_at = math.inf
         self.audible_at: float | None = None
+        self.was_reply_heard = False
         self._primary, self._on_change = primary, on_change
         self.steps: list[Step] = []
         self._tools: dict[str, tuple[ToolCall, float]] = {}
@@ -83,6 +84,8 @@ class Timeline:
         text = self.first_text_at - self.origin
         clauses = [step for step in _useful(steps, "tts") if step.started >= text]
         sound = min([self.model_audio_at - self.origin, *map(_first_moment, clauses)])
+        if sound == math.inf and self.was_reply_heard:  # a cached phrase needs no voice
+            sound = text
         return max(sound, self.audible_at - self.origin) if sound < math.inf else None
 
 

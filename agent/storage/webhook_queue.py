@@ -1,6 +1,7 @@
 """The webhooks that are waiting to be delivered. They are kept with the records of their calls.
 
 Which receivers want which events is stored too, since a worker queues a call's events.
+A project with `extract` has one more receiver of `call.ended`: the call's own record.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ from sqlalchemy import Connection
 
 from ..config.settings import WebhookEvent
 from ..config.ticket import Ticket
-from . import erasing, spending, tables
+from . import erasing, fields, spending, tables
 from .database import Database
 from .events import CallEnded, CallHandover, CallStarted, without_session, without_words
 from .schema import Step, public_id
@@ -39,6 +40,7 @@ _REMOVED_SECONDS = 7 * 24 * 3600  # longer than a call and all the tries of its 
 _AT_ONCE = 16  # for each receiver
 _ANY_SUBSCRIPTION = "SELECT 1 FROM subscriptions LIMIT 1"
 _ONE = "id = :id AND receiver = :receiver"
+_RECORD = "the record in "
 
 
 class Subscription(NamedTuple):
@@ -48,6 +50,11 @@ class Subscription(NamedTuple):
     sealed_url: str | None = None
     secret_env: str | None = None
     """With these two, a receiver can still be reached once the config no longer names it."""
+
+    @classmethod
+    def of_record(cls, project: str) -> "Subscription":
+        """Has each call's summary and fields written, though no webhook may want them."""
+        return cls(project, "call.ended", _RECORD + project)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +110,7 @@ class WebhookQueue:
     async def make_ready(
         self, delivery: Delivery, event: CallEnded, summary_steps: Sequence[Step]
     ) -> None:
-        """Stores the body for every receiver, and counts the cost of its summary."""
+        """Stores the body for every receiver, and the summary, the fields and their cost."""
         spend = spending.total(summary_steps)
         event.data.cost += spend.cost
         event.data.has_unpriced |= spend.unpriced > 0
@@ -276,6 +283,7 @@ def _draft(sql: Connection, delivery: Delivery, has_words: bool) -> CallEnded | 
             if step["stage"] == "tool"
         ],
         "summary": None,
+        "extracted": None,
         "has_unpriced": spending.total(map(Step.model_validate, steps)).unpriced > 0,
     }
     event = CallEnded.model_validate({"type": "call.ended", "timestamp": call["at"], "data": data})
@@ -296,11 +304,12 @@ def _make_ready(
 ) -> None:
     """While the summary was written, the call may have been forgotten, or its event replaced."""
     locked = "UPDATE calls SET kind = kind WHERE id = :id RETURNING session"
-    session, body = value(sql, locked, id=delivery.call), event.model_dump_json()
+    session = value(sql, locked, id=delivery.call)
     spending.add(sql, delivery.project, delivery.call, spend, now)
-    execute(
-        sql,
-        "UPDATE deliveries SET body = :body, claimed_until = 0 WHERE id = :id AND body IS NULL",
-        body=without_words(body) if erasing.is_forgotten(sql, session) else body,
-        id=delivery.id,
-    )
+    if erasing.is_forgotten(sql, session):
+        event = CallEnded.model_validate_json(without_words(event.model_dump_json()))
+    ready = "UPDATE deliveries SET body = :body, claimed_until = 0 WHERE id = :id AND body IS NULL"
+    if execute(sql, ready, body=event.model_dump_json(), id=delivery.id):
+        fields.store(sql, delivery.call, event.data.summary, event.data.extracted)
+        record = {"id": delivery.id, "receiver": _RECORD + delivery.project}
+        execute(sql, f"DELETE FROM deliveries WHERE {_ONE}", **record)

@@ -9,6 +9,7 @@ from model_layer.tools import run_call
 
 from ..api import Call
 from ..config.settings import OnStart
+from ..config.ticket import visitor_id
 from ..imports import import_object
 
 
@@ -32,6 +33,8 @@ async def run_on_start(wanted: OnStart, call: Call) -> bool:
         added = await added if inspect.isawaitable(added) else added
         if isinstance(added, Mapping):
             call.context.update(added)
+        if call.visitor is not None:
+            call.visitor = visitor_id(call.visitor)
 
     tool = Tool("on-start", "", {"type": "object"}, run, timeout=wanted.timeout)
     return not (await run_call(ToolCall("", tool.name, "{}"), [tool])).failed

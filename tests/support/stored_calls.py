@@ -8,7 +8,9 @@ from agent.storage.remote import worker_token
 from agent.storage.schema import CallUpdate, Step, TurnRecord
 
 
-def store_call(http, call, *, session=None, project="1", cost=0.01, update=None, **turn):
+def store_call(
+    http, call, *, session=None, project="1", cost=0.01, update=None, ticket=None, **turn
+):
     """One call with one turn. It has ended, unless `update` says otherwise."""
     step = Step(stage="model", name="lab:big", outcome="ok", started=0.2, duration=0.5, cost=cost)
     usual = {
@@ -20,7 +22,9 @@ def store_call(http, call, *, session=None, project="1", cost=0.01, update=None,
     record = TurnRecord(id=secrets.token_hex(8), source="speech", steps=[step], **usual | turn)
     entry = CallUpdate(
         call=call,
-        ticket=Ticket(project=project, session=session or f"secret-{call}", visitor="v"),
+        ticket=Ticket(
+            project=project, session=session or f"secret-{call}", visitor="v", **ticket or {}
+        ),
         **{"turn": record, "ending": "the visitor hung up"} | (update or {}),
     )
     token = {"Authorization": f"Bearer {worker_token() or '-'}"}

@@ -11,7 +11,16 @@ import uvicorn
 from agent.config import Ticket, load_config
 from agent.storage import LocalStore
 from agent.storage.call_updates import AgentDied, Note
-from agent.storage.conversations import Amend, Append, Context, History, KeepState, State
+from agent.storage.conversations import (
+    Amend,
+    Append,
+    Context,
+    History,
+    KeepState,
+    NameVisitor,
+    State,
+    VisitorOf,
+)
 from agent.storage.keyed_turns import KeepAnswer, TurnKey
 from agent.storage.leases import Hold, Lease, LeaseLostError, MustWait, Release
 from agent.storage.remote import RemoteStore
@@ -39,6 +48,9 @@ def steps(session):
     hall = [Message.user("Which hall? " * 20), Message.assistant("Bronzes.")]
     return [
         (Context(**where), {"name": "王"}),
+        (NameVisitor(**where, visitor="p7", keys=["key"]), None),
+        (NameVisitor(**where, visitor=None, keys=["key"]), None),
+        (VisitorOf(**where), "p7"),
         (History(**where), []),
         (History(project="2", session=session), None),
         (Hold(lease=first), True),

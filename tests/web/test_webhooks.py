@@ -66,7 +66,8 @@ def settings(crm, lab):
 
 
 def leave(web):
-    issued = web.post("/api/run/1/sessions", json={"context": {"name": "王"}}).json()
+    guest = {"context": {"name": "王"}, "visitor": "guest-王"}
+    issued = web.post("/api/run/1/sessions", json=guest).json()
     assert web.post(SAY, json={"text": "我要退房", "session": issued["session"]}).json()["ended"]
     return issued
 
@@ -97,6 +98,17 @@ def test_a_call_is_announced_from_its_start_to_its_summary(serve, settings, crm,
     ]
     assert ended["cost"] == pytest.approx(web.get("/api/costs").json()["projects"][0]["today"])
     assert ended["cost"] > 0.01  # which is what the summary alone costs
+
+
+def test_call_ended_has_the_visitor_and_the_fields_from_the_summarys_request(
+    serve, settings, crm, lab
+):
+    answer = '{"summary": "She left.", "bill": "120", "happy": "very"}'
+    lab.script("big", calling("check_out", room=412), says(answer))
+    leave(serve(extract={"bill": "number", "happy": "bool"}, **settings))
+    ended = crm.wait_for("call.ended")
+    assert (ended["summary"], ended["extracted"]) == ("She left.", {"bill": 120, "happy": None})
+    assert (ended["visitor"], len(lab.seen)) == ("guest-王", 2)
 
 
 def test_with_transcripts_off_no_words_are_sent_or_summarised(serve, settings, crm, lab):

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from agent.config import Project, Ticket
+from agent.config.ticket import known_number
 from agent.errors import RefusedError
 from agent.rooms import AgentCommand, topics
 from agent.rooms.server_api import new_room
@@ -52,7 +53,8 @@ class PhoneCalls:
     async def answer(self, caller: str, called: str) -> Leg:
         given = {topics.FAR_NUMBER_ATTRIBUTE: caller, topics.OWN_NUMBER_ATTRIBUTE: called}
         facts = numbers_in(given)
-        session = await self._context.chat.issue_session(self._project, facts)
+        number = known_number(facts["caller"])
+        session = await self._context.chat.issue_session(self._project, facts, number=number)
         call = new_room(self._project.id)
         leg = Leg(
             call=call, session=session, far_number=facts["caller"], own_number=facts["called"]

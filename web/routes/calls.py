@@ -2,72 +2,70 @@
 
 import json
 import math
-import re
 from collections.abc import AsyncIterator
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import FiniteFloat
 
 from agent.errors import RefusedError
-from agent.storage.call_filter import CallFilter, Outcome
+from agent.storage.call_filter import CallFilter
 from agent.storage.staff import Member, Staff
 
-from .. import erasing
+from .. import erasing, spreadsheet
 from ..context import Running
-from ..staff import Operator, Viewer, signed_in
+from ..filters import Filter, Moment, fields_of, only_known_parameters, unix_time
+from ..staff import Operator, SignedIn, Viewer, signed_in
 
-router = APIRouter(tags=["operator"], dependencies=[Depends(signed_in)])
+router = APIRouter(
+    tags=["operator"], dependencies=[Depends(signed_in), Depends(only_known_parameters)]
+)
 
 _BUCKETS = 48
 # JSON allows these in a string, but many readers take them for the end of a line.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
-Moment = Annotated[str, Query(description="Unix time, or ISO 8601 (UTC by default).")]
-
 
 @router.get("/api/calls")
-async def calls(viewer: Viewer, before: float | None = None) -> dict[str, Any]:
+async def calls(viewer: Viewer, before: FiniteFloat | None = None) -> dict[str, Any]:
     """The live calls, and one page of the others. Pass `next` as `before` for more."""
     return await viewer.reports.calls(math.inf if before is None else before)
 
 
 @router.get("/api/calls.jsonl")
-async def export(
-    viewer: Viewer,
-    since: Moment = "",
-    project: str = "",
-) -> StreamingResponse:
-    """Every call that was active at or after `since`, as one JSON object on each line."""
-    found = viewer.reports.every_call(
-        _unix_time("since", since, -math.inf), project.strip() or None
+async def export(viewer: Viewer, wanted: Filter) -> StreamingResponse:
+    """Every matching call with its turns, as one JSON object on each line."""
+    lines = (
+        json.dumps(call, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
+        async for call in viewer.reports.every_call(wanted)
     )
-
-    await viewer.audit("export", f"the calls of {project.strip() or 'every project'}"[:200])
-
-    async def lines() -> AsyncIterator[str]:
-        async for call in found:
-            yield json.dumps(call, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
-
-    saved = {"Content-Disposition": 'attachment; filename="calls.jsonl"'}
-    return StreamingResponse(lines(), media_type="application/x-ndjson", headers=saved)
+    return await _download(viewer, wanted, lines, "calls.jsonl", "application/x-ndjson")
 
 
-def _unix_time(name: str, text: str, default: float) -> float:
-    if not (text := text.strip()):
-        return default
-    if re.fullmatch(r"-?\d+(\.\d*)?", text):
-        return float(text)
-    try:
-        # The "+" of an offset arrives as a space, unless the client has encoded it.
-        moment = datetime.fromisoformat(re.sub(r"(:[\d.]+) (?=\d)", r"\1+", text.upper()))
-    except ValueError:
-        expected = "Unix time or ISO 8601, such as 2026-12-01T08:00:00Z"
-        raise RefusedError("bad_request", f"{name}: expected {expected}") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+@router.get("/api/calls.csv")
+async def export_csv(viewer: Viewer, wanted: Filter) -> StreamingResponse:
+    """Every matching call as one row for a spreadsheet, with a column for each field."""
+    found = viewer.reports.every_call(wanted, with_turns=False)
+    lines = spreadsheet.lines(found, list(fields_of(viewer, wanted.project)))
+    return await _download(viewer, wanted, lines, "calls.csv", "text/csv")
+
+
+async def _download(
+    viewer: SignedIn, wanted: CallFilter, lines: AsyncIterator[str], name: str, media_type: str
+) -> StreamingResponse:
+    await viewer.audit("export", f"the calls of {wanted.project or 'every project'}"[:200])
+    saved = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(lines, media_type=media_type, headers=saved)
+
+
+@router.get("/api/fields")
+async def fields(viewer: Viewer, wanted: Filter) -> dict[str, Any]:
+    """Each field of `extract`, with how many of the matching calls have each value."""
+    named = {name: kinds[0] for name, kinds in fields_of(viewer, wanted.project).items()}
+    return {"fields": await viewer.reports.fields(wanted, named)}
 
 
 @router.get("/api/calls/{call}")
@@ -91,18 +89,11 @@ async def delete(call: str, operator: Operator, context: Running) -> None:
 @router.get("/api/conversations")
 async def conversations(
     viewer: Viewer,
-    project: str = "",
-    since: Moment = "",
-    until: Moment = "",
-    outcome: Outcome | None = None,
-    words: Annotated[str, Query(max_length=200, description="One turn has them all.")] = "",
-    slower_than: Annotated[float | None, Query(description="Seconds, voice to voice.")] = None,
-    before: Annotated[float | None, Query(description="An earlier answer's `older`.")] = None,
-    after: Annotated[float | None, Query(description="An earlier answer's `newer`.")] = None,
+    wanted: Filter,
+    before: Annotated[FiniteFloat | None, Query(description="An earlier answer's `older`.")] = None,
+    after: Annotated[FiniteFloat | None, Query(description="An earlier answer's `newer`.")] = None,
 ) -> dict[str, Any]:
     """One page of conversations, latest activity first. Each holds one visit's calls."""
-    period = _unix_time("since", since, -math.inf), _unix_time("until", until, math.inf)
-    wanted = CallFilter(project.strip(), *period, outcome, words, slower_than)
     return await viewer.reports.conversations(wanted, before=before, after=after)
 
 
@@ -150,7 +141,7 @@ async def me(viewer: Viewer) -> Member:
 @router.get("/api/audit")
 async def audit(_: Operator, context: Running, since: Moment = "") -> list[dict[str, Any]]:
     """Who deleted, exported, listened to or took over which call, oldest first."""
-    return await Staff(context.store.records.database).audit(_unix_time("since", since, -math.inf))
+    return await Staff(context.store.records.database).audit(unix_time("since", since, -math.inf))
 
 
 @router.get("/metrics")

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agent.config import Project, setting
 from agent.config.phone import Twilio
+from agent.config.ticket import VisitorId
 from agent.errors import RefusedError
 from agent.rooms import LiveKit
 from agent.rooms.server_api import new_room
@@ -33,6 +34,7 @@ class Dial(BaseModel):
 
     number: str = Field(description="With its country code. It must be in `phone.allow`.")
     context: dict[str, Any] = {}
+    visitor: VisitorId | None = Field(None, description="Your own id for this person.")
 
 
 class Dialled(BaseModel):
@@ -63,7 +65,7 @@ async def dial(
     livekit, conversations = context.rooms(), context.store.conversations
     call, key = new_room(project.id), None
     if given := idempotency_key.strip('" '):
-        asked = (given, number, json.dumps(body.context, sort_keys=True))
+        asked = (given, number, json.dumps(body.context, sort_keys=True), body.visitor)
         key = TurnKey.of(given, project.id, "dial", asked)
     if not (key and await conversations.is_reserved(key)):  # a repeat costs nothing
         await context.chat.check_budget(project)
@@ -72,7 +74,7 @@ async def dial(
         return Dialled(call=first)
     own = phone.number or ""
     facts = body.context | {"caller": own, "called": number}
-    session = await conversations.issue(project.id, facts)
+    session = await conversations.issue(project.id, facts, body.visitor, number)
     leg = Leg(call=call, session=session, far_number=number, own_number=own, is_outbound=True)
     calls = PhoneCalls(context, project)
     if phone.twilio:

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
+from agent.config.ticket import VisitorId
 from agent.errors import RefusedError
 from agent.storage.schema import public_id
 
@@ -19,6 +20,7 @@ class NewSession(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     context: dict[str, Any] | None = None
+    visitor: VisitorId | None = Field(None, description="Your own id for this person.")
 
 
 class IssuedSession(BaseModel):
@@ -41,7 +43,7 @@ async def create_session(
         await count_request(request, context)
         raise key_needed(project)
     body = await read_body_with_context(request, NewSession)
-    session = await context.chat.issue_session(project, body.context or {})
+    session = await context.chat.issue_session(project, body.context or {}, body.visitor)
     # A browser does not send the fragment, so no server logs the session.
     url = request.url_for("run", project_id=project.id).replace(fragment=f"session={session}")
     return IssuedSession(session=session, url=str(url), public_id=public_id(session))

@@ -90,7 +90,7 @@ async def test_the_summary_of_a_long_call_sees_every_tool_in_its_place():
     gateway = gateway_over(model := FakeModel(["A summary."]))
     gateway.least_room = lambda _: 3000
     call = EndFacts.model_construct(transcript=said, tool_calls=tools)
-    assert await summarise(call, gateway, lambda _: None) == "A summary."
+    assert await summarise(call, gateway, lambda _: None) == ("A summary.", {})
     (request,) = model.requests
     lines = request.messages[-1].text.splitlines()
     assert [line[:12] for line in (*lines[:3], lines[-1])] == [

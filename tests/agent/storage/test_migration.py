@@ -10,7 +10,7 @@ from sqlalchemy import Boolean, Column, Integer, MetaData, Text, inspect
 from agent.errors import SetupError
 from agent.paths import data_dir
 from agent.storage import migration
-from agent.storage.backends import Postgres, SqliteFile
+from agent.storage.backends import Postgres, SqliteFile, allow_long_transaction
 from agent.storage.sql import select, value
 from tests.support.released import change, restore, restore_postgres
 
@@ -35,6 +35,8 @@ def databases(request, tmp_path, monkeypatch):
             if migrated:
                 backend.open()
             with backend.engine.connect() as sql:
+                if request.param == "postgres":
+                    allow_long_transaction(sql)
                 yield sql
         finally:
             backend.engine.dispose()
