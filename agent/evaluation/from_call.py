@@ -24,10 +24,12 @@ from ..conversation.assistant import MAX_TEXT_CHARACTERS
 from ..conversation.conversation import UNKNOWN_RESULT
 from ..conversation.pictures import NOTE
 from ..errors import SetupError
+from ..imports import import_object
 from ..storage.schema import Step, TurnRecord
 from ..text import phrases
 from ..text.formatting import one_line
 from ..tools import RESERVED_NAMES, load_tool
+from ..tools.injection import with_call_injected
 from .scenario_runs import SCHEMA_ERRORS
 from .stored_call import StoredCall, audit_export
 
@@ -94,6 +96,7 @@ class _Writer:
         self._pictures = _pictures_by_turn(call.history)
         self._answers = {each.turn: each.text for each in call.history if each.is_answer}
         self._conditions = _conditions(project)
+        self._may_set_state = _tools_with_call(project)
         self._known_state: set[str] = set()
         self._first_state: dict[str, bool] = {}
         self._last_success: _Entry | None = None
@@ -200,12 +203,12 @@ class _Writer:
             )
             entry.notes.append("INCOMPLETE: only the start of this result was stored.")
         entry.keys["fails" if step.outcome == "error" else "returns"] = result
-        if is_asked and step.outcome == "ok":
+        if is_asked and step.outcome == "ok" and step.name in self._may_set_state:
             self._last_success = entry
         return entry
 
     def _note_condition_met(self, tool: str) -> None:
-        """The tool's `when` was true. The last tool before it is taken to have set that."""
+        """The tool's `when` was true. The last tool that could set that is taken to have."""
         if (name := self._conditions.get(tool)) and name not in self._known_state:
             self._known_state.add(name)
             setter = self._last_success
@@ -294,6 +297,11 @@ def _conditions(project: Project) -> dict[str, str]:
     rules = {name: each for server in project.mcp for name, each in server.tools.items()}
     conditions = {name: each.when for name, each in rules.items() if each.when}
     return conditions | {load_tool(each).name: each.when for each in project.tools if each.when}
+
+
+def _tools_with_call(project: Project) -> set[str]:
+    functions = (import_object(each.function) for each in project.tools)
+    return {each.__name__ for each in functions if with_call_injected(each) is not each}
 
 
 def _local_time(moment: float, timezone: str | None) -> str:

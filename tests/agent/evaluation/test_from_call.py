@@ -230,6 +230,18 @@ def test_a_yes_to_an_interrupted_proposal_gets_the_proposal_again(lab):
     assert [turn["answer"]["text"] for turn in run_again()] == ["Cancel 5?"] * 2
 
 
+def test_state_comes_from_the_last_tool_that_has_the_call_or_else_from_the_start():
+    def scenario_after(*tools):
+        steps = [*(tool_step(name, "{}", "Fine.") for name in tools), MODEL]
+        return scenario_of([TurnRecord(id="", at=0, source="text", heard="Hi", steps=steps)])
+
+    results = scenario_after("verify", "queue", "cancel").turns[0].results
+    assert [each.sets for each in results] == [{"verified": True}, {}, {}]
+    assert scenario_after("queue", "cancel").state == {"verified": True}
+    assert not scenario_after("verify").state
+    assert "# cancel is held back until" in Path("call.yaml").read_text("utf-8")
+
+
 def test_earlier_calls_are_given_and_later_ones_left_out(lab):
     check = tool_step("verify", '{"code": "007"}', "Right.")
     store_call("first", {"heard": "007", "reply": "One moment, please. Fine.", "steps": [check]})

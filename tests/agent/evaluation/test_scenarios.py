@@ -101,6 +101,18 @@ def test_real_tools_run_on_request_and_get_the_context():
     assert booked == [("Ada", 2)] * 2
 
 
+@pytest.mark.parametrize(
+    ("tools", "people", "result"),
+    [("{}", 2, "for 2"), ("{}", 3, "for 3"), ("{}", 9, "for 2"), ("{book: usual}", 2, "usual")],
+)
+def test_a_tool_called_in_another_turn_gets_the_result_that_fits(lab, tools, people, result):
+    lab.script("small", books(people))
+    results = [{"tool": "book", "arguments": {"people": n}, "returns": f"for {n}"} for n in (2, 3)]
+    turns = json.dumps(["For two", {"say": "Now", "results": results}])
+    run(f"[{{tools: {tools}, turns: {turns}}}]", "--repeats", 1, "--run-tools")
+    assert (lab.asked("small")[1].texts[-1], booked) == (result, [])
+
+
 def test_a_model_that_is_down_fails_and_is_not_asked_for_ever(lab):
     lab.script("small", fails(401))
     result = run(BOOKING, "--repeats", 10)
@@ -116,6 +128,10 @@ def test_a_model_that_is_down_fails_and_is_not_asked_for_ever(lab):
         ("[{turns: [{say: Hi, contain: x}]}]", "nearest known key is 'contains'"),
         ("[{turns: [{say: Hi, tool: boook}]}]", "the project has book"),
         ("[{turns: [{say: Hi, arguments: {a: '/(/'}}]}]", "not a regular expression"),
+        ("[{turns: [{say: ' '}]}]", "needs `say` or `agent`"),
+        ("[{turns: [{say: Hi, agent: Hello}]}]", "no model would be asked"),
+        ("[{turns: [{agent: Hello, contains: x}, Hi]}]", "remove it, or the checks"),
+        ("[{turns: [{say: Hi, results: [{tool: book, returns: a, fails: b}]}]}]", "not both"),
         ("[{turns: [" + "Hi, " * 200 + "]}]", "the limit is 1000"),
     ],
 )
