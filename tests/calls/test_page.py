@@ -35,6 +35,12 @@ WATCH_MOUTH = """() => {
     new MutationObserver(() => (window.widest = Math.max(window.widest, +face.dataset.mouth)))
         .observe(face, { attributes: true });
 }"""
+WATCH_STATUS = """() => {
+    window.states = [];
+    const { dataset } = document.body;
+    new MutationObserver(() => states.at(-1) === dataset.state || states.push(dataset.state))
+        .observe(document.body, { attributes: true });
+}"""
 REFUSE_MICROPHONE = """(navigator.mediaDevices ?? {}).getUserMedia = async () => {
     throw new DOMException("Permission denied", "NotAllowedError");
 }"""
@@ -282,8 +288,13 @@ async def test_yes_and_no_answer_a_proposal_typed_and_in_a_call(page, served, la
     assert Path("bookings").read_text() == "2\n5\n"
 
     lab.script("voice", fails(503))
+    lab.script("big", says("This answer is only written, since no voice works.", gap=0.1))
+    await page.evaluate(WATCH_STATUS)
     await send(page, "Hello?")
     await expect(page.locator(".notice.call")).to_contain_text("语音合成暂不可用")
+    await expect(page.locator("li p").last).to_contain_text("no voice works.")
+    await expect(page.locator("body")).to_have_attribute("data-state", "off")
+    assert await page.evaluate("states.at(-2)") == "writing"
 
 
 async def test_each_failure_explains_itself(page, web, worker, lab, configure, monkeypatch):

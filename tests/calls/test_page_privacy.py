@@ -13,6 +13,7 @@ from playwright.async_api import expect
 
 from agent.launcher.ports import free_port
 from tests.support.browser import BROWSER, WATCH_TRACKS, press, send, shown_frame
+from tests.support.photos import astronaut, sample
 from tests.support.processes import eventually
 from tests.support.stand_in import says
 from tests.support.tiny_glb import tiny_glb
@@ -31,6 +32,11 @@ WATCH_REQUESTS = """{
         if (/say$/.test(url)) response.clone().text().then(keep);
         return response;
     };
+}"""
+
+WITHOUT_WEBGL = """{
+    const { prototype } = HTMLCanvasElement, real = prototype.getContext;
+    prototype.getContext = function (kind) { return kind === "2d" ? real.call(this, kind) : null; };
 }"""
 
 
@@ -255,6 +261,25 @@ async def test_a_kiosk_leaves_no_undo_history_language_or_clipboard(page, shop):
         assert page.url == address
         assert await site.have_ended(await page.evaluate("session"))
         await chat(page, "The next visitor")
+
+
+@pytest.mark.one_browser
+async def test_a_photo_is_the_only_person_shown_and_a_refused_one_is_explained(page, shop):
+    astronaut().save("lily.png")
+    async with shop(face="lily.png") as site:
+        await page.goto(site.url)
+        await expect(page.locator(".stage canvas")).to_be_visible()
+        await page.add_init_script(WITHOUT_WEBGL)
+        await page.get_by_role("link").click()
+        await expect(page.locator("#face")).to_have_attribute("data-face", "still")
+
+        sample("chelsea.png").save("lily.png")
+        await page.reload()
+        await expect(page.locator("#face")).to_have_attribute("data-face", "portrait")
+        await expect(page.get_by_role("alert")).to_have_count(0)
+        await page.set_extra_http_headers({"Authorization": "Bearer the-token"})
+        await page.reload()
+        await expect(page.get_by_role("alert")).to_contain_text("no face was found")
 
 
 async def test_a_keyed_projects_face_shows_once_the_visitor_is_let_in(page, shop):

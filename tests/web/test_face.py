@@ -318,10 +318,23 @@ async def test_drawn_teeth_take_the_light_of_the_photo(page):
     assert blue[2] - blue[0] > plain[2] - plain[0] + 10
 
 
-async def test_a_photo_outlasts_a_busy_moment_but_not_a_lost_context(page):
+async def test_a_photo_that_cannot_move_stays_the_same_person_and_moves_again(page):
+    async def stops_and_moves_again(reason):
+        await until(page, "stage.dataset.face === 'still'")
+        assert await page.evaluate("troubles.pop()[0]") == reason
+        await page.evaluate("rests.pop()()")
+        await until(page, "stage.dataset.face === 'photo'")
+
     await serve_photo(page, astronaut())
     await page.evaluate(FRAMES_BY_HAND)
-    await page.evaluate("photo => start({look: 'leo', photo})", PHOTO)
+    await page.evaluate("""() => {
+        const wait = setTimeout;
+        window.rests = [];
+        window.setTimeout = (then, ms) =>
+            ([20e3, 40e3].includes(ms) ? rests.push(then) : wait(then, ms));
+    }""")
+    start = "photo => (start({look: 'leo', photo}), stage.dataset.face)"
+    assert await page.evaluate(start, PHOTO) == "silhouette"
     await until(page, "stage.dataset.face === 'photo'")
     await page.evaluate("drawFrames(20, 250)")
     assert await showing(page) == ["photo", "canvas"]
@@ -329,7 +342,15 @@ async def test_a_photo_outlasts_a_busy_moment_but_not_a_lost_context(page):
     await page.evaluate(
         "stage.firstChild.getContext('webgl2').getExtension('WEBGL_lose_context').loseContext()"
     )
-    assert (await fallback_reason(page))[0] == "noWebGL"
+    await stops_and_moves_again("noWebGL")
+    await page.evaluate("drawFrames(20, 1000)")
+    await stops_and_moves_again("slowWebGL")
+
+
+async def test_a_photo_that_cannot_be_fetched_is_not_replaced_by_a_portrait(page):
+    await page.evaluate("photo => start({look: 'leo', photo})", PHOTO)
+    await until(page, "troubles.length")
+    assert await showing(page) == ["silhouette", "svg"]
 
 
 async def test_a_video_takes_the_place_of_the_face_and_gives_it_back(page):
@@ -398,14 +419,14 @@ async def test_a_bad_file_leaves_the_portrait_and_says_why(page, body, detail):
     assert detail in said
 
 
-async def test_the_portrait_shows_during_a_download_and_stays_if_it_stalls(page):
+async def test_a_silhouette_shows_during_a_download_and_the_portrait_if_it_stalls(page):
     await page.route("**/avatar.glb", lambda route: None)
     await page.evaluate("""() => {
         const wait = setTimeout;
         window.setTimeout = (callback, milliseconds) => wait(callback, milliseconds / 50);
     }""")
     first = await page.evaluate("start({look: 'mei', glb: 'avatar.glb'}), stage.dataset.face")
-    assert first == "portrait"
+    assert first == "silhouette"
     assert await fallback_reason(page) == ["badFile", "the download is too slow"]
 
 

@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from agent.config import load_config
+from agent.doctor.faces import check_faces
 from agent.errors import SetupError
 from agent.launcher.ports import free_port
 from tests.support.photos import astronaut, sample
@@ -107,7 +109,7 @@ def test_an_unsuitable_photo_is_explained_once(serve, caplog, make, reason):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["clock_motion.png", "chelsea.png"])
+@pytest.mark.parametrize("name", ["clock_motion.png", "cell.png", "chelsea.png"])
 def test_a_clock_or_a_cat_is_no_face(name):
     assert find_faces(sample(name)) == []
 
@@ -145,8 +147,24 @@ def test_a_turned_head_is_refused():
 def test_a_bad_file_is_explained_to_the_operator_alone(serve, caplog, name, content, reason):
     if content:
         Path(name).write_bytes(content)
-    assert face_of(serve(face=name)) == PORTRAIT
+    web = serve(face=name)
+    assert face_of(web) == PORTRAIT
     assert reason in caplog.text
+    assert reason in web.get("/run/1/face").json()["problem"]
+    stranger = web.get("/run/1/face", headers={"X-Forwarded-For": "203.0.113.7"})
+    assert stranger.json() == PORTRAIT | {"problem": None}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("content", "status", "detail"), [(GLB, "ok", "can be shown"), (b"<html>", "FAIL", "not a GLB")]
+)
+async def test_doctor_names_a_refused_file(configure, content, status, detail):
+    Path("guide.glb").write_bytes(content)
+    configure(face="guide.glb")
+    [found] = await check_faces([load_config().project()])
+    assert found.status == status
+    assert detail in found.detail
 
 
 @pytest.mark.parametrize("morph", ["viseme_AA", "mouthLowerDown_L", "h_teeth.t_AE_AA_h"])

@@ -27,6 +27,8 @@ class FaceFiles:
     """A URL only if this server could not fetch it."""
     picture: Path | None = None
     landmarks: Path | None = None
+    problem: str | None = None
+    """Why the file that the config names was refused. It is only for the operator."""
 
 
 def face_files(project: Project) -> FaceFiles:
@@ -66,8 +68,6 @@ def _prepare(project_id: str, source: Path | str, is_photo: bool, _version: obje
         )
         return FaceFiles(glb=source)
     except (SetupError, OSError) as error:
-        log.warning(
-            "project %s shows a portrait, since its face %s cannot be used: %s",
-            *(project_id, name, getattr(error, "strerror", error)),
-        )
-        return FaceFiles()
+        problem = f"its face {name} cannot be used: {getattr(error, 'strerror', error)}"
+        log.warning("project %s shows a portrait, since %s", project_id, problem)
+        return FaceFiles(problem=problem)

@@ -49,6 +49,16 @@ def remote_avatar(project: Project, files: FaceFiles) -> str | None:
     return files.glb if isinstance(files.glb, str) and not project.access_key_env else None
 
 
+@router.get("/run/{project_id}/face")
+async def face_details(
+    request: Request, project: NamedProject, context: Running
+) -> dict[str, object]:
+    """The face's settings. The operator also gets `problem`, which says why a file was refused."""
+    files = await prepared(project)
+    problem = files.problem if context.access.is_operator(request) else None
+    return face_settings(project, files) | {"problem": problem}
+
+
 @router.get("/run/{project_id}/face.glb")
 async def face(project: NamedProject, files: PermittedFace) -> FileResponse:
     return _file(project, files.glb, "model/gltf-binary")

@@ -8,11 +8,12 @@ import { Motion } from "./motion";
 import { loadPhoto, type PhotoFiles } from "./photo/load";
 import { LOOKS, Portrait, type Look } from "./portrait/index";
 import { CLOSED, type FaceRenderer, type Mood } from "./pose";
+import { loadStill, silhouette } from "./still";
 
 export type { Mood, FallbackReason };
 
 export interface FaceSettings {
-  /** The portrait's name. The portrait is also shown while a photo or avatar loads, or if it fails. */
+  /** The portrait's name. The portrait also replaces a 3D avatar that fails. */
   look: string;
   /** The URL of a 3D avatar. */
   glb?: string;
@@ -21,12 +22,16 @@ export interface FaceSettings {
   isLocked?: boolean;
 }
 
+const FIRST_REST_MS = 20_000; // before a photo that has stopped moving is tried again
+const LONGEST_REST_MS = 600_000;
+
 export class Face {
   mood: Mood = "idle";
 
   private readonly motion = new Motion();
-  private readonly frameRate: FrameRateMonitor;
-  private readonly portrait: FaceRenderer;
+  private frameRate?: FrameRateMonitor;
+  /** What is shown while there is no video, moving photo or 3D avatar. */
+  private plain: { kind: "portrait" | "silhouette" | "still"; face: FaceRenderer };
   /** The photo or the 3D avatar, once it has loaded. */
   private avatar?: FaceRenderer;
   private readonly avatarKind: "photo" | "avatar";
@@ -35,16 +40,17 @@ export class Face {
   private muted = false;
   /** Whether the files still wait for a credential, once the load in progress is over. */
   private isLocked: Promise<boolean>;
+  private credential?: string;
+  private restMs = FIRST_REST_MS;
 
   constructor(
     private readonly stage: HTMLElement,
     private readonly settings: FaceSettings,
     private readonly onFallback: (reason: FallbackReason, detail: string) => void,
   ) {
-    const { look, photo, isLocked } = settings;
-    this.portrait = new Portrait(Object.hasOwn(LOOKS, look) ? (look as Look) : "mei");
+    const { photo, glb, isLocked } = settings;
+    this.plain = photo || glb ? { kind: "silhouette", face: silhouette() } : this.portrait();
     this.avatarKind = photo ? "photo" : "avatar";
-    this.frameRate = new FrameRateMonitor(this.avatarKind);
     this.show();
     this.animate();
     this.isLocked = isLocked ? Promise.resolve(true) : this.loadFiles();
@@ -78,29 +84,45 @@ export class Face {
   /** Returns whether the server refused the credential. */
   private async loadFiles(credential?: string): Promise<boolean> {
     const { photo, glb } = this.settings;
-    const onLost = (error: AvatarError) => this.fallBackToPortrait(error);
+    const onLost = (error: AvatarError) => this.fallBack(error);
+    this.credential = credential;
     try {
+      if (photo && this.plain.kind !== "still") {
+        this.plain = { kind: "still", face: await loadStill(photo.picture, credential) };
+        this.show();
+      }
       if (photo) this.avatar = await loadPhoto(photo, onLost, credential);
       else if (glb) this.avatar = await loadAvatar(glb, onLost, credential);
+      this.frameRate = new FrameRateMonitor(this.avatarKind);
       this.show();
     } catch (error) {
       if (error instanceof RefusedError) return true;
-      this.fallBackToPortrait(AvatarError.from(error));
+      this.fallBack(AvatarError.from(error));
     }
     return false;
   }
 
-  private fallBackToPortrait({ reason, message }: AvatarError): void {
+  private portrait(): typeof this.plain {
+    const look = Object.hasOwn(LOOKS, this.settings.look) ? (this.settings.look as Look) : "mei";
+    return { kind: "portrait", face: new Portrait(look) };
+  }
+
+  /** A photo only stops moving, so that the visitor never sees another person in its place. */
+  private fallBack({ reason, message }: AvatarError): void {
     this.avatar?.dispose();
     this.avatar = undefined;
+    if (this.settings.photo) {
+      setTimeout(() => void this.loadFiles(this.credential), this.restMs);
+      this.restMs = Math.min(2 * this.restMs, LONGEST_REST_MS);
+    } else this.plain = this.portrait();
     this.show();
     this.onFallback(reason, message);
   }
 
   private show(): void {
-    const element = this.video ?? (this.avatar ?? this.portrait).element;
+    const element = this.video ?? (this.avatar ?? this.plain.face).element;
     if (element.parentNode !== this.stage) this.stage.replaceChildren(element);
-    this.stage.dataset.face = this.video ? "video" : this.avatar ? this.avatarKind : "portrait";
+    this.stage.dataset.face = this.video ? "video" : this.avatar ? this.avatarKind : this.plain.kind;
   }
 
   private animate(): void {
@@ -116,11 +138,11 @@ export class Face {
     if (this.stage.dataset.mouth !== jaw) this.stage.dataset.mouth = jaw;
     if (this.video) return;
     try {
-      (this.avatar ?? this.portrait).draw(this.motion.pose(seconds, this.mood, mouth));
-      if (this.avatar) this.frameRate.check(seconds);
+      (this.avatar ?? this.plain.face).draw(this.motion.pose(seconds, this.mood, mouth));
+      if (this.avatar) this.frameRate!.check(seconds);
     } catch (error) {
       if (!this.avatar) throw error;
-      this.fallBackToPortrait(AvatarError.from(error));
+      this.fallBack(AvatarError.from(error));
     }
   }
 }

@@ -1,8 +1,11 @@
-/** The home page: a list of projects, each with its portrait. */
+/** The home page: a list of projects, each with its face. */
 
+import type { FaceSettings } from "../face/index";
 import { Motion } from "../face/motion";
 import { Portrait, type Look } from "../face/portrait/index";
-import { CLOSED } from "../face/pose";
+import { CLOSED, type FaceRenderer } from "../face/pose";
+import { loadStill, silhouette } from "../face/still";
+import { currentCredential, get } from "../shared/http";
 import { translated, translatePage } from "../shared/language";
 
 translatePage(
@@ -14,7 +17,16 @@ translatePage(
 );
 
 for (const stage of document.querySelectorAll<HTMLElement>(".stage")) {
-  const portrait = new Portrait(stage.dataset.look as Look);
+  void get<FaceSettings>(stage.dataset.faceUrl!)
+    .then(faceOf)
+    .catch(silhouette)
+    .then(({ element }) => stage.append(element));
+}
+
+async function faceOf({ look, photo, glb }: FaceSettings): Promise<FaceRenderer> {
+  if (photo) return loadStill(photo.picture, currentCredential());
+  if (glb) return silhouette(); // too large to load for a list
+  const portrait = new Portrait(look as Look);
   portrait.draw({ ...new Motion().pose(0, "idle", CLOSED), blink: 0, smile: 0.6 });
-  stage.append(portrait.element);
+  return portrait;
 }

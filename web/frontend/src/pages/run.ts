@@ -10,12 +10,13 @@ import { Inspector } from "../run/inspector";
 import { runKiosk } from "../run/kiosk";
 import { keepOverReload } from "../run/lifetime";
 import { showNotice } from "../run/notices";
+import { isOperator, onOperator } from "../run/operator";
 import { answerProposals } from "../run/proposal";
 import { settings } from "../run/settings";
 import { strings } from "../run/strings";
 import { applyAccent } from "../run/theme";
 import { byId, urlFragment } from "../shared/dom";
-import { currentCredential, onCredential, PageError, setAccessKey } from "../shared/http";
+import { currentCredential, get, onCredential, PageError, setAccessKey } from "../shared/http";
 import { language, onLanguageChange, setLanguage, translatePage } from "../shared/language";
 
 if (settings.accent) applyAccent(settings.accent);
@@ -30,9 +31,12 @@ if (secret && kind === "key") setAccessKey(secret);
 // A browser does not reload the page when only the fragment changes.
 addEventListener("hashchange", () => location.reload());
 
-const face = new Face(byId("face"), settings.face, (reason, detail) =>
-  showNotice("face", new PageError(reason, detail)),
-);
+const face = new Face(byId("face"), settings.face, (reason, detail) => {
+  if (!settings.face.photo) showNotice("face", new PageError(reason, detail));
+  else if (isOperator) showNotice("face", new PageError("stillPhoto", detail));
+});
+if (isOperator) void explainRefusedFace();
+onOperator(() => void explainRefusedFace());
 if (settings.hasKey) {
   const unlockFace = () => face.unlock(currentCredential());
   unlockFace();
@@ -47,3 +51,9 @@ keepOverReload(call, composer, kind === "session" ? secret?.trim() : undefined);
 if (settings.kiosk) runKiosk(call);
 showControls(call, face);
 if (parent !== window) serveWidget(call);
+
+async function explainRefusedFace(): Promise<void> {
+  const path = `/run/${encodeURIComponent(settings.project)}/face`;
+  const { problem } = await get<{ problem?: string }>(path).catch(() => ({ problem: "" }));
+  if (problem) showNotice("face", new PageError("badFile", problem));
+}

@@ -4,6 +4,7 @@ import { EventSourceParserStream } from "eventsource-parser/stream";
 import { endSession, forgetUrl } from "../shared/end-session";
 import { PageError, request } from "../shared/http";
 import type { Card } from "./cards";
+import { consent } from "./consent";
 import { conversation } from "./conversation";
 import { showNotice } from "./notices";
 import type { Proposal } from "./proposal";
@@ -71,7 +72,11 @@ export async function connect(
   signal: AbortSignal,
 ): Promise<{ url: string; token: string }> {
   await typedTurn.catch(() => {}); // wait for its session, or the call would start another one
-  const details = await (await post("connect", isResuming ? { resume: true } : {}, signal)).json();
+  const body = {
+    ...(isResuming && { resume: true }),
+    ...(consent.coversRecording && { told_of_recording: true }),
+  };
+  const details = await (await post("connect", body, signal)).json();
   signal.throwIfAborted();
   conversation.session = details.session || undefined;
   return details;

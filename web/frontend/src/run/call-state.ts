@@ -37,7 +37,14 @@ export function isCalling(phase: Phase): boolean {
 }
 
 /** What the other side is doing. The last two are the stages of a handover to a person. */
-export type Activity = "listening" | "thinking" | "lookingUp" | "speaking" | "waiting" | "joined";
+export type Activity =
+  | "listening"
+  | "thinking"
+  | "lookingUp"
+  | "speaking"
+  | "writing" // no voice works, so the answer is only in the captions
+  | "waiting"
+  | "joined";
 
 /** It is "released" while a push-to-talk button is up. */
 export type MicrophoneState = "on" | "muted" | "released" | "off";

@@ -76,12 +76,15 @@ export class Call {
     const begin = () => {
       this.leaveEnding();
       consent.isGiven = true;
+      consent.coversRecording = settings.records_audio;
       if (!keepsMute) this.microphone.isMuted = false;
       if (this.state.phase === "idle") void this.microphone.open();
       this.send("start");
     };
-    const isAccepted = consent.isGiven && this.state.phase !== "ended";
-    if (settings.notice && !isAccepted) consent.ask(begin);
+    // After a call that failed, someone else may be at a kiosk.
+    const isAccepted = consent.isGiven && this.state.phase !== "ended" && !settings.kiosk;
+    const isTold = consent.coversRecording || !settings.records_audio;
+    if (consent.isNeeded && !(isAccepted && isTold)) consent.ask(begin);
     else begin();
   }
 

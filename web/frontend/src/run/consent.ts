@@ -1,4 +1,4 @@
-/** The project's notice, which each conversation must accept before the microphone opens. */
+/** What each conversation must accept before the microphone opens: a notice, and a recording. */
 
 import { byId } from "../shared/dom";
 import { conversation } from "./conversation";
@@ -10,13 +10,16 @@ const dialog = byId<HTMLDialogElement>("consent");
 class Consent {
   /** Whether this conversation has had a call, and so has accepted the notice. */
   isGiven = false;
+  /** Whether what was accepted said that calls are recorded. If not, the agent says so aloud. */
+  coversRecording = false;
+  readonly isNeeded = Boolean(settings.notice || settings.records_audio);
 
   constructor() {
-    if (!settings.notice) return;
-    drawMarkdown(byId("consent-text"), settings.notice);
+    if (settings.notice) drawMarkdown(byId("consent-text"), settings.notice);
+    byId("consent-recording").hidden = !settings.records_audio;
     byId("decline").onclick = () => this.cancel();
     conversation.onForget(() => {
-      this.isGiven = false;
+      this.isGiven = this.coversRecording = false;
       this.cancel();
     });
   }

@@ -52,6 +52,7 @@ function draw({ state, afterEnding }: Call, face: Face): void {
   if (byId("status").textContent !== strings[status]) byId("status").textContent = strings[status];
   byId("disclosure").textContent =
     status === "joined" ? strings.disclosureWithStaff : strings.disclosure;
+  byId("recording").hidden = !(settings.records_audio && isCalling(phase));
   callButton.lastChild!.textContent = isCalling(phase) ? strings.hangUp : strings.start;
   callButton.disabled = afterEnding === "mustChoose";
   continueButton.hidden = phase !== "ended" || settings.kiosk;

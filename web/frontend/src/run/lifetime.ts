@@ -14,6 +14,7 @@ interface SavedConversation {
   session?: string;
   isIssued: boolean;
   wasCalling: boolean;
+  wasToldOfRecording: boolean;
   isMuted: boolean;
   captions: CaptionData[];
 }
@@ -87,7 +88,8 @@ function conversationToKeep(call: Call): SavedConversation | undefined {
   const wasCalling = isCalling(phase) && !isInWidget; // leaving the widget's page hangs up
   const { isMuted } = call.microphone;
   const captions = Caption.all().map(({ data }) => data);
-  return { session, isIssued, wasCalling, isMuted, captions };
+  const wasToldOfRecording = consent.coversRecording;
+  return { session, isIssued, wasCalling, wasToldOfRecording, isMuted, captions };
 }
 
 function takeSaved(): Saved | undefined {
@@ -110,6 +112,8 @@ function restore({ draft, conversation: saved }: Saved, call: Call, composer: Co
   call.microphone.isMuted = saved.isMuted;
   if (!saved.wasCalling || isCalling(call.state.phase)) return;
   consent.isGiven = true; // or there would have been no call
+  consent.coversRecording = saved.wasToldOfRecording;
+  if (settings.records_audio && !consent.coversRecording) return call.start({ keepsMute: true });
   void call.microphone.open();
   call.send("resume");
 }

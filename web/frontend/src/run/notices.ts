@@ -122,6 +122,7 @@ const explanations: Record<string, string | undefined> = translated({
     "Showing the portrait, since this face is too slow on this device.",
     "此设备显示该形象太慢，已改用插画形象。",
   ],
+  stillPhoto: ["The photo could not be kept moving on this device.", "此设备未能让照片保持动态。"],
   no_avatar: [
     "Showing the portrait, since the video avatar did not start.",
     "视频形象未能启动，已改用插画形象。",

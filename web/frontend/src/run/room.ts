@@ -89,6 +89,7 @@ export class CallRoom {
   private microphone?: LocalAudioTrack;
   private readonly leaving = new AbortController();
   private isLookingUp = false;
+  private hasNoVoice = false;
   private lastReconnectAt = -Infinity;
   private lastTypingAt = -Infinity;
   /** The agent that has been sent the pending pictures. */
@@ -221,6 +222,7 @@ export class CallRoom {
 
   private get agentActivity(): Activity | undefined {
     const state = this.agent?.attributes[AGENT_STATE];
+    if (state === "speaking" && this.hasNoVoice && !this.isLookingUp) return "writing";
     if (state === "thinking" || state === "speaking") return this.isLookingUp ? "lookingUp" : state;
     return state === "listening" ? state : undefined;
   }
@@ -290,6 +292,9 @@ export class CallRoom {
     if (event.type === "no_avatar") showNotice("face", new PageError("no_avatar"));
     if (event.type === "no_voice") showNotice("call", new PageError("no_voice"));
     if (event.type === "answering") dismiss("call"); // a voice may work again
+    if (event.type === "no_voice" || event.type === "answering") {
+      this.hasNoVoice = event.type === "no_voice";
+    }
     if (event.type === "tool") this.isLookingUp = event.running;
     if (event.type === "card") Caption.forCard(event.card);
     if (event.type === "history") agreeWith(event.messages);

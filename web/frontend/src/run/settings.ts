@@ -9,6 +9,7 @@ interface Settings {
   accent: string | null;
   /** Markdown, to be accepted before the microphone opens. */
   notice: string | null;
+  records_audio: boolean;
   inspects: boolean;
   kiosk: boolean;
   hasKey: boolean;

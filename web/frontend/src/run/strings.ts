@@ -8,6 +8,11 @@ export const strings = translated({
   disclosure: ["You are talking to an AI.", "你正在与 AI 对话。"],
   disclosureWithStaff: ["A person has taken over from the AI.", "工作人员已接替 AI。"],
   beforeYouTalk: ["Before you talk to this AI", "与 AI 通话之前"],
+  recordingNotice: [
+    "This call will be recorded: both your voice and the answers.",
+    "本次通话将被录音，包括你的声音和对方的回答。",
+  ],
+  recording: ["Recording", "录音中"],
   accept: ["Accept", "同意"],
   decline: ["Not now", "暂不"],
   yes: ["Yes", "是的"],
@@ -56,4 +61,5 @@ export const strings = translated({
   thinking: ["Thinking…", "正在思考…"],
   lookingUp: ["Looking it up…", "正在查询…"],
   speaking: ["Speaking", "正在说"],
+  writing: ["Answering in text", "正在用文字回答"],
 });

@@ -1,4 +1,4 @@
-/** The reasons to show the portrait instead of a photo or avatar, and the frame rate check. */
+/** The reasons to stop drawing a photo or an avatar, and the frame rate check. */
 
 export type FallbackReason = "badFile" | "noWebGL" | "slowWebGL";
 
