@@ -194,18 +194,34 @@ async def test_the_widget_explains_a_failure_and_keeps_its_signed_in_guest(page,
             ["I am the guest", "Noted.", "Still me", "Noted."]
         )
         assert await frame.evaluate("bodies.map(body => body.session)") == [session] * 4
+        assert not await frame.evaluate("bodies.some(body => body.told_of_recording)")
 
 
 async def test_a_plain_frame_that_is_given_the_same_session_resumes_its_call(page, shop):
-    async with shop() as site:
+    async with shop(top={"records": {"audio": True}}) as site:
         await page.goto(address := f"{site.origin}/?frame={site.issue()}")
-        await press(await shown_frame(page), "Start talking")
+        await press(frame := await shown_frame(page), "Start talking")
+        await press(frame, "Accept")
         await page.goto(f"{address}&page=2")
         await expect((frame := await shown_frame(page)).locator("#status")).to_have_text(
             "Reconnecting…"
         )
         await expect(frame.locator("#mute")).to_be_visible()
         assert await frame.evaluate("tracks.length") == 1
+        await expect(frame.locator("#recording")).to_be_visible()
+        await frame.wait_for_function("() => bodies[0]?.told_of_recording")
+
+        # As if recording was turned on during the call.
+        await frame.evaluate("""addEventListener("pagehide", () => {
+            const key = Object.keys(sessionStorage).find((key) => key.endsWith("saved"));
+            const saved = JSON.parse(sessionStorage[key]);
+            saved.conversation.wasToldOfRecording = false;
+            sessionStorage[key] = JSON.stringify(saved);
+        })""")
+        await page.reload()
+        frame = await shown_frame(page)
+        await expect(frame.get_by_role("dialog")).to_contain_text("will be recorded")
+        assert await frame.evaluate("[tracks.length, bodies.length]") == [0, 0]
 
 
 async def test_no_session_is_left_behind(page, shop):
@@ -234,14 +250,14 @@ async def test_no_session_is_left_behind(page, shop):
         assert await site.have_ended(*site.issued)
 
 
-async def test_a_kiosk_leaves_no_undo_history_language_or_clipboard(page, shop):
+async def test_a_kiosk_leaves_no_undo_history_language_clipboard_or_consent(page, shop):
     async def press_keys(*keys):
         await box.focus()
         for key in keys:
             await page.keyboard.press(key)
             await expect(box).to_have_value("", timeout=500)
 
-    async with shop(kiosk=True) as site:
+    async with shop(kiosk=True, top={"records": {"audio": True}}) as site:
         await page.goto(address := f"{site.url}/run/1")
         await (box := page.locator("#text")).press_sequentially("My secret")
         await box.press("Enter")
@@ -251,7 +267,11 @@ async def test_a_kiosk_leaves_no_undo_history_language_or_clipboard(page, shop):
             await box.press(key)
         await press(page, "中文")
         await press(page, "开始对话")
-        await page.wait_for_function("() => bodies.length == 2")
+        await expect(page.get_by_role("dialog")).to_contain_text("本次通话将被录音")
+        assert await page.evaluate("tracks.length") == 0
+        await press(page, "同意")
+        await expect(page.get_by_text("录音中")).to_be_visible()
+        await page.wait_for_function("() => bodies[1]?.told_of_recording")
         zone = await page.evaluate("Intl.DateTimeFormat().resolvedOptions().timeZone")
         assert await page.evaluate("bodies.map(body => body.timezone)") == [zone, zone]
         await press(page, "挂断")
@@ -261,6 +281,14 @@ async def test_a_kiosk_leaves_no_undo_history_language_or_clipboard(page, shop):
         assert page.url == address
         assert await site.have_ended(await page.evaluate("session"))
         await chat(page, "The next visitor")
+        await expect(page.locator("#recording")).to_be_hidden()
+
+        await page.evaluate("void (fetch = () => Promise.reject())")
+        await press(page, "Start talking")
+        await press(page, "Accept")
+        await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+        await press(page, "Start talking")  # by someone else, who finds the call failed
+        await expect(page.get_by_role("dialog")).to_contain_text("This call will be recorded")
 
 
 @pytest.mark.one_browser

@@ -75,6 +75,7 @@ async def test_one_line_gives_a_site_a_call_with_no_storage(
         greeting="Hello {{ who }}.",
         theme={"accent": "#ffcc00", "logo": "logo.svg"},
         notice="We keep a **transcript**.",
+        top={"records": {"audio": True}},
         **{"allowed-origins": origin, "access-key-env": "SHOP_KEY", "check-in-after": "4s"},
     )
     await page.add_init_script(WATCH_EVENTS + WATCH_TRACKS + BLOCK_STORAGE)
@@ -94,11 +95,13 @@ async def test_one_line_gives_a_site_a_call_with_no_storage(
 
         await press(frame, "Start talking")
         await expect(frame.locator("dialog strong")).to_have_text("transcript")
+        await expect(frame.get_by_role("dialog")).to_contain_text("This call will be recorded")
         await press(frame, "Not now")
         assert await frame.evaluate("tracks.length") == 0
         await press(frame, "Start talking")
         await press(frame, "Accept")
-        await expect(frame.locator("li.agent p")).to_have_text("Hello Li.")
+        await expect(frame.locator("li.agent p")).to_have_text("Hello Li.")  # and no spoken notice
+        await expect(frame.locator("#recording")).to_be_visible()
         await frame.get_by_role("textbox").press_sequentially("Slowly typed", delay=450)
         await press(frame, "中文")
         await frame.get_by_role("textbox").press("Enter")
