@@ -16,6 +16,7 @@ EVERYWHERE = "0.0.0.0"
 PUBLIC = {"/", "/healthz", "/readyz", "/run/1", "/run/1/face.glb", SAY, CONNECT, SESSIONS}
 PUBLIC |= {"/api/run/1/forget", "/api/run/1/widget", "/run/1/logo", "/widget.js"}
 PUBLIC |= {"/run/1/face.webp", "/run/1/face.json", "/run/1/session", "/api/run/1/dial"}
+PUBLIC |= {"/run/1/face"}  # the same settings as in the page
 
 
 def bearer(secret):
