@@ -22,7 +22,7 @@ from agent.config import Ticket
 from agent.loadtest.deployment import PROJECT, Deployment
 from agent.storage.conversations import Append
 from agent.storage.leases import Lease
-from agent.storage.schema import CallUpdate, Stage, Step, TurnRecord
+from agent.storage.schema import CallUpdate, Stage, Step, TurnRecord, visitor_key
 from agent.storage.sql import execute
 from agent.storage.store import HEARTBEAT_SECONDS
 from agent.storage.trend import percentile
@@ -34,6 +34,11 @@ _SPAN_SECONDS = 6 * 24 * 3600
 _QUESTION = "Could you tell me when the museum opens on Sunday? 请问可以退款吗"
 _REPLY = "We open at nine in the morning and close at five, and the last entry is at four."
 _STAGES: tuple[Stage, ...] = ("stt", "model", "tts", "tts")
+_FIELDS = {
+    "booked": "CASE WHEN i % 3 = 0 THEN 'true' ELSE 'false' END",
+    "people": "CAST(i % 7 AS TEXT)",
+    "wish": """'"wish ' || i || '"'""",
+}
 _QUERIES = (
     "api/trend?hours=168",
     "api/calls",
@@ -44,6 +49,13 @@ _QUERIES = (
     "api/conversations?words=museum",
     "api/conversations?words=退款&outcome=fallback",
     "api/conversations?words=zebra",
+    "api/conversations?words=Guest%204242",
+    "api/conversations?visitor=guest-7",
+    "api/conversations?field.booked=true&field.people=3",
+    "api/fields",
+    "api/fields?words=museum&outcome=failed",
+    "api/calls.csv?outcome=failed",
+    f"api/run/{PROJECT}/visitors/guest-7",
     "api/conversations/call-7",
     "metrics",
 )
@@ -53,7 +65,9 @@ def main(stored: int = 100_000, live: int = 1000, seconds: float = 10) -> None:
     for name in ("SQLite", "PostgreSQL"):
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory()))
-            deployment, url = Deployment(folder), f"sqlite:///{folder}/records.sqlite"
+            fields = {"booked": "boolean", "people": "integer", "wish": "text"}
+            deployment = Deployment(folder, {"extract": fields})
+            url = f"sqlite:///{folder}/records.sqlite"
             if name == "PostgreSQL":
                 url = stack.enter_context(postgres_server()).new_database()
                 deployment.environment["NEVERMUTE_DATABASE_URL"] = url
@@ -92,11 +106,21 @@ def _fill(url: str, calls: int) -> None:
         """INSERT INTO turn_words (turn, session, words)
         SELECT number, session, lower(heard || ' ' || reply)
         FROM turns JOIN calls ON call = calls.id ORDER BY number""",
+        "INSERT INTO call_words SELECT id, session, 'guest ' || substr(id, 6) FROM calls",
+        f"""{count.format(calls)}
+        INSERT INTO call_visitors
+        SELECT 'call-' || i, CASE WHEN i % 10000 = 7 THEN :key ELSE :key || i END FROM n""",
+        *(
+            f"""{count.format(calls)}
+            INSERT INTO call_fields SELECT 'call-' || i, '{name}', {value}, {value} FROM n"""
+            for name, value in _FIELDS.items()
+        ),
     )
     engine = create_engine(url, isolation_level="AUTOCOMMIT")
     with engine.connect() as sql:
         for statement in statements:
-            execute(sql, statement, ticket=ticket, heard=_QUESTION, reply=_REPLY)
+            texts = {"heard": _QUESTION, "reply": _REPLY, "key": visitor_key("guest-7")}
+            execute(sql, statement, ticket=ticket, **texts)
         if engine.name == "postgresql":  # as autovacuum would have done by then
             execute(sql, "VACUUM ANALYZE")
     engine.dispose()

@@ -23,7 +23,7 @@ Fields = Mapping[str, ExtractField]
 
 SUMMARY_SECONDS = 30
 
-_SUMMARY_TOKENS, _FIELD_TOKENS = 300, 80
+_SUMMARY_TOKENS, _FIELD_TOKENS, _MOST_TOKENS = 300, 80, 2000
 _INSTRUCTION = (
     "You are given the transcript of a call between a visitor and an assistant. Summarise it for "
     "the staff in at most three sentences, in the visitor's language: what the visitor wanted, "
@@ -68,8 +68,12 @@ async def summarise(
     entries: list[Utterance | ToolUse] = [*said, *tools]
     entries.sort(key=_place)
     wanted = _asking_for(fields, call, timezone) if fields else "Reply with the summary alone."
-    settings = Settings(max_output_tokens=_SUMMARY_TOKENS + _FIELD_TOKENS * len(fields))
+    length = min(_SUMMARY_TOKENS + _FIELD_TOKENS * len(fields), _MOST_TOKENS)
+    settings = Settings(max_output_tokens=length)
     room = gateway.least_room(settings) - count(_INSTRUCTION) - count(_INSTRUCTION + wanted)
+    if room <= 0:  # the values would be guesses
+        log.warning("a call has no summary, since a model's context window is too small for it")
+        return None, dict.fromkeys(fields)
     value_tokens = _VALUE_TOKENS_FOR_FIELDS if fields else _VALUE_TOKENS
     transcript = _transcript(entries, room, value_tokens)
     messages = [Message.system(_INSTRUCTION + wanted), Message.user(transcript)]

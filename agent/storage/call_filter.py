@@ -11,9 +11,9 @@ from ..config.extract import FieldValue
 from ..text.script import folded
 from . import search
 from .fields import comparable
-from .schema import LOST_ENDINGS, visitor_key
+from .schema import visitor_key
 from .sql import Row, select, value
-from .tables import OUTCOMES
+from .tables import LOST, OUTCOMES
 
 Outcome = Literal[
     "failed",
@@ -36,11 +36,12 @@ LIVE = f"{OPEN} AND NOT ({UNJOINED})"
 IS_RECORD = f"id NOT IN (SELECT id FROM calls WHERE {UNJOINED})"
 
 _NEARBY, _MOST_COUNTED = 500, 1000
-_HAS_TURN = "id IN (SELECT call FROM turns WHERE {} AND at >= :since AND at < :until)"
-_LOST = f"ending IN {LOST_ENDINGS}"
+_WITH_TURN = "SELECT call FROM turns WHERE {} AND at >= :since AND at < :until"
+_HAS_TURN = f"id IN ({_WITH_TURN})"
+_LOST = f"SELECT id FROM calls WHERE {LOST}"
 _BY_OUTCOME = {name: _HAS_TURN.format(where) for name, where in OUTCOMES.items()} | {
-    "failed": f"({_LOST} OR {_HAS_TURN.format(OUTCOMES['failed'])})",
-    "lost": _LOST,
+    "failed": f"id IN ({_LOST} UNION ALL {_WITH_TURN.format(OUTCOMES['failed'])})",
+    "lost": LOST,
     "handover": "handover IS NOT NULL",
     "live": LIVE,
 }

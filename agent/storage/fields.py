@@ -1,13 +1,14 @@
 """Stores a call's summary and extracted values, and counts calls by those values."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
 from ..config.extract import ExtractField, FieldValue
 from ..text.script import folded
-from .sql import Row, execute, select
+from .sql import Row, execute, placeholders, select
 
 _MOST_VALUES = 20
 
@@ -32,30 +33,31 @@ def counts(
     sql: Connection, fields: Mapping[str, ExtractField], where: str, values: Row
 ) -> list[Row]:
     """Each field's most frequent values, over the calls that meet the condition `where`."""
-    query = (
-        "SELECT name, min(json) AS json, count(*) AS count FROM call_fields"
-        f" WHERE call IN (SELECT id FROM calls WHERE {where})"
-        " GROUP BY name, comparable ORDER BY 3 DESC, 2"
-    )
-    rows = select(sql, query, **values)
+    numeric = [name for name, field in fields.items() if field.type in ("number", "integer")]
+    summed = {f"summed{n}": name for n, name in enumerate(numeric)}
+    query = f"""
+        SELECT * FROM (
+            SELECT name, min(json) AS json, count(*) AS count, row_number() OVER (
+                PARTITION BY name ORDER BY count(*) DESC, comparable) AS place
+            FROM call_fields WHERE call IN (SELECT id FROM calls WHERE {where})
+            GROUP BY name, comparable) AS counted
+        WHERE place <= {_MOST_VALUES} OR name IN ({placeholders(summed)}) ORDER BY place"""
+    found = defaultdict[str, list[Row]](list)
+    for row in select(sql, query, **values, **summed):
+        found[row["name"]].append({"value": json.loads(row["json"]), "count": row["count"]})
     return [
-        _counted(name, field, [row for row in rows if row["name"] == name])
+        {"name": name, "type": field.type, "description": field.description}
+        | {"counts": found[name][:_MOST_VALUES]}
+        | ({"sum": _sum(found[name])} if name in numeric else {})
         for name, field in fields.items()
     ]
 
 
-def _counted(name: str, field: ExtractField, rows: list[Row]) -> Row:
-    is_numeric = field.type in ("number", "integer")
-    found = [
-        {"value": json.loads(row["json"]), "count": row["count"]}
-        for row in (rows if is_numeric else rows[:_MOST_VALUES])
-    ]
-    answer: Row = {"name": name, "type": field.type, "description": field.description}
-    answer["counts"] = found[:_MOST_VALUES]
-    if is_numeric:  # an earlier config may have given the field another type
-        numbers = (each for each in found if type(each["value"]) in (int, float))
-        answer["sum"] = round(sum(each["value"] * each["count"] for each in numbers), 6)
-    return answer
+def _sum(counted: list[Row]) -> float:
+    """An earlier config may have given the field another type."""
+    numbers = (each for each in counted if type(each["value"]) in (int, float))
+    total: float = sum(each["value"] * each["count"] for each in numbers)
+    return round(total, 6)
 
 
 def _json(value: object) -> str:

@@ -14,7 +14,7 @@ from .call_filter import IS_RECORD, LIVE, CallFilter, in_projects
 from .events import without_session
 from .records import Records
 from .schema import LOST_ENDINGS, TurnRecord
-from .sql import Row, select, value
+from .sql import Row, placeholders, select, value
 from .tables import OUTCOMES
 
 _PAGE = 50
@@ -212,7 +212,7 @@ def _calls(sql: Connection, /, where: str, more: str = "", **values: object) -> 
 def _full_calls(sql: Connection, ids: Sequence[str], with_turns: bool = True) -> list[Row]:
     """The calls with their contexts and handovers."""
     named = {f"id{n}": each for n, each in enumerate(ids)}
-    where = f"id IN ({', '.join(f':{name}' for name in named) or 'NULL'}) ORDER BY began, id"
+    where = f"id IN ({placeholders(named)}) ORDER BY began, id"
     calls = _calls(sql, where, ", ticket, handovers", **named)
     for call in calls:
         call["context"] = json.loads(call.pop("ticket")).get("context", {})

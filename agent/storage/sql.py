@@ -26,6 +26,11 @@ def execute(sql: Connection, query: str, /, **values: object) -> int:
     return sql.execute(_statement(query), values).rowcount
 
 
+def placeholders(values: Row) -> str:
+    """What goes between the brackets of `IN`."""
+    return ", ".join(f":{name}" for name in values) or "NULL"
+
+
 def lock(sql: Connection, name: str) -> None:
     """Makes other writers that lock `name` wait until this transaction ends."""
     if sql.dialect.name == "postgresql":  # SQLite has only one writer at a time

@@ -22,6 +22,9 @@ from sqlalchemy import (
     text,
 )
 
+from .schema import LOST_ENDINGS
+
+LOST = f"ending IN {LOST_ENDINGS}"
 SLOW_SECONDS = 3
 OUTCOMES = {
     "failed": "failed AND NOT drill",
@@ -154,6 +157,7 @@ calls = Table(
     Index("calls_by_age", "began"),
     Index("calls_by_session", "session", "seen", "began", "project", "id"),
     _index_where("live_calls", "seen", "kind = 'room' AND ending IS NULL"),
+    _index_where("lost_calls", "id", LOST),
     _index_where("open_typed_calls", "seen", "kind = 'typed' AND ending IS NULL"),
 )
 call_visitors = Table(

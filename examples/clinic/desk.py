@@ -35,7 +35,7 @@ WORDS = {
 def recognise(call: Call) -> None:
     """A patient who signed in on the clinic's site has a `card` in the session's context."""
     if name := bookings.name_of(card := call.context.get("card")):
-        call.context["name"] = name
+        call.context["name"], call.visitor = name, f"card-{card}"
         call.state.update(verified=True, card=card)
     # A caller's number can be forged. So it is only a hint for staff, in the record and webhooks.
     elif probable := bookings.CARDS_BY_NUMBER.get(call.context.get("caller", "")):

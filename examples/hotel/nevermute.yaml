@@ -15,5 +15,9 @@ projects:
     allowed-origins: [http://localhost:8090]
     handover: {timeout: 60s, on-outage: true}
     budget: {per-day: 5, per-call: 0.25}
+    extract:
+      booked: boolean, whether a table was booked
+      people: integer, the size of the party
+      topic: [restaurant, room, complaint, other]
     webhooks:
       - {url: "http://localhost:8090/crm", secret-env: HOTEL_WEBHOOK_SECRET}

@@ -328,6 +328,14 @@ def assert_same_request(ours, theirs):
     assert ours.headers["Authorization"] == theirs.headers["Authorization"]
 
 
+def test_a_dialled_call_belongs_to_its_number_and_its_visitor(serve, server, lab):
+    asked = {"number": CALLER, "visitor": 42}
+    (web := serve()).post(DIAL, json=asked, headers=KEY).raise_for_status()
+    store = web.app.state.context.store
+    by_id, by_number = (web.portal.call(store.sessions_of, "1", name) for name in ("42", CALLER))
+    assert (len(by_id), by_id) == (1, by_number)
+
+
 def dial(web, number=CALLER, headers=KEY, **context):
     return web.post(DIAL, json={"number": number, "context": context}, headers=headers)
 

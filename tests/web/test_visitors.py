@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import aclosing
 from urllib.parse import quote
 
 import pytest
@@ -9,9 +10,12 @@ import pytest
 from agent import Call
 from agent.config import Ticket
 from agent.paths import data_dir
+from agent.storage import LocalStore
 from agent.storage.conversations import NameVisitor
 from agent.storage.schema import public_id, visitor_key
+from tests.support.fakes import FakeModel
 from tests.support.released import WRITTEN_AT, change, restore
+from tests.support.roomless import roomless_call
 from tests.support.staff import token_of
 from tests.support.stand_in import calling, says
 from tests.support.stored_calls import store_call
@@ -98,6 +102,20 @@ def test_only_the_business_names_a_visitor(serve, lab):
         assert web.post("/api/run/1/sessions", json={"visitor": bad}).status_code == 400
     in_token = Ticket(project="1", session="s", visitor="v", visitor_id=ID, is_in_token=True)
     assert "7731" not in in_token.signed("secret", "room").partition('"signature"')[0]
+
+
+async def test_an_agent_learns_the_id_that_its_token_hides_and_names_a_callers_history(configure):
+    chain = {"primary": "a:m", "fallback": []}
+    configure(chain, {"a": {"base-url": "http://127.0.0.1:1/v1"}}, tools=f"{__name__}:look_up")
+    async with aclosing(LocalStore()) as store:
+        session = await store.conversations.issue("1", {}, ID)
+        for ticket, visitor in (
+            ({"session": session, "is_in_token": True}, ID),
+            (TELEPHONE, NUMBER),
+        ):
+            async with roomless_call(FakeModel(["Hello."]), store=store, **ticket) as call:
+                assert call.conversation.call_for("turn").visitor == visitor
+        assert await store.sessions_of("1", NUMBER) == ["session"]
 
 
 @pytest.mark.parametrize("transcripts", ["on", "off"])

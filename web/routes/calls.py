@@ -93,7 +93,10 @@ async def conversations(
     before: Annotated[FiniteFloat | None, Query(description="An earlier answer's `older`.")] = None,
     after: Annotated[FiniteFloat | None, Query(description="An earlier answer's `newer`.")] = None,
 ) -> dict[str, Any]:
-    """One page of conversations, latest activity first. Each holds one visit's calls."""
+    """One page of conversations, latest activity first. Each holds one visit's calls.
+
+    `field.NAME=VALUE` also filters, here and in the exports, by a field of `extract`.
+    """
     return await viewer.reports.conversations(wanted, before=before, after=after)
 
 

@@ -59,10 +59,8 @@ async def erase_visitor(
     if any(is_live.values()):
         raise RefusedError("call_is_live", "the visitor is in a call; erase them when it has ended")
     await operator.audit("delete", _subject(project_id, list(is_live)))
-    for session in sessions:
-        await erasing.delete(context, session)
     await context.store.refuse_late_writes(project_id, visitor)
-    for session in await context.store.sessions_of(project_id, visitor):  # any that came meanwhile
+    for session in await context.store.sessions_of(project_id, visitor):  # with any new ones
         await erasing.delete(context, session)
 
 

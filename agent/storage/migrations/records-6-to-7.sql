@@ -23,6 +23,8 @@ ALTER TABLE calls ADD visitor TEXT;
 ALTER TABLE calls ADD summary TEXT;
 ALTER TABLE calls ADD extracted TEXT;
 ALTER TABLE calls ADD handovers TEXT NOT NULL DEFAULT '[]';
+CREATE INDEX lost_calls ON calls (id) WHERE ending IN
+    ('the agent and the visitor were both gone', 'no worker took over', 'each agent that took over died');
 
 CREATE TABLE call_visitors (
     call TEXT NOT NULL REFERENCES calls (id) ON DELETE CASCADE,

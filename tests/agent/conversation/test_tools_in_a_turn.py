@@ -13,16 +13,18 @@ from agent.storage.store import LocalStore, WriteResult, Written
 from model_layer import ToolResult, TransientError
 from tests.support.fakes import FakeModel, calls, spoken
 from tests.support.roomless import roomless_call
-from tests.support.stand_in import calling, says
+from tests.support.stand_in import calling, says, tone
 
 RUNS = []
 BOOK = calls("book", '{"people": 2}')
 
 
-async def book(call: Call, people: int, seconds: float = 0) -> str:
+async def book(call: Call, people: int, seconds: float = 0, say: str = "") -> str:
     """Book a table."""
     RUNS.append(call.idempotency_key)
     await asyncio.sleep(seconds)
+    if say:
+        call.say(say)
     return "booked"
 
 
@@ -60,6 +62,19 @@ async def test_in_a_room_a_call_runs_again_only_after_an_answer(reply, runs):
         await call.say("Please book a table for two.", then=9)
     assert call.history[-1] == ("assistant", "Done.")
     assert (len(RUNS), len(set(RUNS))) == (runs, runs)
+
+
+@pytest.mark.looptime
+@pytest.mark.parametrize("is_cached", [False, True])
+@pytest.mark.parametrize("before", [[], ["Let me see. "]], ids=["silent", "after words"])
+async def test_the_wait_for_a_tools_own_words_is_recorded(is_cached, before):
+    slow = calls("book", '{"people": 2, "seconds": 6, "say": "It is booked."}')
+    async with roomless_call(FakeModel([*before, slow])) as call:
+        if is_cached:
+            call.live.phrase_cache._audio["It is booked."] = tone(1)
+        await call.say("Book a table for two.", then=12)
+    assert call.records[-1].reply.endswith("It is booked.")
+    assert call.records[-1].first_audio == pytest.approx(1 if before else 7, abs=1)
 
 
 @pytest.mark.looptime
