@@ -43,7 +43,13 @@ class Presence:
 
     @property
     def has_operator(self) -> bool:
-        return bool(self._with(topics.OPERATOR_ATTRIBUTE))
+        return bool(self.operators)
+
+    @property
+    def operators(self) -> dict[str, str]:
+        """The alias of each, by identity."""
+        name = topics.OPERATOR_ATTRIBUTE
+        return {each.identity: each.attributes[name] for each in self._with(name)}
 
     @property
     def has_other_people(self) -> bool:

@@ -1,6 +1,7 @@
 """A client for the LiveKit server: creates rooms, dispatches agents and sends them commands."""
 
 import asyncio
+import hmac
 import logging
 import math
 import os
@@ -111,9 +112,14 @@ class LiveKit:
         token = self._token(room, f"announcer-{secrets.token_hex(4)}").with_kind("ingress")
         return token.with_attributes({topics.ANNOUNCER_ATTRIBUTE: "true"}).to_jwt()
 
-    def operator_token(self, room: str) -> str:
+    def operator_token(self, room: str, name: str) -> str:
         token = self._token(room, f"operator-{secrets.token_hex(4)}")
-        return token.with_attributes({topics.OPERATOR_ATTRIBUTE: "true"}).to_jwt()
+        return token.with_attributes({topics.OPERATOR_ATTRIBUTE: self.alias(room, name)}).to_jwt()
+
+    def alias(self, room: str, name: str) -> str:
+        """Stands for the name of a member of staff, since the visitor can read their attributes."""
+        text = f"alias {room} {name}".encode()
+        return hmac.digest(self.api_secret.encode(), text, "sha256").hex()[:16]
 
     def telephone_token(self, room: str, identity: str, attributes: dict[str, str]) -> str:
         """For our own bridge, which may change its attributes."""

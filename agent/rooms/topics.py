@@ -27,6 +27,6 @@ SERVING_ATTRIBUTE = "nevermute.serving"  # set once the agent sees the visitor, 
 READY_ATTRIBUTE = "nevermute.ready"  # set on the agent once its greeting is over
 PUSH_TO_TALK_ATTRIBUTE = "nevermute.push_to_talk"  # set on an agent that needs TALK_METHOD
 HANDOVER_ATTRIBUTE = "nevermute.handover"  # set on the agent: "waiting", "joined" or ""
-OPERATOR_ATTRIBUTE = "nevermute.operator"  # set on a person who has joined from the console
+OPERATOR_ATTRIBUTE = "nevermute.operator"  # the alias of a person who has joined from the console
 ANNOUNCER_ATTRIBUTE = "nevermute.announcer"  # set on a web server that speaks to a telephone
 LIVENESS_ATTRIBUTE = "nevermute.echo"  # the agent's reply to a liveness check

@@ -59,3 +59,11 @@ async def hold(page, url):
     held = asyncio.Queue()
     await page.route(url, lambda route: held.put_nowait(route))
     return held
+
+
+async def sign_in(page, url, token="operator-secret", address=""):
+    """Opens the console, and returns its rows of conversations."""
+    await page.goto(f"{url}/console{address}")
+    await page.locator("#problem input").fill(token)
+    await page.keyboard.press("Enter")
+    return page.locator("#calls a")

@@ -10,6 +10,7 @@ from agent.conversation import checked_text
 from agent.errors import RefusedError
 from agent.rooms import AgentCommand
 from agent.rooms.commands import MAX_SPOKEN_CHARACTERS
+from agent.storage.staff import OPERATOR, Staff
 
 from ..context import Running, read_body, takes
 from ..staff import MayTakeOver, SignedIn
@@ -32,9 +33,20 @@ async def join(
     said = [each for each in history if each.role in ("user", "assistant") and each.text]
     return {
         "url": context.signalling_url(request),
-        "token": context.rooms().operator_token(room),
+        "token": context.rooms().operator_token(room, person.member.name),
+        "visitor_identity": ticket.visitor,
         "transcript": [{"role": each.role, "text": each.text} for each in said],
     }
+
+
+@router.get("/api/calls/{call}/staff")
+async def staff(call: str, person: MayTakeOver, context: Running) -> dict[str, Any]:
+    """Who has taken the call over. A name is null if its token has been revoked since."""
+    (room, ticket), rooms = await _live_room(call, person), context.rooms()
+    members = [OPERATOR, *await Staff(context.store.records.database).members()]
+    names = {rooms.alias(room, member.name): member.name for member in members}
+    present = (await rooms.presence(room, ticket)).operators
+    return {"staff": [{"identity": who, "name": names.get(x)} for who, x in present.items()]}
 
 
 @router.post("/api/calls/{call}/hand-back")

@@ -1,29 +1,41 @@
 /** The console's address holds its filters and its page, so that a reload or a link keeps them. */
 
-export const FILTERS = ["words", "project", "outcome", "since", "until", "slower_than"] as const;
-const PAGES = ["before", "after"] as const;
+/** The query of `/api/conversations`. The server refuses a name that it does not know. */
+export type View = Record<string, string>;
 
-export type View = Partial<Record<(typeof FILTERS | typeof PAGES)[number], string>>;
+export const FIELD = "field.";
 
-/** The filters and the page, as the query of `/api/conversations`. */
+export const linkTo = (call: string) => `#${encodeURIComponent(call)}`;
+export const callPath = (call: string) => `/api/calls/${encodeURIComponent(call)}`;
+export const conversationPath = (call: string) => `/api/conversations/${encodeURIComponent(call)}`;
+
+/** The filters and the page. */
 export function currentView(): View {
-  const query = new URLSearchParams(location.search);
-  const names = [...FILTERS, ...PAGES].filter((name) => query.get(name));
-  return Object.fromEntries(names.map((name) => [name, query.get(name)]));
+  const pairs = [...new URLSearchParams(location.search)];
+  return Object.fromEntries(pairs.filter(([name, value]) => value && name !== "lang"));
 }
+
+export function currentFilters(): View {
+  const { before: _before, after: _after, ...filters } = currentView();
+  return filters;
+}
+
+export const filtered = (path: string) => `${path}?${new URLSearchParams(currentFilters())}`;
 
 /** The console's address with this view in place of the current one. */
 export function listAddress(view: View): string {
-  const query = new URLSearchParams(location.search);
-  for (const name of [...FILTERS, ...PAGES]) {
-    if (view[name]) query.set(name, view[name]);
-    else query.delete(name);
-  }
-  return `?${query}`;
+  const lang = new URLSearchParams(location.search).get("lang") ?? "";
+  return `?${new URLSearchParams(Object.entries({ lang, ...view }).filter(([, value]) => value))}`;
+}
+
+/** The first page of the current filters, with these changes. An empty value removes a filter. */
+export function changedAddress(changes: View): string {
+  return listAddress({ ...currentFilters(), ...changes });
 }
 
 /** Keeps the selected conversation, which is after the #. */
 export function goTo(address: string): void {
+  if (address === listAddress(currentView())) return;
   history.pushState(null, "", address + location.hash);
   dispatchEvent(new PopStateEvent("popstate"));
 }

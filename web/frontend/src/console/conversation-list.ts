@@ -2,6 +2,7 @@
 
 import { make } from "../shared/dom";
 import { dateTime, dollars, minutes } from "../shared/format";
+import { linkTo } from "./address";
 import { strings } from "./strings";
 
 export const FAILURES = ["failed", "lost", "unheard", "unspoken"] as const;
@@ -15,6 +16,8 @@ export interface CallRow {
   live: number;
   handover: "waiting" | "joined" | "returned" | "unanswered" | null;
   handover_reason: string;
+  visitor: string | null;
+  summary: string | null;
 }
 
 export interface Conversation<Call = CallRow> {
@@ -29,11 +32,10 @@ export interface Conversation<Call = CallRow> {
   is_estimate: boolean;
   outcomes: Record<(typeof FAILURES | typeof WARNINGS)[number], number>;
   calls: Call[];
+  snippet?: { text: string; is_match: boolean }[] | null;
 }
 
 export const tag = (text: string, tone = "") => make("span", { className: `tag ${tone}` }, text);
-
-export const linkTo = (call: string) => `#${encodeURIComponent(call)}`;
 
 export function handoverTag({ handover, ending }: CallRow): HTMLElement | false {
   if (handover === "waiting" && !ending) return tag(strings.waiting, "warning");
@@ -76,7 +78,16 @@ export function conversationRow(conversation: Conversation, selected: string): H
     handedOver && handoverTag(handedOver),
     ...counted(FAILURES, "bad"),
     ...counted(WARNINGS, "warning"),
-    make("span", { className: "kind" }, totalsOf(conversation)),
+    make("span", { className: "kind totals" }, totalsOf(conversation)),
+    preview(conversation),
   );
   return make("li", {}, link);
+}
+
+/** What a search found in it, or else its summary. */
+function preview({ snippet, calls }: Conversation): HTMLElement | false {
+  const found = snippet?.map(({ text, is_match }) => (is_match ? make("mark", {}, text) : text));
+  if (found?.length) return make("p", { className: "snippet" }, ...found);
+  const summary = calls.findLast((call) => call.summary)?.summary;
+  return Boolean(summary) && make("p", { className: "summary" }, summary);
 }

@@ -3,6 +3,7 @@
 import { make } from "../shared/dom";
 import { dateTime, dollars, percent, seconds } from "../shared/format";
 import { listAddress, type View } from "./address";
+import { svg } from "./drawing";
 import { strings } from "./strings";
 
 interface Summary {
@@ -109,10 +110,4 @@ function plot(trend: Trend, title: string, format: Format, series: Series[]): HT
 
 function label(text: string, x: number, y: number, anchor: string): SVGElement {
   return Object.assign(svg("text", { x, y, "text-anchor": anchor }), { textContent: text });
-}
-
-function svg(tag: string, attributes: Record<string, string | number>): SVGElement {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  return element;
 }

@@ -1,20 +1,25 @@
 /** The operator's console. It polls every two seconds, and redraws only what has changed. */
 
-import { act } from "../console/actions";
-import { currentView, followViewLinks, listAddress, type View } from "../console/address";
-import { callTurns, controls, summary, type WholeConversation } from "../console/conversation-detail";
-import { conversationRow, inSteadyOrder, linkTo, type Conversation } from "../console/conversation-list";
+import { act, download } from "../console/actions";
+import { changedAddress, conversationPath, currentView, filtered, followViewLinks, linkTo } from "../console/address";
+import { showConversation, type WholeConversation } from "../console/conversation-detail";
+import { conversationRow, inSteadyOrder, type Conversation } from "../console/conversation-list";
 import { costTable, type ProjectCost } from "../console/costs";
+import { drawIfChanged } from "../console/drawing";
+import { setUpFields, showFields, type Field } from "../console/fields";
 import { setUpFilters, showFilters, showProjects } from "../console/filters";
+import { forgetMember, loadMember } from "../console/member";
 import { plots, type Trend } from "../console/plots";
-import { strings } from "../console/strings";
+import { fill, strings } from "../console/strings";
 import { byId, make, secretForm, showFormError, urlFragment } from "../shared/dom";
 import { healthList, type Health } from "../shared/health";
-import { get, hasCredential, request, setCredential, type PageError } from "../shared/http";
+import { get, hasCredential, setCredential, type PageError } from "../shared/http";
 import { translatePage } from "../shared/language";
 
 interface Page {
   conversations: Conversation[];
+  count: number;
+  count_is_capped?: boolean;
   older: number | null;
   newer: number | null;
   waiting: string[];
@@ -22,28 +27,19 @@ interface Page {
 }
 
 const REFRESH_MS = 2000;
-const TREND_REFRESH_MS = 15_000;
+const TOTALS_REFRESH_MS = 15_000;
 const PATIENCE_MS = 4000;
-const TITLE = document.title;
+const TITLE = `nevermute ${strings.console}`;
 
 const main = document.querySelector("main")!;
 const hours = byId<HTMLSelectElement>("hours");
 const errorBox = byId("problem");
-const [heading, totals, turns] = [make("div"), make("div"), make("div")];
-const drawnJson = new Map<HTMLElement, string>();
 let trendLoadedAt = -Infinity;
+let fieldsLoadedAt = -Infinity;
+let shown = { search: location.search, selected: "" };
 let refreshedAt: Date | undefined;
 let refreshing = new AbortController();
 let nextRefresh: number | undefined;
-
-function drawIfChanged(box: HTMLElement, source: unknown, children: () => (Node | string)[]): void {
-  if (drawnJson.get(box) === JSON.stringify(source)) return;
-  drawnJson.set(box, JSON.stringify(source));
-  const focused = box.querySelector<HTMLAnchorElement>("a:focus")?.href;
-  box.replaceChildren(...children());
-  const links = [...box.querySelectorAll("a")];
-  links.find(({ href }) => href === focused)?.focus({ preventScroll: true });
-}
 
 /** Cancels the refresh in progress, so that an old answer never replaces a newer one. */
 async function refresh(): Promise<void> {
@@ -54,18 +50,42 @@ async function refresh(): Promise<void> {
   own.signal.onabort = () => requests.abort();
   setTimeout(() => requests.abort(), PATIENCE_MS);
   // A hidden tab still asks for the list, so that its title shows who is waiting for a person.
-  const parts = document.hidden ? [showList] : [showList, showSelected, showHealth, showTrend];
+  const parts = document.hidden
+    ? [showList]
+    : [showList, showSelected, showHealth, showTrend, showCounts];
   try {
+    await loadMember(requests.signal);
     await Promise.all(parts.map((show) => show(requests.signal)));
     [refreshedAt, errorBox.hidden, main.hidden] = [new Date(), true, false];
     main.classList.remove("stale");
+    if (!document.hidden) revealWhatChanged();
   } catch (error) {
     if (own.signal.aborted) return;
     if ((error as PageError).code === "unauthorized") return askForToken();
     showStale(error as PageError);
   }
-  byId("sign-out").hidden = !hasCredential();
   if (!own.signal.aborted) nextRefresh = setTimeout(refresh, REFRESH_MS);
+}
+
+/** After a step to another list or conversation, the reader is put at its top. */
+function revealWhatChanged(): void {
+  const before = shown;
+  shown = { search: location.search, selected: urlFragment() };
+  const [list, call] = [byId("calls"), byId("call")];
+  if (shown.search !== before.search) {
+    list.scrollTop = 0;
+    if (byId("filters").contains(document.activeElement)) return;
+    list.focus({ preventScroll: true });
+    reveal(byId("found"));
+  } else if (shown.selected && shown.selected !== before.selected) {
+    call.focus({ preventScroll: true });
+    reveal(call);
+  }
+}
+
+function reveal(element: HTMLElement): void {
+  const { top } = element.getBoundingClientRect();
+  if (top < 0 || top > 0.7 * innerHeight) element.scrollIntoView();
 }
 
 async function showHealth(signal: AbortSignal): Promise<void> {
@@ -73,7 +93,7 @@ async function showHealth(signal: AbortSignal): Promise<void> {
 }
 
 async function showTrend(signal: AbortSignal): Promise<void> {
-  if (performance.now() - trendLoadedAt < TREND_REFRESH_MS) return;
+  if (performance.now() - trendLoadedAt < TOTALS_REFRESH_MS) return;
   const trend = await get<Trend>(`/api/trend?hours=${hours.value}`, signal);
   const { projects } = await get<{ projects: ProjectCost[] }>("/api/costs", signal);
   const hasUnpriced = projects.some((each) => each.has_unpriced);
@@ -83,15 +103,29 @@ async function showTrend(signal: AbortSignal): Promise<void> {
   trendLoadedAt = performance.now();
 }
 
+async function showCounts(signal: AbortSignal): Promise<void> {
+  if (performance.now() - fieldsLoadedAt < TOTALS_REFRESH_MS) return;
+  const found = get<{ fields: Field[] }>(filtered("/api/fields"), signal);
+  showFields((await found.catch(on(["bad_request"], () => ({ fields: [] })))).fields);
+  fieldsLoadedAt = performance.now();
+}
+
 async function showList(signal: AbortSignal): Promise<void> {
   const [view, selected] = [currentView(), urlFragment()];
-  const page = await findConversations(view, signal);
-  const [rows, { waiting }] = [inSteadyOrder(page.conversations), page];
+  // A filter that the server refuses gives an empty page, so that the form stays usable.
+  const empty = { conversations: [], count: 0, older: null, newer: null, waiting: [] };
+  const page = await get<Page>(`/api/conversations?${new URLSearchParams(view)}`, signal).catch(
+    on(["bad_request"], (refusal): Page => ({ ...empty, refusal })),
+  );
+  const [rows, { waiting, count }] = [inSteadyOrder(page.conversations), page];
   const nothing = page.refusal ?? (Object.keys(view).length ? strings.noMatches : strings.noCalls);
   document.title = waiting.length ? `(${waiting.length}) ${TITLE}` : TITLE;
   drawIfChanged(byId("waiting"), waiting, () =>
-    waiting.map((call) => make("a", { href: linkTo(call) }, `${call} ${strings.waiting}`)),
+    waiting.map((id) => make("a", { href: linkTo(id) }, make("code", {}, id), ` ${strings.waiting}`)),
   );
+  const number = count.toLocaleString() + (page.count_is_capped ? "+" : "");
+  const counted = count === 1 ? strings.oneFound : fill(strings.found, { count: number });
+  drawIfChanged(byId("count"), counted, () => [counted]);
   drawIfChanged(byId("calls"), [rows, selected, nothing], () =>
     rows.length ? rows.map((row) => conversationRow(row, selected)) : [nothing],
   );
@@ -99,33 +133,25 @@ async function showList(signal: AbortSignal): Promise<void> {
     ["older", "before"],
     ["newer", "after"],
   ] as const) {
-    const href = listAddress({ ...view, before: "", after: "", [side]: String(page[name]) });
+    const href = changedAddress({ [side]: String(page[name]) });
     Object.assign(byId(name), { href, hidden: page[name] === null });
   }
 }
 
-/** A filter that the server refuses gives an empty page, so that the form stays usable. */
-function findConversations(view: View, signal: AbortSignal): Promise<Page> {
-  const path = `/api/conversations?${new URLSearchParams(view)}`;
-  return get<Page>(path, signal).catch((error: PageError) => {
-    if (error.code !== "bad_request") throw error;
-    return { conversations: [], older: null, newer: null, waiting: [], refusal: error.message };
-  });
+async function showSelected(signal: AbortSignal): Promise<void> {
+  if (!urlFragment()) return showConversation(undefined, strings.chooseCall);
+  const found = await get<WholeConversation>(conversationPath(urlFragment()), signal).catch(
+    on(["unknown_call", "not_found"], () => undefined),
+  );
+  showConversation(found, strings.noSuchCall);
 }
 
-async function showSelected(signal: AbortSignal): Promise<void> {
-  const path = `/api/conversations/${encodeURIComponent(urlFragment())}`;
-  const unlessUnknown = (error: PageError) =>
-    ["unknown_call", "not_found"].includes(error.code) ? undefined : Promise.reject(error);
-  const found = urlFragment() && (await get<WholeConversation>(path, signal).catch(unlessUnknown));
-  const liveCall = found ? found.calls.findLast((call) => call.live)?.id : undefined;
-  drawIfChanged(heading, found ? [found.id, liveCall] : "", () => [
-    found ? controls(found.id, liveCall) : make("p", { className: "kind" }, strings.chooseCall),
-  ]);
-  totals.replaceChildren(...(found ? [summary(found)] : []));
-  // A heartbeat changes only `seen`. It must not clear the text that the operator has selected.
-  const calls = found ? found.calls.map((call) => ({ ...call, seen: 0 })) : [];
-  drawIfChanged(turns, calls, () => calls.map(callTurns));
+/** For `catch`: handles only the errors that have one of these codes. */
+function on<T>(codes: string[], handle: (message: string) => T): (error: PageError) => T {
+  return (error) => {
+    if (!codes.includes(error.code)) throw error;
+    return handle(error.message);
+  };
 }
 
 function showStale({ code, message }: PageError): void {
@@ -139,7 +165,11 @@ function showStale({ code, message }: PageError): void {
   main.classList.add("stale");
 }
 
+/** The next token may be another person's, so what this one saw is dropped. */
 function askForToken(): void {
+  forgetMember();
+  showConversation(undefined);
+  trendLoadedAt = fieldsLoadedAt = -Infinity;
   const form = secretForm(strings.token, strings.unlock, (token) => {
     setCredential(token);
     void refresh();
@@ -150,18 +180,16 @@ function askForToken(): void {
   if (hasCredential()) showFormError(form, strings.wrongToken);
 }
 
-async function downloadCalls(): Promise<void> {
-  const href = URL.createObjectURL(await (await request("GET", "/api/calls.jsonl")).blob());
-  make("a", { href, download: "calls.jsonl" }).click();
-  URL.revokeObjectURL(href);
-}
-
 translatePage(strings);
+document.title = TITLE;
 setUpFilters();
+setUpFields();
 showFilters();
 followViewLinks(main);
-byId("call").append(heading, totals, turns);
-byId("export").onclick = () => void act(byId("export"), downloadCalls);
+for (const format of ["csv", "jsonl"]) {
+  const [control, file] = [byId<HTMLButtonElement>(format), `calls.${format}`];
+  control.onclick = () => void act(control, () => download(filtered(`/api/${file}`), file));
+}
 byId("sign-out").onclick = () => {
   setCredential("");
   location.reload();
@@ -171,9 +199,8 @@ hours.onchange = () => {
   void refresh();
 };
 addEventListener("popstate", () => {
+  if (location.search !== shown.search || !urlFragment()) fieldsLoadedAt = -Infinity;
   showFilters();
   void refresh();
 });
-// On a phone, the selected conversation is below the list.
-addEventListener("hashchange", () => byId("call").scrollIntoView({ block: "nearest" }));
 void refresh();

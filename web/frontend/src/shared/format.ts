@@ -28,6 +28,10 @@ export function minutes(seconds: number): string {
   return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
 }
 
+export function timeOfDay(unixTime: number): string {
+  return new Date(1000 * unixTime).toLocaleTimeString(document.documentElement.lang);
+}
+
 export function dateTime(unixTime: number): string {
   const parts = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" } as const;
   return new Date(1000 * unixTime).toLocaleString(document.documentElement.lang, parts);

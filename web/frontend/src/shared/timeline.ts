@@ -3,6 +3,7 @@
 import { make } from "./dom";
 import { dollars, seconds } from "./format";
 import { translated } from "./language";
+import { inPageLanguage } from "./server-words";
 
 export type Stage = "stt" | "model" | "tool" | "tts";
 
@@ -174,7 +175,7 @@ function row(step: Step, tags: [string, string][], span: number): HTMLElement {
     ...tags.map(([text, tone]) => make("span", { className: `tag ${tone}` }, text)),
     make("time", {}, seconds(step.first ?? step.duration)),
     make("span", { className: "track" }, bar),
-    note && make("small", {}, note),
+    note && make("small", {}, step.stage === "tool" ? note : inPageLanguage(note)),
   );
 }
 
