@@ -38,6 +38,9 @@ setup-interop: .venv/.developing .interop/litellm/.installed .interop/aimock/.in
 	@hash llama-server 2>/dev/null || test -d .interop/llama \
 		|| micromamba create --yes --quiet --prefix "$(CURDIR)/.interop/llama" --channel conda-forge 'llama.cpp=*=cpu*' \
 		|| echo "The tests that need llama-server will be skipped."
+	@hash minio 2>/dev/null || test -d .interop/minio \
+		|| micromamba create --yes --quiet --prefix "$(CURDIR)/.interop/minio" --channel conda-forge minio-server \
+		|| echo "The tests that need MinIO will be skipped."
 
 test-interop: setup-interop
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/interop $(ARGS)

@@ -2,6 +2,7 @@
 
 x-database: &database
   NEVERMUTE_DATABASE_URL: postgresql://nevermute:${POSTGRES_PASSWORD:?set it in .env}@127.0.0.1/nevermute
+  NEVERMUTE_RECORDINGS: ${NEVERMUTE_RECORDINGS:-/data/recordings} # both web servers have this volume
 
 services:
   postgres:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from livekit.agents.voice import io
 
@@ -29,6 +29,10 @@ from .speech_to_speech.model import RealtimeModel
 from .speech_to_speech.responder import SpeechToSpeech
 from .visitor_input import VisitorInput
 from .voice_agent import VoiceAgent
+
+if TYPE_CHECKING:
+    from ..storage.recordings.sending import Outbox
+    from .recording import Recording
 
 
 class Channel(Protocol):
@@ -58,6 +62,7 @@ class LiveCall:
     phrase_cache: PhraseCache
     tasks: TaskSet
     """Background work that stops when the call does."""
+    recording: "Recording | None"
 
     async def start(self) -> None:
         """Starts to listen and answer. `agent.begin` then greets, and `control.run` ends it."""
@@ -78,8 +83,12 @@ async def open_call(
     voices: Chain[Synthesizer],
     voice_likelihood: Likelihood,
     speakers: Sequence[RealtimeModel] = (),
+    outbox: "Outbox | None" = None,
 ) -> AsyncIterator[LiveCall]:
-    """Takes the conversation from any earlier agent. It closes once its tools have finished."""
+    """Takes the conversation from any earlier agent. It closes once its tools have finished.
+
+    It is recorded if it has an `outbox`.
+    """
     project, store, ticket = assistant.project, log.store, log.ticket
     async with AsyncExitStack() as resources:
         history, lease = await take_call(store, ticket, assistant.largest_window)
@@ -100,6 +109,14 @@ async def open_call(
         resources.push_async_callback(agent.aclose)
         recognisers.report = agent.note_recognition
 
+        recording = None
+        if outbox:
+            from .recording import open_recording
+
+            recording = await resources.enter_async_context(
+                open_recording(agent, responder, outbox)
+            )
+
         tasks = await resources.enter_async_context(aclosing(TaskSet()))
         if isinstance(responder, SpeechToSpeech):  # it must not hear what is said to a person
             tasks.start(
@@ -109,5 +126,13 @@ async def open_call(
         tasks.start(conversation.follow_late_results(are_expected=not ticket.seconds_used))
         visitor_input, control = VisitorInput(agent, tasks), CallControl(agent, channel.transfer)
         yield LiveCall(
-            channel, conversation, listener, agent, visitor_input, control, phrase_cache, tasks
+            channel,
+            conversation,
+            listener,
+            agent,
+            visitor_input,
+            control,
+            phrase_cache,
+            tasks,
+            recording,
         )

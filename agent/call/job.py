@@ -122,13 +122,18 @@ async def _start_call(
     assistant.start()
     speech.warm()
 
+    outbox = None
+    if config.records_audio:
+        from ..storage.recordings.sending import open_outbox
+
+        outbox = await own(open_outbox(store, call_log.call))
+
     kind = PhoneChannel if ticket.phone else RoomChannel
     channel = kind(job.room, ticket, on_avatar_loss=lambda: job.shutdown("the avatar left"))
     await own(aclosing(channel))
     vad = job.proc.userdata["vad"]
-    call = await own(
-        open_call(channel, call_log, assistant, speech.recognisers, speech.voices, vad, speakers)
-    )
+    chains = speech.recognisers, speech.voices
+    call = await own(open_call(channel, call_log, assistant, *chains, vad, speakers, outbox))
     if ticket.operator:
         inspector = Inspector(config, call.conversation, speech, cluster, channel.page)
         call.tasks.start(inspector.run(job.room))

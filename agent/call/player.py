@@ -43,6 +43,8 @@ class Speech:
         self.kept = ""
         """`heard` without the stock phrases."""
         self.is_interrupted = False
+        self.is_protected = False
+        """Whether only the end of the call can stop or pause it."""
         self.on_audible: Callable[[], None] = lambda: None
         self.on_words: Callable[[Words], None] = lambda _: None
         self.on_end: Callable[[], None] = lambda: None
@@ -101,7 +103,8 @@ class Player:
     def stop(self) -> None:
         """Ends every speech at once, at the last word that was played."""
         for speech in [*self._speeches]:
-            self.skip(speech)
+            if self._is_closed or not speech.is_protected:
+                self.skip(speech)
 
     def skip(self, speech: Speech) -> None:
         self._end(speech, is_interrupted=True)
@@ -113,6 +116,8 @@ class Player:
 
     def pause(self) -> None:
         """Makes no sound until `resume`, and synthesizes no more."""
+        if any(speech.is_protected for speech in self._speeches):
+            return
         self._resumed.clear()
         for speech in self._speeches:
             speech.may_go_on.clear()

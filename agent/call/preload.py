@@ -4,12 +4,17 @@ All calls then share that memory. Nothing here may start a thread or open a conn
 """
 
 import importlib
+from contextlib import suppress
 
 from model_layer.network import client_for
 from model_layer.registry import installed
 
 from ..config import setting
+from ..config.file import read_file
+from ..config.recordings import BucketSettings, chosen_place
+from ..errors import SetupError
 from ..listening.end_of_turn import EndOfTurnModel
+from ..paths import config_path
 from ..text.languages import asked_for, detect
 from ..text.script import simplified
 from . import job, livekit_compat, worker  # noqa: F401
@@ -34,4 +39,9 @@ asked_for("", detect("What time is it?") or "en")
 asked_for("", "zh")
 EndOfTurnModel.load()
 livekit_compat.restore_environment()
+with suppress(SetupError, ImportError):
+    if read_file(config_path()).records.audio:
+        importlib.import_module("agent.call.recording")
+        if isinstance(chosen_place(), BucketSettings) and not setting("NEVERMUTE_WEB_URL"):
+            importlib.import_module("agent.storage.recordings.bucket")
 livekit_compat.turn_off_unused_work(keeps_watchdog="debug" in setting("NEVERMUTE_LOG").lower())

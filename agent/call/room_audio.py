@@ -68,7 +68,7 @@ async def hear_every_microphone(
         async with aclosing(TaskSet()) as readers:
             readers.start(read_latest())
             for track in tracks if len(tracks) > 1 else ():
-                readers.start(_read(track, FRAME_MS, partial(loudest.add, track.sid)))
+                readers.start(read_track(track, FRAME_MS, partial(loudest.add, track.sid)))
             await changed.wait()
 
 
@@ -76,10 +76,10 @@ async def follow_avatar(room: rtc.Room, on_audio: Callable[[bytes], None]) -> No
     """Calls `on_audio` with the audio that the agent's avatar sends to the visitor."""
     while not (track := _avatar_track(room)):  # noqa: ASYNC110 (it has several sources)
         await asyncio.sleep(FRAME_MS / 1000)
-    await _read(track, _PLAYBACK_FRAME_MS, on_audio)
+    await read_track(track, _PLAYBACK_FRAME_MS, on_audio)
 
 
-async def _read(track: rtc.Track, frame_ms: int, on_audio: Callable[[bytes], None]) -> None:
+async def read_track(track: rtc.Track, frame_ms: int, on_audio: Callable[[bytes], None]) -> None:
     stream = rtc.AudioStream(track, sample_rate=INPUT_SAMPLE_RATE, frame_size_ms=frame_ms)
     async with aclosing(stream):
         async for event in stream:

@@ -73,6 +73,8 @@ class RoomChannel:
     async def connect(self, call: LiveCall) -> None:
         room, visitor, session = self._room, self._ticket.visitor, self._session
         self._take_requests(call)
+        if recording := call.recording:
+            recording.follow_people(room)
         if call.conversation.project.face.plugin and not await self._start_avatar(call):
             self.page.send(topics.EVENT, type="no_avatar")
         options = room_io.RoomOptions(
@@ -88,9 +90,9 @@ class RoomChannel:
             lambda _, typed: call.input.add_text(typed.text, _id_in(typed.info))
         )
         if session.output.audio:
-            call.tasks.start(follow_avatar(room, call.listener.note_playback))
+            call.tasks.start(follow_avatar(room, partial(_hear_avatar, call)))
         else:
-            session.output.audio = self._output = RoomOutput()
+            session.output.audio = self._output = RoomOutput(recording and recording.voice_source())
             self._tasks.start(self._output.run())
             self._publishing = self._tasks.start(self._publish(self._io, self._output))
         session.emit(
@@ -106,6 +108,8 @@ class RoomChannel:
         """Returns once the visitor, who is in the room, can hear the agent."""
 
     async def begin(self, call: LiveCall) -> None:
+        if call.recording:
+            await call.recording.begin()
         await call.agent.begin()
 
     async def transfer(self, number: str, seconds: float) -> TransferOutcome:
@@ -164,6 +168,8 @@ class RoomChannel:
         if self._output:
             call.listener.note_playback(self._output.played_during(audio))
         call.listener.hear(audio)
+        if call.recording:
+            call.recording.hear_visitor(audio)
 
     def _take_requests(self, call: LiveCall) -> None:
         def on_sound_allowed(_: rtc.RpcInvocationData) -> str:
@@ -180,6 +186,8 @@ class RoomChannel:
             except ValidationError:
                 raise rtc.RpcError(400, 'expected {"down": true} or {"down": false}') from None
             call.listener.note_button(is_down=button.down)
+            if call.recording:
+                call.recording.note_button(is_down=button.down)
             return ""
 
         def on_picture(reader: rtc.ByteStreamReader, _sender: str) -> None:
@@ -191,6 +199,12 @@ class RoomChannel:
         agent.register_rpc_method(topics.TYPING_METHOD, on_typing)
         agent.register_rpc_method(topics.TALK_METHOD, on_talk_button)
         self._room.register_byte_stream_handler(topics.PICTURE, on_picture)
+
+
+def _hear_avatar(call: LiveCall, audio: bytes) -> None:
+    call.listener.note_playback(audio)
+    if call.recording:
+        call.recording.recorder.voice.hear(audio)
 
 
 def _id_in(stream: rtc.TextStreamInfo | rtc.ByteStreamInfo | None) -> str:

@@ -10,6 +10,7 @@ from model_layer.network import is_loopback
 
 from .environment import setting
 from .operator_token import hostname_of
+from .recordings import BucketSettings, chosen_place
 from .settings import Config, Project, SpeechModel
 
 _COLLECTORS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -48,8 +49,17 @@ def _flows(config: Config, project: Project) -> Iterator[tuple[str | None, str]]
         yield "Twilio", "both voices, the numbers and the keys of a telephone call"
     if project.phone.sip:
         yield "your SIP carrier", "both voices, the numbers and the keys of a telephone call"
+    if config.records_audio:
+        yield _keeper_of_recordings(), "each call's recording, with both voices"
     if collector := next(filter(None, map(setting, _COLLECTORS)), None):
         yield f"the collector at {hostname_of(collector)}", "timings and models' names"
+
+
+def _keeper_of_recordings() -> str:
+    if isinstance(place := chosen_place(), BucketSettings):
+        host = hostname_of(place.endpoint) if place.endpoint else "Amazon S3"
+        return f"the bucket {place.name} at {host}"
+    return f"the folder {place}" if place else "the data directory"
 
 
 def _speech_service(config: Config, link: SpeechModel) -> str | None:

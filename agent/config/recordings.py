@@ -1,6 +1,7 @@
 """The environment variables that say where recordings are kept."""
 
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -57,6 +58,8 @@ def _bucket(path: str) -> BucketSettings:
     endpoint, addressing = setting(_ENDPOINT), setting(_ADDRESSING).lower() or "auto"
     if not name or not set(name).isdisjoint(":@? "):
         raise SetupError(f"{RECORDINGS} must be {_FORMS}")
+    if not find_spec("boto3"):
+        raise SetupError(f"{RECORDINGS} needs the `s3` extra: pip install 'nevermute[s3]'")
     if missing := [key for key in _KEYS if not setting(key)]:
         raise SetupError(f"{RECORDINGS} names a bucket, so set {' and '.join(missing)}")
     if endpoint and urlsplit(endpoint).scheme not in ("http", "https"):

@@ -14,6 +14,8 @@ from ..launcher.clean_up import unused_files
 from ..paths import data_dir, owners
 from ..storage import adoption, migration, retention
 from ..storage.backends import DATABASE_URL, Postgres, SqliteFile
+from ..storage.recordings.files import JOINED, LOOSE
+from ..storage.recordings.places import configured_place, default_folder, unsent_parts
 from .findings import Finding
 
 _SUBJECT = "stored data"
@@ -51,6 +53,13 @@ def _copies(config: Config) -> Iterator[Finding]:
     if any((waiting := data_dir() / "waiting-writes").glob("*/*.json")):
         fix = "start nevermute with its database, and it stores them"
         yield _warning(f"{waiting} holds writes that have not reached the database", fix)
+    if (unsent := unsent_parts()).folders(LOOSE):
+        fix = "start nevermute with its storage for recordings, and it sends them"
+        yield _warning(f"{unsent} holds parts of recordings that have not been stored", fix)
+    old = default_folder()
+    if (old.folders(LOOSE) or old.folders(JOINED)) and str(configured_place()) != str(old):
+        fix = f"move what it holds into {configured_place()}"
+        yield _warning(f"{old} holds recordings that cannot be played from there", fix)
     if folders := sorted({str(file.parent) for file in unused_files(config)}):
         detail = f"unused files in {', '.join(folders)} are deleted a week after their last use"
         yield Finding(_SUBJECT, "ok", detail)

@@ -1,7 +1,8 @@
-"""Checks the data directory, PostgreSQL and Redis."""
+"""Checks the data directory, PostgreSQL, Redis and the storage for recordings."""
 
 import asyncio
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Awaitable
@@ -10,10 +11,12 @@ from pathlib import Path
 from sqlalchemy.exc import DBAPIError
 
 from .. import extras
-from ..config.environment import setting
+from ..config import load_config, setting
+from ..config.recordings import RECORDINGS
 from ..errors import SetupError, first_line
 from ..paths import data_dir
 from ..storage.backends import DATABASE_URL, Postgres
+from ..storage.recordings.places import configured_place
 from ..storage.sql import value
 from .findings import CheckError, Finding, checking
 from .kept_data import check_kept_data
@@ -37,7 +40,34 @@ async def check_stores(seconds: float) -> list[Finding]:
     if url := setting(DATABASE_URL):
         fix = f"start PostgreSQL or correct {DATABASE_URL}; one machine needs neither"
         checks.append(check("PostgreSQL", asyncio.to_thread(_try_postgres, url), fix))
-    return [*await asyncio.gather(*checks), *await check_kept_data(seconds)]
+    found = await asyncio.gather(*checks)
+    return [*found, *await check_recordings(seconds), *await check_kept_data(seconds)]
+
+
+async def check_recordings(seconds: float) -> list[Finding]:
+    try:
+        if not load_config().records_audio:
+            return []
+    except SetupError:  # another check reports it
+        return []
+    fix = f"correct {RECORDINGS} or its keys; docs/recordings.md lists them"
+    async with checking("recordings", seconds, fix) as found:
+        found.detail = await asyncio.to_thread(_try_recordings)
+    return [found]
+
+
+def _try_recordings() -> str:
+    if setting("NEVERMUTE_WEB_URL"):
+        return "are sent to the web server; run `doctor` there to try their storage"
+    place, key = configured_place(), f"doctor/{secrets.token_hex(8)}"
+    try:
+        place.put(key, b"?")
+        place.files("doctor")
+        place.get(key)
+        place.delete(key)
+    except OSError as error:
+        raise SetupError(f"{place}: {first_line(error)}") from None
+    return f"{place} can be written, listed, read and deleted from"
 
 
 def _writable(folder: Path) -> str:

@@ -75,6 +75,7 @@ BAD_PICTURE = Phrase(
     en="Sorry, I couldn't open that picture. Please send a JPEG or PNG under five megabytes.",
     zh="抱歉，我打不开这张图片，请发送五兆以内的图片。",
 )
+RECORDED = Phrase("recorded", en="This call is being recorded.", zh="本次通话将被录音。")
 
 BY_NAME = {
     x.name: x for x in list(globals().values()) if isinstance(x, Phrase) and x is not GREETING

@@ -3,10 +3,12 @@
 import asyncio
 from functools import partial
 
+import httpx
 import pytest
 from livekit import rtc
 
 from tests.support.caller import call
+from tests.support.recordings import decoded, sounds_in
 from tests.support.stand_in import hums, says
 
 pytestmark = pytest.mark.slow
@@ -20,7 +22,8 @@ def seconds_heard(exchange):
 
 
 async def test_an_avatar_speaks_and_is_interrupted(web, worker, lab, configure):
-    configure(greeting="Welcome.", face={"plugin": "tests.support.plugins:RemoteAvatar"})
+    face = {"plugin": "tests.support.plugins:RemoteAvatar"}
+    configure(greeting="Welcome.", face=face, top={"records": {"audio": "on"}})
     lab.script("voice", hums(0.06))
     lab.script("big", says(SHORT), says(LONG), says(SHORT))
     url, _ = web(), worker()
@@ -34,6 +37,9 @@ async def test_an_avatar_speaks_and_is_interrupted(web, worker, lab, configure):
         await caller.type("Where again?")
         await caller.until(lambda: caller.exchange.reply == SHORT, "the last answer")
         assert seconds_heard(caller.exchange) < 0.06 * len(SHORT) + 1.5
+    audio = await asyncio.to_thread(httpx.get, f"{url}/api/calls/{caller.room.name}/audio")
+    recorded = sounds_in(decoded(audio.content)[1], pause=0.1)
+    assert sum(end - start for start, end in recorded) > 0.06 * len(f"Welcome.{SHORT}{LONG[:27]}")
     cut = lab.asked("big")[-1].texts[-2]
     assert cut.startswith("The first hall has bronzes.")
     assert "south" not in cut

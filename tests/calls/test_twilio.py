@@ -17,6 +17,7 @@ from tests.support import carrier
 from tests.support.audio import CLIPS, audible_seconds, clip
 from tests.support.carrier import silence_until
 from tests.support.processes import eventually, run
+from tests.support.recordings import decoded, sounds_in
 from tests.support.stand_in import answers, calling, says
 
 pytestmark = pytest.mark.slow
@@ -134,6 +135,8 @@ def test_another_web_server_picks_up_a_call_whose_server_was_killed(http, served
 
 def test_talk_calls_by_telephone_with_no_carrier(http, served, lab):
     lab.script("big", says("Paris."), says("Noted."))
+    with Path("nevermute.yaml").open("a") as config:
+        config.write("records: {audio: on}")
     url, options = served().url, ("--phone", "--keys", "42#", "--from", "+442079460000")
     talk = run("talk", CLIPS / "en_capital.wav", *options, "--out", "reply.wav", "--url", url)
     assert talk.stdout.splitlines() == [
@@ -144,4 +147,9 @@ def test_talk_calls_by_telephone_with_no_carrier(http, served, lab):
     ], talk.stderr
     assert audible_seconds(read_clip(Path("reply.wav"))) > 0.2
     assert eventually(lambda: the_record(http, url)["ending"])
+    visitor, agent = decoded(
+        http.get(f"{url}/api/calls/{the_record(http, url)['id']}/audio").content
+    )
+    assert sounds_in(agent)[0][1] < sounds_in(visitor)[0][0] < sounds_in(agent)[-1][0]
+    assert spoken(lab).startswith(phrases.RECORDED["en"])
     assert "+442079460000" in http.get(f"{url}/api/calls.jsonl").text

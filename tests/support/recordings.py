@@ -64,3 +64,8 @@ def sounds_in(samples, *, pause=0.3):
     loud = np.flatnonzero(np.abs(samples.astype(int)) > 1000) / SAMPLE_RATE
     runs = np.split(loud, np.flatnonzero(np.diff(loud) > pause) + 1)
     return [(float(run[0]), float(run[-1])) for run in runs if len(run)]
+
+
+def pitch(samples, start, end):
+    sound = samples[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE) + 1]
+    return np.abs(np.fft.rfft(sound)).argmax() * SAMPLE_RATE / len(sound)

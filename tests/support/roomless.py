@@ -155,7 +155,9 @@ class FakeChannel:
         while True:
             await asyncio.sleep(_FRAME_SECONDS)
             frame, self._unsent = self._unsent[:_FRAME_BYTES], self._unsent[_FRAME_BYTES:]
-            listener.hear(frame.ljust(_FRAME_BYTES, b"\0"))
+            listener.hear(frame := frame.ljust(_FRAME_BYTES, b"\0"))
+            if self.live.recording:
+                self.live.recording.hear_visitor(frame)
 
 
 def registry_of(*models, endpoints=None):
@@ -168,7 +170,7 @@ def registry_of(*models, endpoints=None):
 
 
 @asynccontextmanager
-async def roomless_call(*models, store=None, loudspeaker=None, **ticket):
+async def roomless_call(*models, store=None, loudspeaker=None, outbox=None, **ticket):
     """Project 1 of the config file."""
     ticket = Ticket(**{"project": "1", "session": "session", "visitor": "v"} | ticket)
     channel = FakeChannel(loudspeaker or Loudspeaker())
@@ -181,7 +183,7 @@ async def roomless_call(*models, store=None, loudspeaker=None, **ticket):
     async with (
         added_to(registry, project, config) as speakers,
         aclosing(Assistant(project.in_a_call(), registry)) as assistant,
-        open_call(channel, log, assistant, *speech, speakers) as call,
+        open_call(channel, log, assistant, *speech, speakers, outbox) as call,
     ):
         await call.start()
         channel.ending = call.tasks.start(call.control.run())

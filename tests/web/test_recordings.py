@@ -1,7 +1,9 @@
 """Recordings as the web server keeps, serves and erases them."""
 
+import asyncio
 import stat
 import time
+from contextlib import aclosing
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,9 @@ from agent.config import load_config
 from agent.errors import SetupError
 from agent.launcher import clean_up
 from agent.paths import data_dir
+from agent.storage.database import StoreError
 from agent.storage.recordings.places import Folder
+from agent.storage.recordings.sending import Outbox
 from tests.support.recordings import (
     beep,
     decoded,
@@ -181,3 +185,23 @@ def test_a_set_up_that_would_leak_or_lose_is_refused(monkeypatch, records, envir
         monkeypatch.setenv(f"NEVERMUTE_{name}", value)
     with pytest.raises(SetupError, match=message):
         load_config()
+
+
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_parts_that_could_not_be_sent_outlive_their_agent(serve, is_erased):
+    async def fail(*_):
+        raise StoreError("down")
+
+    async def hold_call():
+        async with aclosing(Outbox("one", fail)) as outbox:
+            outbox.start()
+            for each in parts_of(beep(1, 4), b"", time.time()):
+                outbox.add(*each)
+
+    store_call(web := serve(), "one")
+    if is_erased:
+        web.delete("/api/calls/one").raise_for_status()
+    asyncio.run(hold_call())
+    tend(web)
+    assert len(kept()) == (not is_erased)
+    assert is_erased or sounds_in(decoded(web.get(AUDIO).content)[0]) == near((1, 5))

@@ -2,12 +2,10 @@
 
 import os
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-from ...config.recordings import RECORDINGS, BucketSettings, chosen_place
-from ...errors import SetupError
+from ...config.recordings import BucketSettings, chosen_place
 from ...paths import data_dir, write_private
 
 
@@ -80,8 +78,6 @@ def configured_place() -> Place:
     chosen = chosen_place()
     if not isinstance(chosen, BucketSettings):
         return Folder(chosen) if chosen else default_folder()
-    if not find_spec("boto3"):
-        raise SetupError(f"{RECORDINGS} needs the `s3` extra: pip install 'nevermute[s3]'")
     from .bucket import Bucket
 
     return Bucket(chosen)

@@ -6,7 +6,7 @@ import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 
 import httpx
 
@@ -16,8 +16,9 @@ from model_layer.tasks import TaskSet, within
 from ...config.environment import setting
 from ...errors import SetupError, first_line
 from ..database import Database, StoreError
-from ..remote import cause_of, worker_token
+from ..remote import RemoteStore, cause_of, worker_token
 from ..schema import LATEST_UPDATE_SECONDS
+from ..store import LocalStore, Store
 from .archive import Archive
 from .files import CallFiles
 from .parts import PACKET_SECONDS, Part
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 Send = Callable[[str, Part, bytes], Awaitable[bool]]
 """Takes a call's id and a part. False if no more is wanted. Raises `SetupError` if it fails."""
 
-_MOST_WAITING = 250  # in memory: ten minutes, or 4 MB
+_MOST_WAITING = 250  # in memory: eight minutes, or 3 MB
 _SENDING_SECONDS, _DISK_SECONDS, _PAUSE_SECONDS, _CLOSING_SECONDS = 2, 2, 1, 5
 
 
@@ -36,7 +37,7 @@ _SENDING_SECONDS, _DISK_SECONDS, _PAUSE_SECONDS, _CLOSING_SECONDS = 2, 2, 1, 5
 async def open_sender(database: Database | None) -> AsyncIterator[Send]:
     """A worker that knows a web server sends parts there, and so needs no key for a bucket."""
     if not (url := setting("NEVERMUTE_WEB_URL")):
-        assert database
+        assert database, "a store that is not the web server's has a database"
         with closing(Archive(database)) as archive:
             yield archive.add
         return
@@ -74,6 +75,17 @@ async def _send_from_disk(send: Send, call: str, oldest: float) -> None:
             await asyncio.to_thread(files.delete)
 
 
+@asynccontextmanager
+async def open_outbox(store: Store, call: str) -> AsyncIterator["Outbox | None"]:
+    """None if the store could not be opened, since nothing could then erase the recording."""
+    if not isinstance(store, LocalStore | RemoteStore):
+        yield None
+        return
+    database = store.records.database if isinstance(store, LocalStore) else None
+    async with open_sender(database) as send, aclosing(Outbox(call, send)) as outbox:
+        yield outbox
+
+
 class Outbox:
     """A part that cannot be sent at once goes to this machine's disk, for the clean-up to send.
 
@@ -81,8 +93,8 @@ class Outbox:
     """
 
     def __init__(self, call: str, send: Send) -> None:
-        self.is_refused = False
-        """Whether the call has been erased, so that it need not be recorded any more."""
+        self._is_refused = False
+        """Whether the call has been erased."""
         self._call, self._send = call, send
         self._waiting = deque[tuple[Part, bytes]]()
         self._has_parts, self._is_empty = asyncio.Event(), asyncio.Event()
@@ -90,8 +102,10 @@ class Outbox:
         self._writing: asyncio.Future[None] | None = None
 
     def add(self, part: Part, content: bytes) -> None:
-        if len(self._waiting) < _MOST_WAITING and not self.is_refused:
+        if len(self._waiting) < _MOST_WAITING and not self._is_refused:
             self._waiting.append((part, content))
+            if len(self._waiting) == _MOST_WAITING and self._is_failing:
+                log.error("too many parts of the recording are waiting, so later ones are lost")
             self._is_empty.clear()
             self._has_parts.set()
 
@@ -108,7 +122,7 @@ class Outbox:
         await self._tasks.aclose()
 
     async def _run(self) -> None:
-        while not self.is_refused:
+        while not self._is_refused:
             await self._has_parts.wait()
             if not (await self._send_first() or await self._put_on_disk()):
                 await asyncio.sleep(_PAUSE_SECONDS)
@@ -124,9 +138,9 @@ class Outbox:
                 log.error("parts of the recording must wait: %s", first_line(error))
             self._is_failing = True
             return False
-        self._is_failing, self.is_refused = False, not is_wanted
+        self._is_failing, self._is_refused = False, not is_wanted
         self._waiting.popleft()
-        if self.is_refused:
+        if self._is_refused:
             self._waiting.clear()
         return True
 
