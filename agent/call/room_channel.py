@@ -92,7 +92,8 @@ class RoomChannel:
         if session.output.audio:
             call.tasks.start(follow_avatar(room, partial(_hear_avatar, call)))
         else:
-            session.output.audio = self._output = RoomOutput(recording and recording.voice_source())
+            source = recording.voice_source() if recording else None
+            session.output.audio = self._output = RoomOutput(source)
             self._tasks.start(self._output.run())
             self._publishing = self._tasks.start(self._publish(self._io, self._output))
         session.emit(

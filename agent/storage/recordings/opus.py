@@ -36,7 +36,7 @@ class Encoder:
         frame = av.AudioFrame.from_ndarray(samples.T.reshape(1, -1), "s16", "stereo")
         frame.sample_rate = SAMPLE_RATE
         by_packet = np.abs(samples.reshape(2, -1, PACKET_SAMPLES), dtype=np.int32)
-        peaks = np.minimum(by_packet.max(axis=2) >> 7, 255).astype(np.uint8)
+        peaks: NDArray[np.uint8] = np.minimum(by_packet.max(axis=2) >> 7, 255).astype(np.uint8)
         return _ogg(map(bytes, self._codec.encode(frame))) + peaks.T.tobytes()
 
 
