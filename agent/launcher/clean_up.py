@@ -21,7 +21,7 @@ from ..speaking.phrase_files import phrase_folder
 from ..storage import LocalStore, retention
 from ..storage.backends import DATABASE_URL
 from ..storage.recordings.archive import Archive
-from ..storage.recordings.sending import open_sender, send_left_parts
+from ..storage.recordings.sending import calls_with_left_parts, open_sender, send_left_parts
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ async def delete_old_data(
             if not setting(WEB_URL):
                 with closing(Archive(own.records.database)) as recordings:
                     await tend_recordings(config, recordings)
-    if setting(WEB_URL) and not store:
+    if setting(WEB_URL) and not store and await calls_with_left_parts():
         async with open_sender(None) as send:
             await send_left_parts(send, config.retention)
 

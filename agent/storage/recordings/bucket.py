@@ -29,7 +29,8 @@ class Bucket:
             response_checksum_validation="when_required",
         )
         session = boto3.Session(settings.access_key, settings.secret_key, None, settings.region)
-        self._client = session.client("s3", endpoint_url=settings.endpoint, config=config)
+        with _as_os_errors():
+            self._client = session.client("s3", endpoint_url=settings.endpoint, config=config)
 
     def __str__(self) -> str:
         return f"s3://{self._bucket}/{self._prefix}".rstrip("/")
@@ -70,5 +71,5 @@ def _as_os_errors() -> Iterator[None]:
     except ClientError as error:
         code = error.response.get("Error", {}).get("Code")
         raise (FileNotFoundError if code == "NoSuchKey" else OSError)(f"S3 said {code}") from None
-    except BotoCoreError as error:
+    except (BotoCoreError, ValueError) as error:
         raise OSError(first_line(error)) from None

@@ -19,7 +19,7 @@ from ..database import Database, StoreError
 from ..remote import RemoteStore, cause_of, worker_token
 from ..schema import LATEST_UPDATE_SECONDS
 from ..store import LocalStore, Store
-from .archive import Archive
+from .archive import Archive, PlaceError
 from .files import CallFiles
 from .parts import PACKET_SECONDS, Part
 from .places import unsent_parts
@@ -54,12 +54,18 @@ async def open_sender(database: Database | None) -> AsyncIterator[Send]:
         yield send
 
 
+async def calls_with_left_parts() -> list[str]:
+    return await asyncio.to_thread(CallFiles.calls_with_loose_parts, unsent_parts())
+
+
 async def send_left_parts(send: Send, retention: float) -> None:
     """Raises `SetupError` if any must go on waiting. None waits longer than records are kept."""
     oldest, problem = time.time() - min(retention or math.inf, LATEST_UPDATE_SECONDS), None
-    for call in await asyncio.to_thread(CallFiles.calls_with_loose_parts, unsent_parts()):
+    for call in await calls_with_left_parts():
         try:
             await _send_from_disk(send, call, oldest)
+        except PlaceError:  # each other call would wait as long
+            raise
         except SetupError as error:
             problem = error
     if problem:
