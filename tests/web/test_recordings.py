@@ -205,3 +205,14 @@ def test_parts_that_could_not_be_sent_outlive_their_agent(serve, is_erased):
     tend(web)
     assert len(kept()) == (not is_erased)
     assert is_erased or sounds_in(decoded(web.get(AUDIO).content)[0]) == near((1, 5))
+
+
+def test_erasing_a_visitor_reaches_their_recordings(serve):
+    web = serve()
+    session = web.post("/api/run/1/sessions", json={"visitor": "p-7"}).json()["session"]
+    store_call(web, "one", session=session)
+    store_recording(web, "one", beep(0, 1))
+    tend(web)
+    assert kept()
+    web.delete("/api/run/1/visitors/p-7").raise_for_status()
+    assert kept() == []

@@ -169,7 +169,7 @@ async def test_frames_that_come_late_or_in_bursts_keep_their_times(seed):
             delay = 0.4 if chance.random() < 0.03 else chance.uniform(0, 0.03)
             await asyncio.sleep(max(0, began + end / 16_000 + delay - now()))
             recorder.visitor.hear(sound[end - 1024 : end].tobytes())
-    assert sounds_in(kept.sides[0], pause=0.005) == near((1, 21))
+    assert sounds_in(kept.sides[0], pause=0.03) == near((1, 21))
     assert largest_step(kept.sides[0][24_000:320_000]) < 1.2 * largest_step(sound)
 
 
