@@ -7,7 +7,7 @@ import asyncio
 import bisect
 import io
 import math
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import TypeVar
@@ -29,6 +29,7 @@ from ..speech_services.chain import Chain, Link
 from ..speech_services.interfaces import INPUT_SAMPLE_RATE, NoResultError, Recogniser
 from ..speech_services.vendors import SpeechServices
 from ..storage.schema import TurnRecord, WaitReason
+from ..tools import RESERVED_NAMES
 from .stored_call import StoredCall
 
 _Item = TypeVar("_Item")
@@ -134,20 +135,16 @@ class Replay:
         ]
         self._spoken = [x for x in self._turns if x.source == "speech" and x.confirmed is not None]
         self._ends: list[TurnEnd] = []
-        self._gives_up_reply_at = math.inf
+        self._thinks_until = math.inf
+        """If the recording has no reply by then, the last turn is taken as answered."""
 
     async def run(self, visitor: Windows, agent: Windows) -> list[Pair]:
         speeches = _speeches(agent, self._turns)
-        protected = [  # the greeting, and the answers to typed text
-            turn.at
-            for turn in self._turns
-            if turn.reply and (turn.source == "text" or turn is self._turns[0])
-        ]
+        cues = sorted(self._cues(), key=lambda cue: cue[0])
         for number, (heard, played) in enumerate(zip(visitor, agent, strict=True), 1):
             clock = number * WINDOW_SECONDS
-            while protected and protected[0] <= clock:
-                protected.pop(0)
-                self._listener.protect_reply()
+            while cues and cues[0][0] <= clock:
+                cues.pop(0)[1]()
             self._follow_agent(speeches, clock)
             self._listener.note_playback(played.tobytes())
             for event in await hear(self._listener, heard.tobytes()):
@@ -156,18 +153,28 @@ class Replay:
                 raise SetupError(f"no recogniser answered at {clock:.1f} s: {self._chain.error}")
         return _paired([_recorded_end(turn) for turn in self._spoken], self._ends)
 
+    def _cues(self) -> Iterator[tuple[float, Callable[[], None]]]:
+        """When the greeting or an answer to typed text began, and when a tool made a turn final."""
+        for turn in self._turns:
+            is_greeting = turn.source == "agent" and turn is self._turns[0]
+            if turn.reply and (is_greeting or turn.source == "text"):
+                yield turn.at, self._listener.protect_reply
+            for step in turn.steps:
+                if step.stage == "tool" and step.name not in RESERVED_NAMES:
+                    yield turn.at + step.started, self._listener.keep_turn
+
     def _follow_agent(self, speeches: list[_Speech], clock: float) -> None:
         listener = self._listener
-        if clock >= self._gives_up_reply_at:
-            self._gives_up_reply_at = math.inf
-            listener.skip_reply()
+        if clock >= self._thinks_until and not listener.unanswered_audio:
+            self._thinks_until = math.inf
+            listener.note_agent(is_replying=False, is_audible=False)
         while speeches and speeches[0].end <= clock:
             if speeches.pop(0).has_begun:
                 listener.note_agent(is_replying=False, is_audible=False)
         speech = speeches[0] if speeches and speeches[0].start <= clock else None
         # If the listener now waits longer, the reply must wait too, or it would end the turn.
         if speech and not (speech.has_begun or listener.is_hearing_turn):
-            speech.has_begun = True
+            speech.has_begun, self._thinks_until = True, math.inf
             listener.note_agent(is_replying=True, is_audible=True)
             listener.note_agent_words(speech.text, speech.end - clock)
 
@@ -179,15 +186,20 @@ class Replay:
                     text=text, last_word_at=last, waited=clock - last, reason=reason, chance=chance
                 )
                 self._ends.append(end)
-                then = next((x for x in self._spoken if abs(x.at - last) < _SAME_END_SECONDS), None)
-                if then is None:  # the recording has no reply to it
-                    self._gives_up_reply_at = clock + _REOPENING_SECONDS
-                elif then.reply or then.interrupted:
-                    self._gives_up_reply_at = math.inf
-                else:  # a person had the call
-                    self._listener.skip_reply()
-            case events.Interruption(continues_turn=True):
-                self._ends.pop()  # the next turn replaces it, as in a call's record
+                self._await_reply(end)
+            case events.Interruption(continues_turn):
+                self._thinks_until = math.inf
+                if continues_turn:  # the next turn replaces it, as in a call's record
+                    self._ends.pop()
+
+    def _await_reply(self, end: TurnEnd) -> None:
+        same = (x for x in self._spoken if abs(x.at - end.last_word_at) < _SAME_END_SECONDS)
+        if (then := next(same, None)) and not (then.reply or then.interrupted):
+            self._listener.skip_reply()  # a person had the call
+            return
+        self._listener.note_agent(is_replying=True, is_audible=False)
+        due = then.at + (then.first_audio or 0) if then else 0
+        self._thinks_until = max(end.at, due) + _REOPENING_SECONDS
 
 
 def _sides(recording: bytes) -> tuple[Windows, Windows]:

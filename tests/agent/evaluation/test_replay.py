@@ -105,6 +105,17 @@ async def test_more_patience_joins_two_turns_though_the_agent_spoke_between_them
 
 
 @pytest.mark.looptime
+@pytest.mark.parametrize(("goes_on_at", "count"), [(4.3, 1), (7, 2)])
+async def test_a_visitor_who_goes_on_before_a_reply_could_play_keeps_their_turn(
+    replayed, goes_on_at, count
+):
+    texts = {1.5: ORDER, 5: "And I would like it by the window, if that is possible."}
+    call = [spoken(goes_on_at + 5, "")], {1: buzz(1.5), goes_on_at: buzz(5)}, {}
+    pairs = await replayed(*call, ByLength(texts))
+    assert (len(pairs), pairs[0][1].text.startswith(ORDER)) == (count, True)
+
+
+@pytest.mark.looptime
 async def test_an_okay_in_the_agents_speech_is_no_turn_but_an_answer_to_its_question_is(replayed):
     turns = [said(0.1, "We have many rooms, and all of them are by the sea. Shall I book one?")]
     okays = {2: buzz(0.4), 8.5: buzz(0.4)}
