@@ -32,6 +32,8 @@ _Words = TypeVar("_Words", bound=VisitorWords)
 # Seconds of silence before each early request. Each costs money, so their number is limited.
 _PAUSES = (0.09, 0.09, 0.09, 0.25, 0.25)
 _PAUSE_OF_A_STREAM = 0.25  # longer, since a streaming recogniser restarts if speech resumes
+# A held button has no pauses, so its words are shown after these lengths of speech.
+_PREVIEW_WINDOWS = [round(seconds / WINDOW_SECONDS) for seconds in (1.5, 3, 6, 10, 20)]
 _TAIL_SECONDS = 0.2  # a word's soft ending may not count as voice
 
 
@@ -43,6 +45,7 @@ class Transcription:
         self._chain, self._on_result = chain, on_result
         self._pauses = list(_PAUSES)
         self._request: asyncio.Task[str | None] | None = None
+        self._preview: asyncio.Task[None] | None = None
         self._earlier_text = ""
         self._recognition = self._listen()
 
@@ -77,7 +80,19 @@ class Transcription:
             self.cancel()
             self._request, self._pauses, self._recognition = None, self._pauses[1:], self._listen()
 
+    def preview(self) -> None:
+        """Transcribes the audio so far, for captions alone."""
+
+        async def transcribe() -> None:
+            so_far = Recognition(self._chain, Utterance.of(bytes(self.audio)))
+            self._earlier_text = await _transcript(so_far) or self._earlier_text
+
+        if not self._recognition.is_streaming and (not self._preview or self._preview.done()):
+            self._preview = asyncio.create_task(transcribe())
+
     def end(self) -> None:
+        if self._preview:
+            self._preview.cancel()
         if self._request is None:
             self._recognition.utterance.end()
             self._request = asyncio.create_task(_transcript(self._recognition))
@@ -89,8 +104,8 @@ class Transcription:
             await asyncio.wait([self._request])
 
     def cancel(self) -> None:
-        if self._request:
-            self._request.cancel()
+        for task in filter(None, (self._request, self._preview)):
+            task.cancel()
         self._recognition.cancel()
 
     def _listen(self) -> Recognition:
@@ -165,6 +180,8 @@ class Segment:
             if activity.is_speech:
                 self.levels.append(activity.level)
                 self._likelihoods.append(activity.likelihood)
+                if self.project.turn_taking == "manual" and len(self.levels) in _PREVIEW_WINDOWS:
+                    self.transcription.preview()
         self.transcription.add(window, quiet := clock - self.last_voice_at)
         if quiet <= _TAIL_SECONDS:
             self._spoken_bytes = len(self.transcription.audio)

@@ -262,9 +262,10 @@ async def test_push_to_talk_hears_only_while_the_button_is_down():
     room.listener.note_button(is_down=True)
     await room.say(buzz(1) + quiet(3) + buzz(1), CUT_OFF)
     assert (room.is_paused, room.turns) == (True, [])
+    assert room.all(events.Caption) == [events.Caption(CUT_OFF)]
     room.listener.note_button(is_down=False)
-    await room.say(buzz(0.45))
-    assert (room.turns, len(room.recogniser.requests)) == ([CUT_OFF], 1)
+    await room.say(buzz(0.45), WHOLE)
+    assert (room.turns, len(room.recogniser.requests)) == ([WHOLE], 2)
     assert room.all(events.Interruption) == [events.Interruption()]
     await room.wait(0.35)
     await asyncio.wait_for(room.listener.until_tools_may_run(), 0.01)

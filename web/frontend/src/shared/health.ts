@@ -2,7 +2,8 @@
 
 import { make } from "./dom";
 import { ago, seconds } from "./format";
-import { language, translated } from "./language";
+import { translated } from "./language";
+import { inPageLanguage } from "./server-words";
 import { stageNames, type Stage } from "./timeline";
 
 export interface Health {
@@ -33,14 +34,6 @@ const strings = translated({
   inFlight: ["in flight", "个请求进行中"],
   usually: ["usually", "通常"],
 });
-
-/** The reasons of `model_layer/failover/health.py`. A provider's own error stays as it is. */
-const CHINESE_REASONS: [RegExp, string][] = [
-  [/^a turn failed/, "一轮对话失败"],
-  [/^(\d+) turns in a row failed/, "连续 $1 轮对话失败"],
-  [/^it is being rested/, "已暂停使用"],
-  [/^it asked to be left alone for ([\d.]+)s more/, "服务方要求再等 $1 秒"],
-];
 
 const TONES = { no_key: "bad", skipped: "bad", failed: "bad", unchecked: "", answered: "good" };
 const FRESH_SECONDS = 600;
@@ -79,9 +72,4 @@ function healthRow(row: Health, label: string): HTMLElement {
     (illness || !drill) && make("span", { className: `tag ${tone}` }, state),
     illness && make("small", {}, inPageLanguage(illness)),
   );
-}
-
-function inPageLanguage(illness: string): string {
-  const known = language === "zh" && CHINESE_REASONS.find(([start]) => start.test(illness));
-  return known ? illness.replace(...known) : illness;
 }
