@@ -21,7 +21,7 @@ from livekit import rtc
 from agent.loadtest.stand_ins.replies import tone_for
 from agent.speaking.phrase_cache import PhraseCache
 from agent.speaking.speaker import Speaker
-from agent.speech_services.chain import SAMPLE_RATE, Chain, Link, Recognition, audio_of
+from agent.speech_services.chain import SAMPLE_RATE, Chain, Link
 from agent.speech_services.interfaces import (
     INPUT_SAMPLE_RATE,
     Recogniser,
@@ -29,6 +29,8 @@ from agent.speech_services.interfaces import (
     Utterance,
     frame_of,
 )
+from agent.speech_services.recognition import Recognition
+from agent.speech_services.synthesis import audio_of
 from agent.storage.timeline import Timeline
 from model_layer import Fault
 from model_layer.failover import now

@@ -161,7 +161,7 @@ def _worker(name: str, deployment: Deployment) -> AbstractContextManager[None]:
     if name == OURS:
         return deployment.worker()
     port, url = free_port(), f"{deployment.stand_in_url}/primary/v1/realtime"
-    command = python_module("benchmarks.speech_to_speech_stock", port, url, SILENCE_MS[name])
+    command = python_module("benchmarks.voice_stock", port, url, SILENCE_MS[name])
     env = {"PYTHONPATH": str(Path(__file__).parents[1]), "ORT_DISABLE_TELEMETRY": "1"}
     return deployment.running(f"the {name} worker", command, f"http://{LOOPBACK}:{port}", env)
 

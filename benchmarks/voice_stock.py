@@ -3,6 +3,7 @@
 It differs from the defaults only to avoid LiveKit's cloud, to take raw PCM as we do, and to
 accept every call. `tuned` adds preemptive speech, and gives up on a model after one second.
 `floor` is the same worker with no agent: it only sends the visitor's audio back.
+A number chooses a `RealtimeModel`, and is the milliseconds of silence that end a turn.
 """
 
 import asyncio
@@ -13,8 +14,18 @@ import sys
 from typing import Never
 
 from livekit import rtc
-from livekit.agents import Agent, AgentServer, AgentSession, JobContext, JobProcess, inference, llm
+from livekit.agents import (
+    Agent,
+    AgentServer,
+    AgentSession,
+    JobContext,
+    JobProcess,
+    TurnHandlingOptions,
+    inference,
+    llm,
+)
 from livekit.plugins import openai
+from openai.types.realtime.realtime_audio_input_turn_detection import ServerVad
 
 # These are copied, because importing our code would add to this agent's memory.
 _AGENT_NAME = "nevermute"
@@ -52,6 +63,23 @@ async def hold_call(url: str, tuned: bool, job: JobContext) -> None:
             "preemptive_generation": {"preemptive_tts": tuned},
         },
     )
+    await _start(session, job)
+
+
+async def hold_realtime_call(url: str, silence_ms: int, job: JobContext) -> None:
+    """The service decides the turns, with its server VAD."""
+    detection = ServerVad(
+        type="server_vad",
+        silence_duration_ms=silence_ms,
+        create_response=True,
+        interrupt_response=True,
+    )
+    model = openai.realtime.RealtimeModel(base_url=url, api_key=_KEY, turn_detection=detection)
+    turns: TurnHandlingOptions = {"turn_detection": "realtime_llm"}
+    await _start(AgentSession[None](llm=model, vad=None, turn_handling=turns), job)
+
+
+async def _start(session: AgentSession[None], job: JobContext) -> None:
     await session.start(Agent(instructions="You are a guide."), room=job.room, record=False)
     await job.connect()
     await job.room.local_participant.set_attributes({_READY_ATTRIBUTE: "true"})
@@ -86,6 +114,8 @@ async def serve(port: str, url: str, settings: str) -> None:
         initialize_process_timeout=60,
     )
     entry = functools.partial(hold_call, url, settings == "tuned")
+    if settings.isdecimal():
+        entry = functools.partial(hold_realtime_call, url, int(settings))
     server.rtc_session(
         echo if settings == "floor" else entry,
         agent_name=_AGENT_NAME,

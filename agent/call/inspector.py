@@ -17,7 +17,8 @@ from ..conversation.conversation import Conversation
 from ..conversation.events import Event, TurnChanged
 from ..logs import redact
 from ..rooms import topics
-from ..speech_services.chain import Chain, voices_for
+from ..speech_services.chain import Chain
+from ..speech_services.synthesis import voices_for
 from ..speech_services.vendors import SpeechServices
 from ..storage.timeline import Timeline
 from .page_updates import PageUpdates

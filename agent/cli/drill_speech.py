@@ -21,16 +21,10 @@ from ..config import Config, Project
 from ..errors import SetupError
 from ..speaking.phrase_cache import PhraseCache
 from ..speaking.speaker import Speaker
-from ..speech_services.chain import (
-    BYTES_A_SECOND,
-    Chain,
-    Link,
-    Recognition,
-    Service,
-    synthesize,
-    voices_for,
-)
+from ..speech_services.chain import BYTES_A_SECOND, Chain, Link, Service
 from ..speech_services.interfaces import INPUT_SAMPLE_RATE, Utterance
+from ..speech_services.recognition import Recognition
+from ..speech_services.synthesis import synthesize, voices_for
 from ..speech_services.vendors import SpeechServices
 from ..storage.timeline import Timeline
 from .printing import show

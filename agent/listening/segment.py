@@ -16,8 +16,9 @@ from typing import TypeVar
 from model_layer.failover import now
 
 from ..config import Project
-from ..speech_services.chain import Chain, Recognition
+from ..speech_services.chain import Chain
 from ..speech_services.interfaces import Recogniser, Utterance
+from ..speech_services.recognition import Recognition
 from ..speech_services.special_tokens import without_tokens
 from ..text.acknowledgements import is_acknowledgement
 from .events import Verdict, VisitorWords

@@ -15,8 +15,9 @@ from model_layer.language import Language
 
 from ..config import Project
 from ..paths import write_private
-from ..speech_services.chain import Chain, Link, audio_of, voices_for
+from ..speech_services.chain import Chain, Link
 from ..speech_services.interfaces import Synthesizer
+from ..speech_services.synthesis import audio_of, voices_for
 from ..text.phrases import FOR_TELEPHONES, PREPARED
 from .phrase_files import phrase_folder
 

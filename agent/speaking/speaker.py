@@ -14,8 +14,9 @@ from model_layer.failover.live_attempt import LiveAttempt
 from model_layer.failover.race import RaceLostError
 from model_layer.language import HAN, Language, words_of
 
-from ..speech_services.chain import BYTES_A_SECOND, SAMPLE_RATE, Chain, synthesize, voices_for
+from ..speech_services.chain import BYTES_A_SECOND, SAMPLE_RATE, Chain
 from ..speech_services.interfaces import Synthesizer
+from ..speech_services.synthesis import synthesize, voices_for
 from ..storage.timeline import Timeline, step_of_run
 from ..text import phrases
 from .clauses import ClauseSplitter

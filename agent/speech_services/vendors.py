@@ -21,7 +21,7 @@ from ..config import Project, SpeechModel
 from ..config.defaults import GENDER_OF
 from ..text.languages import TUNED_PAIR
 from . import default_voices, openai_compatible
-from .chain import Chain, Link, Service, audio_of
+from .chain import Chain, Link, Service
 from .dashscope import DashScopeRecogniser, DashScopeSynthesizer
 from .interfaces import INPUT_SAMPLE_RATE, NoResultError, Recogniser, Synthesizer, Utterance
 from .openai_realtime import RealtimeSynthesizer
@@ -33,6 +33,7 @@ from .plugins import (
     build_recogniser,
     needs_each_language,
 )
+from .synthesis import audio_of
 
 log = logging.getLogger(__name__)
 

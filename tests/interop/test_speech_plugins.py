@@ -10,7 +10,7 @@ from agent.config import load_config
 from agent.doctor.models import try_speech
 from agent.listening.segment import Transcription
 from agent.listening.voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS
-from agent.speech_services.chain import synthesize
+from agent.speech_services.synthesis import synthesize
 from agent.speech_services.vendors import SpeechServices
 from model_layer.errors import AuthError, ModelError
 from tests.support.speech_vendors import KEY, NOISE, RATE, SpeechVendors, speech

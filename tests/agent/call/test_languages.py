@@ -7,7 +7,8 @@ from agent.conversation.assistant import Assistant
 from agent.conversation.conversation import Conversation
 from agent.errors import SetupError
 from agent.listening.transcripts import cleaned
-from agent.speech_services.chain import Link, voices_for
+from agent.speech_services.chain import Link
+from agent.speech_services.synthesis import voices_for
 from agent.storage.store import CallLog, NoStore
 from model_layer import Registry, TransientError
 from tests.support.fakes import FakeModel

@@ -10,17 +10,11 @@ from livekit import rtc
 from livekit.agents import stt
 
 from agent.speaking.speaker import from_first_sound
-from agent.speech_services.chain import (
-    SAMPLE_RATE,
-    Chain,
-    Link,
-    Recognition,
-    audio_of,
-    synthesize,
-    voices_for,
-)
+from agent.speech_services.chain import SAMPLE_RATE, Chain, Link
 from agent.speech_services.interfaces import Recogniser, Synthesizer, Utterance
 from agent.speech_services.plugin_session import StreamingRecogniser
+from agent.speech_services.recognition import Recognition
+from agent.speech_services.synthesis import audio_of, synthesize, voices_for
 from model_layer import Fault, TransientError
 from tests.support import plugins
 from tests.support.audio import pitch

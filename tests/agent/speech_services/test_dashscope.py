@@ -9,13 +9,14 @@ import aiohttp
 import pytest
 
 from agent.speech_services import dashscope, dashscope_client, sockets
-from agent.speech_services.chain import Chain, Link, synthesize
+from agent.speech_services.chain import Chain, Link
 from agent.speech_services.dashscope import (
     DashScopeRecogniser,
     DashScopeSynthesizer,
     ThrottledError,
 )
 from agent.speech_services.interfaces import Utterance
+from agent.speech_services.synthesis import synthesize
 from model_layer import Dialect, Endpoint, errors
 from model_layer.failover.race import RaceLostError
 from tests.support.dashscope import (

@@ -9,7 +9,7 @@ from agent.config import load_config, local_models
 from agent.config.defaults import GENDER_OF
 from agent.config.settings import Look
 from agent.speaking.phrase_cache import PhraseCache
-from agent.speech_services.chain import audio_of, voices_for
+from agent.speech_services.synthesis import audio_of, voices_for
 from agent.speech_services.vendors import SpeechServices
 from agent.text.phrases import APOLOGY
 from tests.support.dashscope import KEY, DashScopeStandIn

@@ -8,8 +8,9 @@ import pytest
 from aiohttp import web
 
 from agent.config import load_config
-from agent.speech_services.chain import Recognition, audio_of
 from agent.speech_services.interfaces import Utterance
+from agent.speech_services.recognition import Recognition
+from agent.speech_services.synthesis import audio_of
 from agent.speech_services.vendors import SpeechServices
 from tests.support.stand_in import hears, hums, tone
 

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 import pytest
 
 from agent.cluster.shared_health import StoredHealth
-from agent.speech_services.chain import SAMPLE_RATE, Chain, Link, Recognition, audio_of, synthesize
+from agent.speech_services.chain import SAMPLE_RATE, Chain, Link
 from agent.speech_services.interfaces import (
     INPUT_SAMPLE_RATE,
     Recogniser,
@@ -15,6 +15,8 @@ from agent.speech_services.interfaces import (
     Utterance,
     frame_of,
 )
+from agent.speech_services.recognition import Recognition
+from agent.speech_services.synthesis import audio_of, synthesize
 from benchmarks.speech_jitter import simulate
 from model_layer import Fault, TransientError
 from model_layer.failover.health import Health
