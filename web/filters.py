@@ -24,7 +24,7 @@ Moment = Annotated[str, Query(description="Unix time, or ISO 8601 (UTC by defaul
 async def _filter(
     request: Request,
     viewer: Viewer,
-    project: str = "",
+    project: Annotated[str, Query(max_length=200)] = "",
     since: Moment = "",
     until: Moment = "",
     outcome: Outcome | None = None,

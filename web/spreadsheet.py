@@ -26,9 +26,10 @@ _NUMBER_OR_DATE = re.compile(
 
 async def lines(calls: AsyncIterator[Row], fields: Sequence[str]) -> AsyncIterator[str]:
     (text := io.StringIO()).write(_BOM)
-    writer = csv.writer(text)
     names = (f"field.{name}" if name.lower() in _COLUMNS else name for name in fields)
-    writer.writerow(map(_cell, (*_COLUMNS, *names)))
+    csv.writer(text).writerow(map(_cell, (*_COLUMNS, *names)))
+    # A spreadsheet may also begin a new cell at a semicolon or a tab that is not in quotes.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     async for call in calls:
         writer.writerow(_row(call, fields))
         if text.tell() > _CHUNK:

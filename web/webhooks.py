@@ -30,6 +30,7 @@ _LOOK_SECONDS = 0.5
 _ANSWER_SECONDS = 15
 _CLAIM_SECONDS = 2 * _ANSWER_SECONDS  # after this, another server takes a claimed event
 _RETRY_SECONDS = (2, 10, 60, 600, 1800, 3600, 7200, *[14400] * 18)  # about three days in all
+_FIELD_RETRIES = 7  # about four hours
 _UNCLAIMED_SECONDS = 10  # after this, no server has the event's project in its config
 _FIRST_TRIES_SECONDS = 60  # a receiver that is removed still gets events that were this recent
 
@@ -125,8 +126,9 @@ class Webhooks:
     async def _prepare(self, delivery: Delivery) -> None:
         chat = self._context.chat
         if event := await self._queue.draft(delivery, has_words=chat.config.keeps_transcripts):
-            steps = await chat.summarise(event.data)
-            await self._queue.make_ready(delivery, event, steps)
+            steps, may_try_again = await chat.summarise(event.data)
+            waits = _RETRY_SECONDS[delivery.tries : _FIELD_RETRIES] if may_try_again else ()
+            await self._queue.make_ready(delivery, event, steps, next(iter(waits), None))
 
     async def _deliver(self, delivery: Delivery) -> None:
         has_words = self._context.config.keeps_transcripts

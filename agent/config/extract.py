@@ -26,7 +26,7 @@ _SPELLINGS: dict[FieldType, str] = {
 _TYPES = {word: kind for kind, words in _SPELLINGS.items() for word in words.split()}
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _UNKNOWN = ("", "null", "none", "unknown", "n/a")
-_NUMBER = re.compile(r"[+-]?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?(e[+-]?[0-9]+)?")
 _LARGEST = 2**53  # JSON readers change a larger integer
 _LONGEST_TEXT, _MOST_FIELDS = 500, 50
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from model_layer import Gateway, Message, Request, Settings
+from model_layer import AllModelsFailedError, Gateway, Message, Request, Settings
 from model_layer.events import Trace
 from model_layer.tokens import count, head
 
@@ -53,6 +53,10 @@ _VALUE_TOKENS = 100  # of a tool's arguments, and of its result
 _VALUE_TOKENS_FOR_FIELDS = 400
 
 
+class NoAnswerError(Exception):
+    """No model gave the summary, but one may later."""
+
+
 async def summarise(
     call: EndFacts,
     gateway: Gateway,
@@ -60,7 +64,7 @@ async def summarise(
     fields: Fields | None = None,
     timezone: str | None = None,
 ) -> tuple[str | None, dict[str, FieldValue]]:
-    """Each value is None if the visitor said nothing, no words are kept, or no model answers."""
+    """Each value is None if the visitor said nothing, no words are kept, or the models refuse."""
     said, fields = call.transcript or [], fields or {}
     if not any(each.role == "user" for each in said):
         return None, dict.fromkeys(fields)
@@ -82,6 +86,8 @@ async def summarise(
             text = await gateway.aside(Request(messages, settings=settings), trace=trace)
     except Exception as error:  # its message may quote the transcript
         log.warning("a call has no summary (%s)", type(error).__name__)
+        if not (isinstance(error, AllModelsFailedError) and error.blame == "request"):
+            raise NoAnswerError from None
         return None, dict.fromkeys(fields)
     return read_answer(text, fields) if fields else (text.strip() or None, {})
 

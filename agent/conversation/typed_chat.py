@@ -21,7 +21,7 @@ from ..storage.schema import Step
 from ..storage.store import CallLog, LocalStore
 from ..storage.timeline import Timeline
 from .assistant import MAX_TEXT_CHARACTERS, Assistant
-from .call_summary import summarise
+from .call_summary import NoAnswerError, summarise
 from .typed_turn import TypedTurn
 
 
@@ -50,12 +50,15 @@ class TypedChat:
         for assistant in self._assistants.values():
             assistant.start()
 
-    async def summarise(self, call: EndFacts) -> list[Step]:
-        """Fills in the call's summary and fields, if the budget allows. Returns the requests."""
+    async def summarise(self, call: EndFacts) -> tuple[list[Step], bool]:
+        """Fills in the call's summary and fields, if the budget allows.
+
+        Returns the requests, and whether an outage has left the fields unknown.
+        """
         if call.transcript is None or not (assistant := self._assistants.get(call.project)):
-            return []
+            return [], False
         project, requests = assistant.project, Timeline("agent", primary="")
-        values = dict.fromkeys(project.extract)
+        values, may_try_again = dict.fromkeys(project.extract), False
         if not await budget.exceeded(self._store, project, None):
             ticket = await self._store.records.ticket_of(call.call)
             timezone = project.timezone or (ticket.timezone if ticket else None)
@@ -65,9 +68,12 @@ class TypedChat:
                     gateway = Gateway(replace(project.policy, max_attempts=2), self._registry)
                     await own.enter_async_context(aclosing(gateway))
                 asking = summarise(call, gateway, requests.trace, project.extract, timezone)
-                call.summary, values = await asking
+                try:
+                    call.summary, values = await asking
+                except NoAnswerError:
+                    may_try_again = bool(project.extract)
         call.extracted = values or None
-        return requests.record().steps
+        return requests.record().steps, may_try_again
 
     async def issue_session(
         self,

@@ -53,8 +53,9 @@ class Staff:
         return token
 
     async def revoke(self, name: str) -> bool:
-        query = "DELETE FROM staff WHERE lower(name) = lower(:name)"
-        return bool(await self._database.change(execute, query, name=name))
+        stored = {each.name.casefold(): each.name for each in await self.members()}
+        query = "DELETE FROM staff WHERE name = :name"
+        return bool(await self._database.change(execute, query, name=stored.get(name.casefold())))
 
     async def members(self) -> list[Member]:
         rows = await self._database.read(select, "SELECT * FROM staff ORDER BY name")
@@ -70,6 +71,7 @@ class Staff:
 
         A deletion goes on all the same, since it is what frees a full disk.
         """
+        subject = "".join(x if x.isprintable() else " " for x in subject)  # so it stays one line
         line = {"at": self._database.now(), "name": name, "action": action, "subject": subject}
         try:
             is_new = await self._database.change(_note, line)

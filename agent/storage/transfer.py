@@ -1,7 +1,7 @@
 """Copies all the tables from one store to another: to PostgreSQL, to a backup, or back."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, Table
@@ -33,6 +33,17 @@ def postgres_at(url: str) -> Place:
 
 def configured(folder: Path) -> Place:
     return postgres_at(url) if (url := setting(DATABASE_URL)) else sqlite_in(folder)
+
+
+def is_from_earlier_release(place: Place) -> bool:
+    """Whether opening it would migrate it. A store that cannot be read is left to `copy`."""
+    for form, backend in place.items():
+        with ExitStack() as stack, suppress(DBAPIError):
+            stack.callback(backend.engine.dispose)
+            sql = stack.enter_context(backend.engine.connect())
+            if 0 < migration.stored_version(sql, form) < form.version:
+                return True
+    return False
 
 
 def copy(source: Place, target: Place) -> dict[str, int]:

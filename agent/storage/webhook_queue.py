@@ -37,6 +37,7 @@ NEEDS_TURNS = f"({_WILL_END} OR EXISTS ({_WAITS} AND body IS NULL))"
 _LAST_TURN_SECONDS = 30  # the wait for a worker that has not said that the call is complete
 _LAST_TOOL_SECONDS = 3600  # the same, while a tool is running
 _REMOVED_SECONDS = 7 * 24 * 3600  # longer than a call and all the tries of its events
+_RETRIES_BEFORE_SENDING = 2  # of the fields; after these, only the record waits for them
 _AT_ONCE = 16  # for each receiver
 _ANY_SUBSCRIPTION = "SELECT 1 FROM subscriptions LIMIT 1"
 _ONE = "id = :id AND receiver = :receiver"
@@ -108,13 +109,20 @@ class WebhookQueue:
         return await self._database.read(_draft, delivery, has_words)
 
     async def make_ready(
-        self, delivery: Delivery, event: CallEnded, summary_steps: Sequence[Step]
+        self,
+        delivery: Delivery,
+        event: CallEnded,
+        summary_steps: Sequence[Step],
+        retry_after: float | None = None,
     ) -> None:
-        """Stores the body for every receiver, and the summary, the fields and their cost."""
+        """Stores the body for every receiver, and the summary, the fields and their cost.
+
+        With `retry_after`, the fields are asked for again after that many seconds.
+        """
         spend = spending.total(summary_steps)
         event.data.cost += spend.cost
         event.data.has_unpriced |= spend.unpriced > 0
-        await self._database.write(_make_ready, delivery, event, spend, self._clock())
+        await self._database.write(_make_ready, delivery, event, spend, retry_after, self._clock())
 
     async def body(self, delivery: Delivery, *, has_words: bool) -> str | None:
         """None if the call has been deleted."""
@@ -300,7 +308,12 @@ def _parsed(text: str | None) -> object:
 
 
 def _make_ready(
-    sql: Connection, delivery: Delivery, event: CallEnded, spend: spending.Spend, now: float
+    sql: Connection,
+    delivery: Delivery,
+    event: CallEnded,
+    spend: spending.Spend,
+    retry_after: float | None,
+    now: float,
 ) -> None:
     """While the summary was written, the call may have been forgotten, or its event replaced."""
     locked = "UPDATE calls SET kind = kind WHERE id = :id RETURNING session"
@@ -308,8 +321,14 @@ def _make_ready(
     spending.add(sql, delivery.project, delivery.call, spend, now)
     if erasing.is_forgotten(sql, session):
         event = CallEnded.model_validate_json(without_words(event.model_dump_json()))
-    ready = "UPDATE deliveries SET body = :body, claimed_until = 0 WHERE id = :id AND body IS NULL"
-    if execute(sql, ready, body=event.model_dump_json(), id=delivery.id):
+    change = "UPDATE deliveries SET claimed_until = 0, {} WHERE id = :id AND body IS NULL"
+    ready, body = change.format("body = :body, tries = 0"), event.model_dump_json()
+    record = {"id": delivery.id, "receiver": _RECORD + delivery.project}
+    if retry_after is not None:
+        if delivery.tries >= _RETRIES_BEFORE_SENDING:
+            execute(sql, f"{ready} AND receiver != :receiver", body=body, **record)
+        postpone = change.format("tries = tries + 1, due = :due")
+        execute(sql, postpone, due=now + retry_after, id=delivery.id)
+    elif execute(sql, ready, body=body, id=delivery.id):
         fields.store(sql, delivery.call, event.data.summary, event.data.extracted)
-        record = {"id": delivery.id, "receiver": _RECORD + delivery.project}
         execute(sql, f"DELETE FROM deliveries WHERE {_ONE}", **record)

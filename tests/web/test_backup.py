@@ -1,6 +1,7 @@
 """A backup of a running server, restored elsewhere, serves the same data."""
 
 import itertools
+import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from agent.errors import SetupError
+from agent.paths import data_dir
+from tests.support.released import restore, restore_postgres
 from tests.support.staff import nevermute, token_of
 from tests.support.stand_in import says
 from tests.support.stored_calls import store_call, store_odd_calls
@@ -58,6 +61,16 @@ def test_a_backup_taken_during_writes_has_only_whole_calls(serve, either_databas
     calls = (new := serve()).get("/api/calls").json()["calls"]
     turns = [new.get(f"/api/calls/{call['id']}").json()["turns"] for call in calls]
     assert {(len(each), len(each[0]["steps"])) for each in turns} == {(1, 1)}
+
+
+def test_a_backup_does_not_migrate_an_earlier_releases_data(either_database):
+    if either_database == "postgres":
+        restore_postgres(os.environ["NEVERMUTE_DATABASE_URL"])
+    else:
+        restore(data_dir(), 5)
+    for _ in range(2):
+        with pytest.raises(SetupError, match="an earlier release"):
+            nevermute("backup")
 
 
 def test_nothing_is_overwritten_and_a_bad_file_is_named(serve, move):

@@ -179,6 +179,13 @@ def test_values_are_unknown_with_no_words_no_model_or_no_budget(serve, lab):
     assert (finished(web, "dear", cost=9)["extracted"], len(lab.seen)) == (UNKNOWN, 2)
 
 
+def test_values_are_unknown_only_once_an_outage_has_outlasted_every_try(serve, lab, monkeypatch):
+    monkeypatch.setattr(webhooks, "_RETRY_SECONDS", [0] * 20)
+    for model in ("big", "small"):
+        lab.script(model, fails(503))
+    assert (finished(serve(extract=FIELDS), "c")["extracted"], len(lab.seen)) == (UNKNOWN, 2 * 8)
+
+
 @pytest.mark.parametrize(
     "settings", [{}, {"extract": FIELDS, "top": {"records": {"transcripts": "off"}}}]
 )
@@ -206,7 +213,7 @@ def test_calls_are_found_and_counted_by_their_values_until_forgotten(serve, lab,
     def counted(query=""):
         return {each["name"]: each for each in web.get(f"/api/fields?{query}").json()["fields"]}
 
-    queries = ("booked=Yes", "booked=null", "wish=CAKE&field.party=4.0", "cost=-12.50", "party=5")
+    queries = ("booked=Yes", "booked=null", "wish=CAKE&field.party=4.0", "cost=-1.25e1", "party=5")
     assert [found(f"field.{query}") for query in queries] == ["ba", "c", "cb", "cba", ""]
     assert counted()["booked"]["counts"] == [
         {"value": True, "count": 2},
@@ -237,12 +244,13 @@ def test_text_stays_text_in_the_spreadsheet(serve, lab):
         "TRUE",
         "'a",
     ]
-    plain = ['靠窗,\r\n"安静"', "3 nights", "412", "May"]
+    plain = ["a;=A1", '靠窗,\r\n"安静"', "3 nights", "412", "May"]
     for number, wish in enumerate(marked + plain):
         lab.script("big", answering(summary=wish, wish=wish))
         finished(web, f"c{number}", ticket={"visitor_id": "0042"})
     answer = web.get("/api/calls.csv")
     assert answer.content.startswith(b"\xef\xbb\xbf")
+    assert ',"a;=A1",' in answer.text
     rows = list(csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig"), newline="")))
     for column in ("wish", "summary"):
         assert [row[column] for row in rows] == [f"'{text}" for text in marked] + plain

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import aclosing, closing
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -193,3 +194,10 @@ def test_the_export_takes_since_and_project_and_keeps_chinese_readable(serve, la
         exported("project=2") == exported("since=2999-01-01") == exported("since=99999999999") == []
     )
     assert web.get("/api/calls.jsonl?since=yesterday").status_code == 400
+
+
+def test_a_healthy_voice_does_not_hide_a_failed_voice_of_its_model(serve, monkeypatch):
+    cluster = (web := serve()).app.state.context.chat.cluster
+    healthy = next(each for each in web.portal.call(cluster.report) if each.kind == "tts")
+    monkeypatch.setattr(cluster, "report", lambda: [replace(healthy, illness="down"), healthy])
+    assert 'provider_ill{model="lab:voice",stage="tts"} 1.0' in web.get("/metrics").text

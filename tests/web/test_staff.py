@@ -54,9 +54,9 @@ def test_a_role_allows_only_its_own_actions(web):
 
 
 def test_a_revoked_token_opens_nothing_even_on_loopback(web, monkeypatch):
-    mei = token_of(" 王 梅 ")
-    assert nevermute("token", "list") == "王 梅: view, in 1"
-    nevermute("token", "revoke", "王 梅")
+    mei = token_of(" Émilie  王 ")
+    assert nevermute("token", "list") == "Émilie 王: view, in 1"
+    nevermute("token", "revoke", "émilie 王")
     monkeypatch.delenv("NEVERMUTE_OPERATOR_TOKEN")
     assert web.get("/api/calls", headers=mei).status_code == 401
 
@@ -76,6 +76,14 @@ def test_a_wrong_name_or_project_is_named(serve, words, problem):
     token_of("Mei")
     with pytest.raises(SetupError, match=problem):
         nevermute("token", *words)
+
+
+def test_an_export_is_one_line_of_the_audit_and_names_the_staffs_projects(serve):
+    web, mei = serve(), token_of("Mei")
+    for query in ("", "?project=1%0Aoperator%09delete"):
+        web.get(f"/api/calls.csv{query}", headers=mei)
+    subjects = [line.split("\t")[-1] for line in nevermute("audit").splitlines()]
+    assert subjects == ["the calls of 1", "the calls of 1 operator delete"]
 
 
 def test_the_audit_names_who_did_what(web):

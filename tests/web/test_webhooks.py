@@ -111,6 +111,21 @@ def test_call_ended_has_the_visitor_and_the_fields_from_the_summarys_request(
     assert (ended["visitor"], len(lab.seen)) == ("guest-王", 2)
 
 
+@pytest.mark.parametrize(("failures", "sent"), [(2, 120), (4, None)])
+def test_fields_outlast_an_outage_but_call_ended_waits_only_for_a_short_one(
+    serve, settings, crm, lab, either_database, monkeypatch, failures, sent
+):
+    monkeypatch.setattr(webhooks, "_RETRY_SECONDS", [0] * 20)
+    lab.script("big", *[fails(503)] * failures, says('{"summary": "She left.", "bill": 120}'))
+    lab.script("small", fails(503))
+    settings["webhooks"]["events"] = "call.ended"
+    web = serve(extract={"bill": "number"}, **settings)
+    store_call(web, "c", update={"is_complete": True})
+    assert crm.wait_for("call.ended")["extracted"] == {"bill": sent}
+    assert eventually(lambda: web.get("/api/calls/c").json()["extracted"] == {"bill": 120})
+    assert (len(crm.tries), len(lab.seen)) == (1, 2 * failures + 1)
+
+
 def test_with_transcripts_off_no_words_are_sent_or_summarised(serve, settings, crm, lab):
     leave(serve(top={"records": {"transcripts": "off"}}, **settings))
     ended = crm.wait_for("call.ended")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -56,7 +57,8 @@ async def export_csv(viewer: Viewer, wanted: Filter) -> StreamingResponse:
 async def _download(
     viewer: SignedIn, wanted: CallFilter, lines: AsyncIterator[str], name: str, media_type: str
 ) -> StreamingResponse:
-    await viewer.audit("export", f"the calls of {wanted.project or 'every project'}"[:200])
+    projects = wanted.project or ", ".join(viewer.member.projects or ["every project"])
+    await viewer.audit("export", f"the calls of {projects}")
     saved = {"Content-Disposition": f'attachment; filename="{name}"'}
     return StreamingResponse(lines, media_type=media_type, headers=saved)
 
@@ -149,5 +151,7 @@ async def audit(_: Operator, context: Running, since: Moment = "") -> list[dict[
 
 @router.get("/metrics")
 async def metrics(_: Operator, context: Running) -> Response:
-    skipped = {(str(x.kind), x.spec): bool(x.illness) for x in context.chat.cluster.report()}
-    return Response(await context.metrics.exposition(skipped), media_type=CONTENT_TYPE_LATEST)
+    is_ill = defaultdict[tuple[str, str], bool](bool)
+    for each in context.chat.cluster.report():  # it has one for each voice of a model
+        is_ill[each.kind, each.spec] |= bool(each.illness)
+    return Response(await context.metrics.exposition(is_ill), media_type=CONTENT_TYPE_LATEST)
