@@ -10,6 +10,7 @@ from ..launcher.local_server import Scope, local_server, needs_local_server
 from ..launcher.validation import check_imports
 from ..paths import config_path
 from .calls import check_calls
+from .faces import check_faces
 from .findings import Finding
 from .models import check_chains, check_local_server
 from .phone import check_phones
@@ -44,6 +45,7 @@ async def _with_config(
         check_chains(config, projects, local, seconds),
         check_tools(projects, seconds),
         check_phones(projects, seconds),
+        check_faces(projects),
         _check_system(projects[0].id, site, seconds),
     )
     return [*check_settings(config, projects), *([await local] if local else []), *findings]

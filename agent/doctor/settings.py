@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from .. import extras
 from ..config import Config, Project
 from ..config.environment import setting
 from ..config.operator_token import HOSTS, TOKEN
@@ -39,9 +38,6 @@ def check_settings(config: Config, projects: Sequence[Project]) -> Iterator[Find
 
 def _check_project(config: Config, project: Project) -> Iterator[Finding]:
     subject = f"project {project.id}"
-    if project.face.photo and not extras.is_installed("photo"):
-        problem = f"its photo {extras.needs('photo')}"
-        yield Finding(subject, "warn", problem, "until then, visitors see a portrait")
     for point in weak_points(config, project, speech=True):
         yield Finding(subject, "FAIL" if point.is_fatal else "warn", point.problem, point.fix)
     for code in project.languages.keys() - TUNED_PAIR:

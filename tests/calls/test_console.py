@@ -231,11 +231,6 @@ def store_waits(http, call, began):
         store_call(http, call, update={"turn": turn, "ending": None})
 
 
-@pytest.mark.xfail(
-    "media-src" not in (ROOT / "web/routes/pages.py").read_text(),
-    reason="the console's Content-Security-Policy needs media-src blob:",
-    run=False,
-)
 async def test_a_turn_plays_from_its_place_and_a_refresh_does_not_stop_it(page, http):
     store_waits(http, "heard", began := time.time() - 30)
     store_recording(http, "heard", beep(2, 2), beep(38, 2), began=began)

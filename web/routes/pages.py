@@ -56,7 +56,7 @@ async def readyz(context: Running) -> dict[str, str]:
 async def home(request: Request, context: Running) -> HTMLResponse:
     is_operator = context.access.is_operator(request)
     projects = [
-        {"id": project.id, "name": project.name, "look": project.face.look}
+        {"id": project.id, "name": project.name}
         for project in context.config.projects.values()
         if is_operator or not project.access_key_env
     ]
@@ -66,7 +66,7 @@ async def home(request: Request, context: Running) -> HTMLResponse:
 @router.get("/console", response_class=HTMLResponse)
 async def console(request: Request, context: Running) -> HTMLResponse:
     """The page holds no data. After a 401, it asks for the token and fetches the data with it."""
-    page = _page("console", {"connect-src": _peers(request, context)})
+    page = _page("console", {"connect-src": _peers(request, context), "media-src": ["blob:"]})
     if not context.access.is_operator(request):
         page.status_code = 401
         page.headers["WWW-Authenticate"] = "Bearer"
