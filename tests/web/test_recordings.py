@@ -14,7 +14,8 @@ from agent.errors import SetupError
 from agent.launcher import clean_up
 from agent.paths import data_dir
 from agent.storage.database import StoreError
-from agent.storage.recordings.places import Folder
+from agent.storage.recordings.files import CallFiles
+from agent.storage.recordings.places import Folder, unsent_parts
 from agent.storage.recordings.sending import Outbox
 from tests.support.recordings import (
     beep,
@@ -205,6 +206,22 @@ def test_parts_that_could_not_be_sent_outlive_their_agent(serve, is_erased):
     tend(web)
     assert len(kept()) == (not is_erased)
     assert is_erased or sounds_in(decoded(web.get(AUDIO).content)[0]) == near((1, 5))
+
+
+def test_a_storage_that_is_down_keeps_no_erased_or_expired_part_waiting(serve, monkeypatch):
+    def fail(*_):
+        raise OSError("down")
+
+    web, now = serve(), time.time()
+    for call, began in {"wanted": now, "erased": now, "old": now - 31 * 86_400}.items():
+        store_call(web, call)
+        CallFiles(unsent_parts(), call).add(*next(parts_of(beep(0, 1), b"", began)))
+    web.delete("/api/calls/erased").raise_for_status()
+    monkeypatch.setattr(Folder, "put", fail)
+    monkeypatch.setattr(Folder, "folders", lambda *_: ["wanted", "erased", "old"])
+    with pytest.raises(StoreError, match="down"):
+        tend(web)
+    assert [file.parent.name for file in kept()] == ["wanted"]
 
 
 def test_erasing_a_visitor_reaches_their_recordings(serve):

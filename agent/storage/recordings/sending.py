@@ -19,7 +19,7 @@ from ..database import Database, StoreError
 from ..remote import RemoteStore, cause_of, worker_token
 from ..schema import LATEST_UPDATE_SECONDS
 from ..store import LocalStore, Store
-from .archive import Archive, PlaceError
+from .archive import Archive
 from .files import CallFiles
 from .parts import PACKET_SECONDS, Part
 from .places import unsent_parts
@@ -59,17 +59,15 @@ async def calls_with_left_parts() -> list[str]:
 
 
 async def send_left_parts(send: Send, retention: float) -> None:
-    """Raises `SetupError` if any must go on waiting. None waits longer than records are kept."""
-    oldest, problem = time.time() - min(retention or math.inf, LATEST_UPDATE_SECONDS), None
-    for call in await calls_with_left_parts():
-        try:
-            await _send_from_disk(send, call, oldest)
-        except PlaceError:  # each other call would wait as long
-            raise
-        except SetupError as error:
-            problem = error
-    if problem:
-        raise problem
+    """Raises `SetupError` if any must go on waiting. None waits longer than records are kept.
+
+    The calls go side by side, so that one which cannot be sent keeps no erased one on the disk.
+    """
+    oldest = time.time() - min(retention or math.inf, LATEST_UPDATE_SECONDS)
+    sending = (_send_from_disk(send, call, oldest) for call in await calls_with_left_parts())
+    for problem in await asyncio.gather(*sending, return_exceptions=True):
+        if problem:
+            raise problem
 
 
 async def _send_from_disk(send: Send, call: str, oldest: float) -> None:
