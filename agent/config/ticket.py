@@ -3,6 +3,7 @@
 import hmac
 import json
 import re
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
@@ -18,7 +19,8 @@ _WITHHELD = ("266696687", "86282452253", "7378742833", "8656696", "2562533")
 def visitor_id(given: object) -> str:
     """Raises `ValueError` unless it is an integer, a UUID, or one short line of text."""
     text = str(given).strip() if isinstance(given, str | UUID) or type(given) is int else ""
-    if not (0 < len(text) <= _LONGEST_ID and text.isprintable()):
+    with_plain_spaces = unicodedata.normalize("NFKC", text)
+    if not (0 < len(text) <= _LONGEST_ID and with_plain_spaces.isprintable()):
         raise ValueError(f"a visitor's id is one line of 1 to {_LONGEST_ID} characters")
     return text
 

@@ -86,6 +86,12 @@ def test_an_export_is_one_line_of_the_audit_and_names_the_staffs_projects(serve)
     assert subjects == ["the calls of 1", "the calls of 1 operator delete"]
 
 
+def test_forgetting_is_audited_unless_the_visitor_does_it(web):
+    for call, token in (("own", "secret-own"), ("over", MASTER)):
+        web.post("/api/run/1/forget", json={"session": f"secret-{call}"}, headers=bearer(token))
+    assert nevermute("audit").split("\t")[1:] == ["operator", "delete", "the words of over"]
+
+
 def test_the_audit_names_who_did_what(web):
     mei = token_of("Mei", "--role", "TAKE-OVER")
     web.get("/api/calls.jsonl?project=1", headers=mei)

@@ -14,13 +14,14 @@ from agent.storage import LocalStore
 from agent.storage.conversations import NameVisitor
 from agent.storage.schema import public_id, visitor_key
 from tests.support.fakes import FakeModel
+from tests.support.recordings import beep, store_recording, tend
 from tests.support.released import WRITTEN_AT, change, restore
 from tests.support.roomless import roomless_call
 from tests.support.staff import token_of
 from tests.support.stand_in import calling, says
 from tests.support.stored_calls import store_call
 
-SAY, ID, NUMBER = "/api/run/1/say", "patient/王-7731", "+14155550142"
+SAY, ID, NUMBER = "/api/run/1/say", "patient/王\u3000梅-7731", "+14155550142"
 TELEPHONE = {"phone": "bridge", "context": {"caller": NUMBER, "called": "+14155550100"}}
 
 
@@ -156,6 +157,17 @@ def test_writes_from_before_the_erasure_are_dropped_but_a_new_call_is_kept(serve
     assert web.portal.call(store.history, "1", "s") is None
     store_call(web, "new", ticket=TELEPHONE)
     assert calls_of(web, NUMBER) == ["new"]
+
+
+def test_a_recording_goes_when_a_late_write_names_its_erased_visitor(serve):
+    store_call(web := serve(), "c")
+    store_recording(web, "c", beep(0, 1))
+    tend(web)
+    assert b"OggS" in stored_bytes()
+    web.delete(route(ID))
+    store_call(web, "c", ticket={"visitor_id": ID}, update={"waited": 60})
+    tend(web)
+    assert b"OggS" not in stored_bytes()
 
 
 def test_staff_export_in_their_own_projects_and_erase_nothing(serve):

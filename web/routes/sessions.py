@@ -12,6 +12,7 @@ from agent.storage.schema import public_id
 from .. import erasing
 from ..access import bearer_token, key_needed
 from ..context import NamedProject, Running, count_request, read_body, read_body_with_context, takes
+from ..staff import SignedIn, member_of
 
 router = APIRouter(tags=["visitors"])
 
@@ -61,8 +62,12 @@ async def forget(request: Request, project: NamedProject, context: Running) -> N
         if is_recorded or await store.history(project.id, session) is not None:
             if body.keep_records:
                 await store.conversations.delete(session)
-            else:
-                await erasing.forget(context, session)
+                return
+            # With no operator's token, any page on this machine would count as the operator.
+            if context.access.token and (member := await member_of(request, context)):
+                calls = " ".join(await store.records.calls_of(session))
+                await SignedIn(member, context).audit("delete", f"the words of {calls}")
+            await erasing.forget(context, session)
             return
     await count_request(request, context)
     if not context.access.may_visit(request, project):
