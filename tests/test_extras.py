@@ -70,5 +70,7 @@ def test_a_document_is_refused_until_its_extra_is_installed(base_install):
 
 def test_a_photo_without_its_extra_is_explained(base_install, configure, caplog):
     configure(face="needs-extra.png")
-    assert face_files(load_config().project()) == FaceFiles()
+    files = face_files(load_config().project())
+    assert files == FaceFiles(problem=files.problem)
+    assert "pip install 'nevermute[photo]'" in files.problem
     assert "pip install 'nevermute[photo]'" in caplog.text

@@ -23,6 +23,7 @@ from agent.storage.conversations import (
 )
 from agent.storage.keyed_turns import KeepAnswer, TurnKey
 from agent.storage.leases import Hold, Lease, LeaseLostError, MustWait, Release
+from agent.storage.recordings.rows import AudioBegan
 from agent.storage.remote import RemoteStore
 from agent.storage.requests import REQUESTS, Read
 from agent.storage.schema import Spent, Step, TurnRecord
@@ -77,6 +78,7 @@ def steps(session):
         (History(**where, window=1), hall * 60),
         (Note(call="c", ticket=new, turn=turn), None),
         (Note(call="c", ticket=new), None),
+        (AudioBegan(call="c"), None),
         (AgentDied(room="c", fence=2), None),
         (Note(call="c", ticket=old), LeaseLostError),
         (Spending(project="1", timezone="UTC", call="c"), Spent(today=2, call=2)),

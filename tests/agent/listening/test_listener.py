@@ -323,7 +323,7 @@ async def test_a_microphone_that_stops_sending_ends_the_turn():
 @pytest.mark.parametrize(
     "broken",
     [
-        "agent.speech_services.chain.Recognition.transcript",
+        "agent.speech_services.recognition.Recognition.transcript",
         "agent.listening.listener.Transcription",
         "agent.listening.segment.cleaned",
         "agent.listening.end_of_turn.intonation",
