@@ -14,9 +14,10 @@ from agent.errors import SetupError
 from agent.launcher import clean_up
 from agent.paths import data_dir
 from agent.storage.database import StoreError
+from agent.storage.recordings.archive import PlaceError
 from agent.storage.recordings.files import CallFiles
 from agent.storage.recordings.places import Folder, unsent_parts
-from agent.storage.recordings.sending import Outbox
+from agent.storage.recordings.sending import Outbox, send_left_parts
 from tests.support.recordings import (
     beep,
     decoded,
@@ -208,19 +209,17 @@ def test_parts_that_could_not_be_sent_outlive_their_agent(serve, is_erased):
     assert is_erased or sounds_in(decoded(web.get(AUDIO).content)[0]) == near((1, 5))
 
 
-def test_a_storage_that_is_down_keeps_no_erased_or_expired_part_waiting(serve, monkeypatch):
-    def fail(*_):
-        raise OSError("down")
+def test_a_storage_that_is_down_keeps_no_erased_or_expired_part_waiting(monkeypatch):
+    async def send(call, *_):
+        if call != "erased":
+            raise PlaceError("down")
+        return False
 
-    web, now = serve(), time.time()
-    for call, began in {"wanted": now, "erased": now, "old": now - 31 * 86_400}.items():
-        store_call(web, call)
-        CallFiles(unsent_parts(), call).add(*next(parts_of(beep(0, 1), b"", began)))
-    web.delete("/api/calls/erased").raise_for_status()
-    monkeypatch.setattr(Folder, "put", fail)
-    monkeypatch.setattr(Folder, "folders", lambda *_: ["wanted", "erased", "old"])
-    with pytest.raises(StoreError, match="down"):
-        tend(web)
+    for call, age in (ages := {"wanted": 0, "erased": 0, "old": 120}).items():
+        CallFiles(unsent_parts(), call).add(*next(parts_of(beep(0, 1), b"", time.time() - age)))
+    monkeypatch.setattr(Folder, "folders", lambda *_: list(ages))
+    with pytest.raises(PlaceError):
+        asyncio.run(send_left_parts(send, retention=60))
     assert [file.parent.name for file in kept()] == ["wanted"]
 
 
