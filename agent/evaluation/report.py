@@ -65,9 +65,8 @@ def print_replay(pairs: Sequence["Pair"]) -> None:
     (console := Console()).print(table)
     then, now = (sum(pair[side] is not None for pair in pairs) for side in (0, 1))
     same = sum(all(pair) for pair in pairs)
-    console.print(
-        Text(f"{counted(then, 'spoken turn')} in the call, {now} now; {same} end at the same word.")
-    )
+    turns = counted(then, "spoken turn")
+    console.print(Text(f"{turns} in the call, {now} now; {same} ending at the same word."))
 
 
 def _turn_end_cell(end: "TurnEnd | None") -> Text:

@@ -286,7 +286,12 @@ async def test_waits_handovers_and_endings_are_told_in_both_languages(page, http
             "handover_reason": "a refund" * (order == 1),
         }
         store_call(http, "told", update=change | {"turn": None, "ending": None})
+    at = http.get("/api/calls/told").json()["handovers"][2]["at"] - 0.001
+    back = TurnRecord(id="back", source="agent", reply="I'm back.", at=at)
+    store_call(http, "told", update={"turn": back, "ending": None})
     await sign_in(page, http.base_url, address="#told")
+    after_return = page.locator(".entry:has(.returned) + .entry")
+    await expect(after_return).to_contain_text("I'm back.")
     await expect(page.locator(".why")).to_have_text(
         [
             "The visitor sounded finished (92% likely), so the agent waited for 0.25 s of silence."
@@ -295,7 +300,7 @@ async def test_waits_handovers_and_endings_are_told_in_both_languages(page, http
             "The visitor let go of the talk button.",
         ]
     )
-    await expect(page.locator(".turn .when")).to_have_text([re.compile(r"^\d+:\d\d:\d\d")] * 3)
+    await expect(page.locator(".turn .when")).to_have_text([re.compile(r"^\d+:\d\d:\d\d")] * 4)
     await expect(page.locator(".handover p")).to_have_text(
         [
             "A person was asked for · a refund",

@@ -161,7 +161,7 @@ def test_the_command_plays_a_stored_recording_to_the_projects_recogniser(lab, co
 
     asyncio.run(store_calls())
     table = run("test", "--from-call", "recorded", "--replay")
-    assert "1 spoken turn in the call, 1 now; 1 end at the same word." in table
+    assert "1 spoken turn in the call, 1 now; 1 ending at the same word." in table
     assert table.index("Greece") < table.index("France")
     with pytest.raises(SetupError, match="'other' has no recording"):
         run("test", "--from-call", "other", "--replay")

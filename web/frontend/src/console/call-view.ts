@@ -49,17 +49,17 @@ export class CallView {
 
   private entriesOf({ turns, handovers, audio_began }: Call): Entry[] {
     return [
+      ...handovers.map((change) => ({
+        key: `${change.at} ${change.state}`,
+        at: Math.min(change.at, replyTo(change, turns)?.at ?? Infinity),
+        data: change,
+        draw: () => this.timed(handoverMark(change), change.at, audio_began),
+      })),
       ...turns.map((turn) => ({
         key: turn.id,
         at: startOf(turn),
         data: turn,
         draw: () => this.timed(turnCard(turn), startOf(turn), audio_began),
-      })),
-      ...handovers.map((change) => ({
-        key: `${change.at} ${change.state}`,
-        at: change.at,
-        data: change,
-        draw: () => this.timed(handoverMark(change), change.at, audio_began),
       })),
     ].sort((a, b) => a.at - b.at);
   }
@@ -115,6 +115,12 @@ function turnCard(turn: StoredTurn): HTMLElement {
   const [card, why] = [timeline(turn), whyItWaited(turn)];
   if (why) card.querySelector(".steps, footer")!.before(make("p", { className: "why kind" }, why));
   return card;
+}
+
+/** What the agent said on getting the call back. It begins before that change has been stored. */
+function replyTo({ state, at }: Handover, turns: StoredTurn[]): StoredTurn | undefined {
+  if (state !== "returned" && state !== "unanswered") return undefined;
+  return turns.findLast((turn) => turn.source === "agent" && at - 1 < turn.at && turn.at < at);
 }
 
 function handoverMark({ state, reason }: Handover): HTMLElement {

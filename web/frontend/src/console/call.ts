@@ -5,6 +5,7 @@ import type { CallRow } from "./conversation-list";
 import type { Value } from "./fields";
 
 export interface StoredTurn extends Turn {
+  source: "speech" | "text" | "agent";
   /** Unix time of the end of the visitor's speech. The turn's other times count from it. */
   at: number;
   speech_seconds: number | null;
