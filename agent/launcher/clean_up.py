@@ -53,7 +53,7 @@ async def tend_recordings(config: Config, recordings: Archive) -> None:
     try:
         await send_left_parts(recordings.add, config.retention)
     finally:
-        await recordings.delete_marked()
+        await recordings.delete_erased()
         await recordings.join_parts()
 
 

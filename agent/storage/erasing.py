@@ -14,9 +14,6 @@ _CALLS = "SELECT id FROM calls WHERE session = :session"
 _TURNS = f"SELECT number FROM turns WHERE call IN ({_CALLS})"
 _REMEMBERED_SECONDS = LATEST_UPDATE_SECONDS + 24 * 3600  # a call may go on after it is forgotten
 
-RECORDING_MARK, NEVER = "recording:", 1e15
-"""A row of `erased` with this prefix and time stays until the call's recording has been deleted."""
-
 
 def forget(sql: Connection, session: str, now: float) -> None:
     """Leaves what `transcripts: off` would have stored: the calls, their costs and their steps."""
@@ -25,6 +22,7 @@ def forget(sql: Connection, session: str, now: float) -> None:
     execute(sql, remember, session=session, now=now)
     # This comes first, since it waits for any update to these calls that is being stored.
     emptied = "handover_reason = '', visitor = NULL, summary = NULL, extracted = NULL"
+    emptied += ", audio_began = NULL"
     calls = f"UPDATE calls SET {emptied} WHERE session = :session RETURNING id, ticket, handovers"
     for call in select(sql, calls, session=session):
         call["ticket"] = Ticket.model_validate_json(call["ticket"]).anonymous().model_dump_json()
@@ -54,13 +52,11 @@ def forget(sql: Connection, session: str, now: float) -> None:
 
 def delete(sql: Connection, session: str, now: float) -> None:
     lock(sql, session)
-    remember = "INSERT INTO erased VALUES (:id, :at) ON CONFLICT DO NOTHING"
-    execute(sql, remember, id=public_id(session), at=now)
-    query = "DELETE FROM calls WHERE session = :session RETURNING id, audio_began"
-    for call in select(sql, query, session=session):
-        execute(sql, remember, id=call["id"], at=now)
-        if call["audio_began"] is not None:
-            execute(sql, remember, id=RECORDING_MARK + call["id"], at=NEVER)
+    deleted = select(
+        sql, "DELETE FROM calls WHERE session = :session RETURNING id", session=session
+    )
+    for name in (public_id(session), *(call["id"] for call in deleted)):
+        execute(sql, "INSERT INTO erased VALUES (:id, :at) ON CONFLICT DO NOTHING", id=name, at=now)
 
 
 def note_erased_visitor(sql: Connection, name: str, now: float) -> None:

@@ -21,7 +21,6 @@ from .backends import SqliteFile
 from .conversations import LIFETIME_SECONDS, Conversations
 from .database import Database
 from .migration import Format
-from .recordings.rows import mark_expiring
 from .records import Records
 from .sql import execute, lock, select
 from .store import LocalStore
@@ -89,7 +88,6 @@ async def _expire_records(config: Config, records: Records, is_server: bool) -> 
         if project in projects and seconds != config.retention:
             _log_longer(project)
         if seconds:
-            await records.database.write(mark_expiring, project, records.clock() - seconds)
             await records.expire(seconds, project=project, after=adopted)
     return 0 if any(held) else _longest(retentions.values())
 

@@ -230,6 +230,9 @@ turn_words = Table(  # a narrow copy of the transcript, in one letter case, for 
 erased = Table(  # a call's last turn may arrive after its end
     "erased", RECORDS, Column("call", Text, primary_key=True), *_zero(Double, "at")
 )
+recordings = Table(  # a row outlives its call, until the files have been deleted
+    "recordings", RECORDS, Column("call", Text, primary_key=True)
+)
 spending = Table(
     "spending",
     RECORDS,

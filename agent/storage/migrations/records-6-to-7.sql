@@ -1,4 +1,5 @@
 ALTER TABLE calls ADD audio_began DOUBLE PRECISION;
+CREATE TABLE recordings (call TEXT NOT NULL PRIMARY KEY);
 
 ALTER TABLE turns ADD speech_seconds DOUBLE PRECISION;
 ALTER TABLE turns ADD planned_wait DOUBLE PRECISION;

@@ -71,16 +71,16 @@ class Archive:
     @asynccontextmanager
     async def erasing(self, session: str) -> AsyncIterator[None]:
         """Delete or forget the conversation in the block. Its recordings then go too."""
-        calls = await self._database.change(rows.mark_conversation, session)
+        calls = await self._database.report(rows.recorded_in, session)
         yield
         try:
             async with asyncio.timeout(_ERASING_SECONDS):
                 for call in calls:
-                    await self._delete_if_erased(call)
+                    await self._delete(call)
         except (StoreError, TimeoutError) as error:
             log.error("an erased recording will be deleted later: %s", first_line(error))
 
-    async def delete_marked(self) -> None:
+    async def delete_erased(self) -> None:
         """Deletes the files of the calls that retention or an erasure has taken."""
         for call in await self._database.report(rows.to_delete):
             await self._delete(call)
@@ -105,11 +105,11 @@ class Archive:
     async def _delete_if_erased(self, call: str) -> bool:
         """Call it after each write, since an erasure may have passed that write."""
         if is_erased := (await self._status(call)).state is State.ERASED:
+            await self._database.change(rows.note_files, call)  # in case the deletion fails
             await self._delete(call)
         return is_erased
 
     async def _delete(self, call: str) -> None:
-        await self._database.change(rows.mark_erased, call)
         for folder in (unsent_parts(), default_folder()):  # the latter, from before a move
             await self._run(CallFiles(folder, call).delete)
         await self._with_files(call, CallFiles.delete, _SLOW_SECONDS)

@@ -1,7 +1,8 @@
 """What the database says of recordings: which calls have one, and whose files must go.
 
-Files are deleted only on the database's word, and never because it does not know their call. So
-a new database, or another deployment's, destroys nothing.
+The table `recordings` lists each call that may have files. They must go once that call has no
+`audio_began`, however it was erased. Files that are not listed stay, so a new database, or another
+deployment's, destroys nothing.
 """
 
 import enum
@@ -12,13 +13,6 @@ from sqlalchemy import Connection
 from .. import erasing
 from ..requests import Read
 from ..sql import execute, select
-
-# A row of `erased` with this prefix says that the call's files must go once it has no audio.
-# Its time is so late that only their deletion removes it.
-_MARK, _NEVER = "recording:", 1e15
-_ADD_MARKS = f"INSERT INTO erased SELECT '{_MARK}' || id, {_NEVER} FROM calls WHERE"
-_WITH_AUDIO = "audio_began IS NOT NULL"
-_EXPIRING_SECONDS = 60  # retention reads the clock a little later
 
 
 class State(enum.Enum):
@@ -52,45 +46,33 @@ def status_of(sql: Connection, call: str) -> Status:
 
 
 def note_audio(sql: Connection, call: str, began: float) -> None:
-    where = "id = :id AND (audio_began IS NULL OR audio_began > :at)"
-    execute(sql, f"UPDATE calls SET audio_began = :at WHERE {where}", id=call, at=began)
+    note_files(sql, call)
+    query = """
+        UPDATE calls SET audio_began = :at WHERE id = :id
+        AND (audio_began IS NULL OR audio_began > :at)
+        AND session NOT IN (SELECT session FROM forgotten)"""
+    execute(sql, query, id=call, at=began)
+
+
+def note_files(sql: Connection, call: str) -> None:
+    execute(sql, "INSERT INTO recordings VALUES (:call) ON CONFLICT DO NOTHING", call=call)
 
 
 def calls_with_audio(sql: Connection) -> dict[str, float]:
     """Each one's `audio_began`."""
-    found = select(sql, f"SELECT id, audio_began FROM calls WHERE {_WITH_AUDIO}")
+    found = select(sql, "SELECT id, audio_began FROM calls WHERE audio_began IS NOT NULL")
     return {row["id"]: row["audio_began"] for row in found}
 
 
-def mark_conversation(sql: Connection, session: str) -> list[str]:
-    """Call it before the calls are deleted or forgotten. Returns those that have audio."""
-    where = f"session = :session AND {_WITH_AUDIO}"
-    execute(sql, f"{_ADD_MARKS} {where} ON CONFLICT DO NOTHING", session=session)
-    found = select(sql, f"SELECT id FROM calls WHERE {where}", session=session)
-    return [row["id"] for row in found]
-
-
-def mark_expiring(sql: Connection, project: str, old: float) -> None:
-    """Call it before retention deletes the calls that were last seen before `old`."""
-    where = f"{_WITH_AUDIO} AND project = :project AND seen < :old"
-    query = f"{_ADD_MARKS} {where} ON CONFLICT DO NOTHING"
-    execute(sql, query, project=project, old=old + _EXPIRING_SECONDS)
-
-
-def mark_erased(sql: Connection, call: str) -> None:
-    execute(sql, "UPDATE calls SET audio_began = NULL WHERE id = :id", id=call)
-    query = f"INSERT INTO erased VALUES (:mark, {_NEVER}) ON CONFLICT DO NOTHING"
-    execute(sql, query, mark=_MARK + call)
+def recorded_in(sql: Connection, session: str) -> list[str]:
+    query = "SELECT id FROM calls WHERE session = :session AND audio_began IS NOT NULL"
+    return [row["id"] for row in select(sql, query, session=session)]
 
 
 def to_delete(sql: Connection) -> list[str]:
-    """The marked calls that have been deleted or forgotten."""
-    query = f"""
-        SELECT call FROM erased WHERE at = {_NEVER} AND NOT EXISTS (
-            SELECT 1 FROM calls WHERE id = substr(call, {len(_MARK) + 1}) AND {_WITH_AUDIO}
-            AND session NOT IN (SELECT session FROM forgotten))"""
-    return [row["call"].removeprefix(_MARK) for row in select(sql, query)]
+    query = "SELECT call FROM recordings LEFT JOIN calls ON id = call WHERE audio_began IS NULL"
+    return [row["call"] for row in select(sql, query)]
 
 
 def note_deleted(sql: Connection, call: str) -> None:
-    execute(sql, "DELETE FROM erased WHERE call = :mark", mark=_MARK + call)
+    execute(sql, "DELETE FROM recordings WHERE call = :call", call=call)
