@@ -82,8 +82,8 @@ async def test_two_workers_and_redis_are_killed_in_turn(
             assert "came first" not in holder.log  # it refuses the offer, and starts no job
 
             await taken_over(caller, holder.process.kill)
-            answer = await caller.say(clip("en_capital"))  # it may cut into "I lost the line"
-            assert answer.reply.endswith("Paris.")
+            await caller.say(clip("en_capital"))  # it may cut into "I lost the line"
+            await caller.until(lambda: caller.exchange.reply.endswith("Paris."), "the answer")
             assert lab.asked("small")[-1].texts[1:3] == ["My name is Li.", "Paris."]
             assert "skipping lab:big" in other.log
             assert "failed on lab:big" not in other.log

@@ -74,7 +74,7 @@ async def reload_slowly(page):
 
 async def test_push_to_talk_by_the_button_and_the_space_bar(page, served, lab, configure):
     lab.script("big", says("It is Paris."))
-    lab.script("ears", hears("What is the capital of France?", "Hi."))
+    lab.script("ears", hears("What is the capital of France?"))
     lab.script("voice", hums())
     configure(**{"turn-taking": "manual"})
     await page.goto(f"{(stack := served()).url}/run/1")
@@ -91,7 +91,8 @@ async def test_push_to_talk_by_the_button_and_the_space_bar(page, served, lab, c
     await page.wait_for_function("() => microphone.style.getPropertyValue('--level') > 0.1")
     await expect(page.locator("li.visitor img")).to_be_visible()  # it goes with the first word
     await asyncio.sleep(3)  # to the end of the question
-    assert lab.asked("ears") == []
+    await expect(page.locator("li.visitor p").last).to_have_text("What is the capital of France?")
+    assert not any("France?" in str(x.texts) for x in lab.asked("big"))
     await page.keyboard.up("Space")
     await expect(page.locator("li p")).to_have_text(
         ["", "What is the capital of France?", "It is Paris."]
@@ -99,6 +100,7 @@ async def test_push_to_talk_by_the_button_and_the_space_bar(page, served, lab, c
     assert any("France?" in str(x.texts) and "data:image" in str(x.texts) for x in lab.asked("big"))
     await expect(status).to_have_text("Hold the button to talk")
 
+    lab.script("ears", hears("Hi."))
     await talk.click(delay=500)
     await expect(page.locator("li.visitor p").last).to_have_text("Hi.")
     for control, key in ((talk, "Enter"), (box, "Space")):
