@@ -91,6 +91,7 @@ class Assistant:
         context: Mapping[str, Any] | None = None,
         timezone: str | None = None,
         state: Mapping[str, Any] | None = None,
+        now: datetime | None = None,
     ) -> tuple[Request, list[Passage]]:
         """The request and its passages. The list grows if the model searches for more."""
         self.start()
@@ -99,7 +100,8 @@ class Assistant:
             passages, search_tool = await self.retriever.search(history, self.passage_tokens)
             if search_tool and self.gateway.calls_tools:
                 tools.append(search_tool)
-        return build_request(self.project, history, tools, passages, context, timezone), passages
+        request = build_request(self.project, history, tools, passages, context, timezone, now)
+        return request, passages
 
     async def warm(
         self,
@@ -156,13 +158,14 @@ def build_request(
     passages: Sequence[Passage] = (),
     context: Mapping[str, Any] | None = None,
     timezone: str | None = None,
+    now: datetime | None = None,
 ) -> Request:
     """`timezone` is the visitor's."""
     language = reply_language(project, history)
     persona = filled(project.instructions or "", context or {}) or _PERSONA.format(
         name=project.name
     )
-    now = _local_time(project.timezone or timezone)
+    now = now or _local_time(project.timezone or timezone)
     if project.timezone:
         persona += f"\n\nIt is now {now:%A %Y-%m-%d %H:%M} in {project.timezone}."
     elif project.tools or project.mcp or project.knowledge:  # "next Saturday", "open today?"

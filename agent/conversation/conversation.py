@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from model_layer import Image, Message, Request, Text, ToolCall, ToolResult
 from model_layer.context_window import latest_turns
@@ -64,6 +65,8 @@ class Conversation:
         self.cards_to_say: list[str] = []
         """The texts of cards that a telephone has not heard yet."""
         self.is_drilling = False
+        self.time: datetime | None = None
+        """The time that the model is told, if it is not the present."""
         self.lease_lost = asyncio.Event()
         """Set once the store has refused a write, because the conversation has a later owner."""
         self.language = self._first_language()
@@ -219,7 +222,7 @@ class Conversation:
         history, ticket = [*self.history, *unconfirmed], self.log.ticket
         self.language = reply_language(self.project, history).code or self.language
         request, passages = await self.assistant.request(
-            history, ticket.context, ticket.timezone, self.state.values
+            history, ticket.context, ticket.timezone, self.state.values, self.time
         )
         return replace(request, session=self._session), passages
 

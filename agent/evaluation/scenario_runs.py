@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
 from model_layer import AllModelsFailedError, Message, Registry, Request, Tool, ToolCall, ToolResult
 from model_layer.events import Event, Trace
@@ -30,8 +28,6 @@ from .scenarios import Scenario, Suite
 from .stubs import Stubs
 
 SCHEMA_ERRORS = ("Error: invalid arguments", "Error: the arguments", "Error: there is no such")
-
-_TOLD_TIME = re.compile(r"(?m)^(It is now|Today is) \w+ \d{4}-\d\d-\d\d( \d\d:\d\d)?")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -167,6 +163,7 @@ class _Tester:
             language=scenario.browser_language,
         )
         conversation = Conversation(self._assistant, CallLog(NoStore(), "", ticket, "typed"))
+        conversation.time = scenario.time
         _check_tool_names(scenario, (await self._assistant.request([]))[0].tools)
         await conversation.start(runs_on_start=self._options.runs_tools)
         conversation.state.values |= scenario.state
@@ -180,7 +177,6 @@ class _Tester:
         """The reply, and the error of its last tool call if that broke the tool's schema."""
 
         def ask_models(request: Request, *, trace: Trace) -> AsyncGenerator[Event, None]:
-            request = _at_time(request, scenario.time) if scenario.time else request
             return self._assistant.gateway.stream(stubs.attach(request, place), trace=trace)
 
         written = scenario.turns[place]
@@ -215,16 +211,6 @@ def _add_given(conversation: Conversation, given: scenarios.Turn, place: int) ->
         conversation.add(Message("assistant", (call,)), Message("tool", (result,)))
         conversation.state.values |= each.sets
     turn.finish(given.agent or "")
-
-
-def _at_time(request: Request, time: datetime) -> Request:
-    """The request, with `time` wherever its instructions tell the date or the time."""
-
-    def told(now: re.Match[str]) -> str:
-        return f"{now[1]} {time:%A %Y-%m-%d}" + (f" {time:%H:%M}" if now[2] else "")
-
-    system, *rest = request.messages
-    return replace(request, messages=[Message.system(_TOLD_TIME.sub(told, system.text)), *rest])
 
 
 def _check_tool_names(scenario: Scenario, tools: Sequence[Tool]) -> None:
