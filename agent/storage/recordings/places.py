@@ -36,7 +36,10 @@ class Folder:
         return str(self._root)
 
     def put(self, key: str, content: bytes) -> None:
-        write_private(self._root / key, content, is_durable=True)
+        try:
+            write_private(self._root / key, content, is_durable=True)
+        except FileNotFoundError:  # `delete` has just removed its folder, which was empty
+            write_private(self._root / key, content, is_durable=True)
 
     def get(self, key: str, start: int = 0, end: int | None = None) -> bytes:
         with (self._root / key).open("rb") as file:
