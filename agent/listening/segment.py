@@ -34,7 +34,7 @@ _Words = TypeVar("_Words", bound=VisitorWords)
 _PAUSES = (0.09, 0.09, 0.09, 0.25, 0.25)
 _PAUSE_OF_A_STREAM = 0.25  # longer, since a streaming recogniser restarts if speech resumes
 # A held button has no pauses, so its words are shown after these lengths of speech.
-_PREVIEW_WINDOWS = [round(seconds / WINDOW_SECONDS) for seconds in (1.5, 3, 6, 10, 20)]
+_PREVIEW_WINDOWS = [round(seconds / WINDOW_SECONDS) for seconds in (0.8, 2, 4, 8, 16)]
 _TAIL_SECONDS = 0.2  # a word's soft ending may not count as voice
 
 

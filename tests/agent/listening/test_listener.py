@@ -265,7 +265,7 @@ async def test_push_to_talk_hears_only_while_the_button_is_down():
     assert room.all(events.Caption) == [events.Caption(CUT_OFF)]
     room.listener.note_button(is_down=False)
     await room.say(buzz(0.45), WHOLE)
-    assert (room.turns, len(room.recogniser.requests)) == ([WHOLE], 2)
+    assert (room.turns, len(room.recogniser.requests)) == ([WHOLE], 3)
     assert room.all(events.Interruption) == [events.Interruption()]
     await room.wait(0.35)
     await asyncio.wait_for(room.listener.until_tools_may_run(), 0.01)
