@@ -26,7 +26,7 @@ setup: .venv/.developing $(PAGE)
 
 test: check $(PAGE)
 	@$(BIN)/nevermute download --all || echo "The tests that need it will be skipped."
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 test-fast: .venv/.developing $(PAGE)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)

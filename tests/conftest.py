@@ -39,17 +39,21 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # Real calls mostly wait. So two processes hold them first, while a third begins on the rest.
+    items.sort(key=lambda item: item.path.parent.name != "calls")
     for number, item in enumerate(items):
-        # Real calls mostly wait. So two processes hold them, while a third runs all the rest.
-        group = f"calls{number % 2}" if item.path.parent.name == "calls" else "rest"
-        item.add_marker(pytest.mark.xdist_group(group))
+        folder = item.path.parent.name
+        rest = "rest-local" if folder == "local" else f"rest-{folder}-{item.path.stem}"
+        item.add_marker(
+            pytest.mark.xdist_group(f"calls{number % 2}" if folder == "calls" else rest)
+        )
         if item.get_closest_marker("looptime"):  # by default it runs 42 empty cycles for each step
             item.add_marker(pytest.mark.looptime(noop_cycles=1))
 
 
 def pytest_runtest_setup(item):
     """The third process gives way, since a call's audio cannot wait."""
-    if item.nodeid.endswith("@rest") and not os.nice(0):
+    if "@rest-" in item.nodeid and not os.nice(0):
         os.nice(5)
 
 
