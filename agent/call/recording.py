@@ -12,6 +12,7 @@ from model_layer.failover import now, passed
 from model_layer.tasks import TaskSet
 
 from ..conversation import events
+from ..listening.listener import RELEASE_SECONDS
 from ..rooms import topics
 from ..speaking.speaker import Sounds, Words
 from ..speech_services.chain import SAMPLE_RATE
@@ -24,14 +25,13 @@ from .player import Speech
 from .recorder import Recorder, Track
 from .responder import Responder
 from .room_audio import FRAME_MS, read_track
+from .room_output import QUEUE_MS
 from .voice_agent import VoiceAgent
 
 log = logging.getLogger(__name__)
 
 _ROUND_TRIP_SECONDS = 0.3  # what arrives sooner was said before the notice's end had been heard
-_RELEASE_SECONDS = 0.15  # audio arrives later than the talk button's release message
 _NOTICE_TRIES, _RETRY_SECONDS = 3, 30
-_QUEUE_MS = 2000  # as `RoomOutput` needs
 _SPEAKS_FOR_AGENT = {topics.OPERATOR_ATTRIBUTE, topics.ANNOUNCER_ATTRIBUTE}
 
 
@@ -58,7 +58,7 @@ class Recording:
 
     def note_button(self, *, is_down: bool) -> None:
         if self._is_manual:
-            released = min(self._hears_until, now() + _RELEASE_SECONDS)
+            released = min(self._hears_until, now() + RELEASE_SECONDS)
             self._hears_until = math.inf if is_down else released
 
     def _begin_before_greeting(self, event: events.Event) -> None:
@@ -171,7 +171,7 @@ class Recording:
 
 class _RecordedSource(rtc.AudioSource):
     def __init__(self, track: Track) -> None:
-        super().__init__(SAMPLE_RATE, 1, _QUEUE_MS)
+        super().__init__(SAMPLE_RATE, 1, QUEUE_MS)
         self._track = track
 
     async def capture_frame(self, frame: rtc.AudioFrame) -> None:

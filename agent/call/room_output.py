@@ -23,7 +23,7 @@ from ..speech_services.interfaces import INPUT_SAMPLE_RATE
 _PACKET_BYTES = BYTES_A_SECOND // 50  # the source would keep a part of one until the next speech
 _PIECE_BYTES = BYTES_A_SECOND
 _REFILL_SECONDS = 0.5  # the source gets the next piece when it has this much left
-_QUEUE_MS = 2000  # more than it ever holds, so that it takes each piece at once
+QUEUE_MS = 2000  # more than it ever holds, so that it takes each piece at once
 _REMEMBERED_SECONDS = 5
 _TIMING_FRAMES = 10
 
@@ -52,7 +52,7 @@ class RoomOutput(io.AudioOutput):
     def __init__(self, source: rtc.AudioSource | None = None) -> None:
         capabilities = io.AudioOutputCapabilities(pause=True)
         super().__init__(label="room", capabilities=capabilities, sample_rate=SAMPLE_RATE)
-        self._source = source or rtc.AudioSource(SAMPLE_RATE, 1, _QUEUE_MS)
+        self._source = source or rtc.AudioSource(SAMPLE_RATE, 1, QUEUE_MS)
         self._changed = asyncio.Event()
         self._unsent = bytearray()
         self._sent = deque[_Piece]()

@@ -47,7 +47,7 @@ _NOISY_SECONDS = 2.0  # the room counts as noisy for this long after any speech
 _PREPARE_SHARE, _PREPARE_SECONDS = 0.4, 0.22  # ask a model after this share of the wait, or more
 _HANDOVER_SECONDS = 0.3  # for the call to act on an event
 _UNSTARTED_SECONDS = 5.0  # a reply that has not started by then is forgotten
-_RELEASE_SECONDS = 0.15  # audio arrives later than the button's release message
+RELEASE_SECONDS = 0.15  # audio arrives later than the button's release message
 _NO_AUDIO_SECONDS = 0.5
 _SURE_SPEECH_SECONDS, _SURE_SILENCE_SECONDS = 1.0, 0.15
 _ENDS_BY_ASKING = re.compile(r"[?？][^.!?。！？]*[.!。！]?\W*$")  # in its last two sentences
@@ -175,7 +175,7 @@ class Listener:
 
     def note_button(self, *, is_down: bool) -> None:
         if self._is_manual:
-            released = min(self._button_up_at, self._clock + _RELEASE_SECONDS)
+            released = min(self._button_up_at, self._clock + RELEASE_SECONDS)
             self._button_up_at = math.inf if is_down else released
 
     def keep_turn(self) -> None:
