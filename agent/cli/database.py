@@ -1,6 +1,7 @@
 """The commands that back up stored data, move it to PostgreSQL, or give it to a config."""
 
 import asyncio
+import logging
 from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +14,10 @@ from ..errors import SetupError
 from ..paths import data_dir, folders, owners
 from ..storage import LocalStore, adoption, backup, retention, transfer
 from ..storage.backends import DATABASE_URL
+from ..storage.records import Records
+from ..storage.staff import OPERATOR, Staff
+
+log = logging.getLogger(__name__)
 
 
 def copy_to_postgres() -> None:
@@ -42,6 +47,16 @@ def back_up(
     if file.is_dir():
         file /= f"nevermute-{datetime.now().astimezone():%Y%m%d-%H%M%S}.zip"
     print(f"Wrote {file}, with {_counts(backup.back_up(file))}. It is not encrypted.")
+    asyncio.run(_audit_backup())
+
+
+async def _audit_backup() -> None:
+    """Unlike other exports, a backup is still made if the store's disk is full."""
+    try:
+        async with aclosing(Records().database) as database:
+            await Staff(database).note(OPERATOR.name, "export", "a backup of all stored data")
+    except SetupError as error:
+        log.error("this backup is not in the audit: %s", error)
 
 
 def restore(file: Annotated[Path, typer.Argument(help="From `nevermute backup`.")]) -> None:

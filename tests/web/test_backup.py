@@ -10,6 +10,7 @@ import pytest
 
 from agent.errors import SetupError
 from agent.paths import data_dir
+from agent.storage.database import Database, StoreError
 from tests.support.released import restore, restore_postgres
 from tests.support.staff import nevermute, token_of
 from tests.support.stand_in import says
@@ -63,6 +64,23 @@ def test_a_backup_taken_during_writes_has_only_whole_calls(serve, either_databas
     assert {(len(each), len(each[0]["steps"])) for each in turns} == {(1, 1)}
 
 
+def test_a_backup_is_audited_but_needs_no_room_for_that(
+    serve, either_database, monkeypatch, caplog
+):
+    async def fail(*_):
+        raise StoreError("the disk is full")
+
+    store_call(web := serve(), "one")
+    nevermute("backup", "one.zip")
+    with pytest.raises(SetupError, match="exists"):
+        nevermute("backup", "one.zip")
+    lines = [(x["name"], x["action"], x["subject"]) for x in web.get("/api/audit").json()]
+    assert lines == [("operator", "export", "a backup of all stored data")]
+    monkeypatch.setattr(Database, "change", fail)
+    assert "calls: 1" in nevermute("backup", "two.zip")
+    assert "this backup is not in the audit" in caplog.text
+
+
 def test_a_backup_does_not_migrate_an_earlier_releases_data(either_database):
     if either_database == "postgres":
         restore_postgres(os.environ["NEVERMUTE_DATABASE_URL"])
@@ -80,7 +98,7 @@ def test_nothing_is_overwritten_and_a_bad_file_is_named(serve, move):
     for words, problem in (
         (("backup", "one.zip"), "exists"),
         (("backup", "missing/one.zip"), "cannot use"),
-        (("restore", "one.zip"), "already has calls"),
+        (("restore", "one.zip"), "already has"),
         (("restore", "cut.zip"), "is damaged"),
         (("restore", "missing.zip"), "missing.zip: No such file"),
     ):
