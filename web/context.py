@@ -5,8 +5,8 @@ import zoneinfo
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Request
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from fastapi import Depends, Header, Request
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator
 
 from agent.config import Config, Project, setting
 from agent.conversation import MAX_TEXT_CHARACTERS, TypedChat, too_large
@@ -100,6 +100,12 @@ async def _project(project_id: str, context: Running) -> Project:
 
 
 NamedProject = Annotated[Project, Depends(_project)]
+
+IdempotencyKey = Annotated[
+    str,
+    Header(max_length=255, description="A repeat gets the first answer, and does nothing again."),
+    AfterValidator(lambda key: key.strip('" ')),
+]
 
 
 async def _worker(request: Request, context: Running) -> None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from model_layer import Image, Message, Request, Text, ToolCall, ToolResult
 from model_layer.context_window import latest_turns
@@ -109,16 +110,8 @@ class Conversation:
 
     async def _run_on_start(self, on_start: OnStart) -> None:
         state, ticket = self.state, self.log.ticket
-        call = Call(
-            ticket.session,
-            ticket.context,
-            id=self.log.call,
-            visitor=ticket.known_as,
-            language=self.language,
-            in_room=self._in_room,
-            on_action=(actions := list[Action]()).append,
-            allowed=self._allowed_number,
-        )
+        actions: list[Action] = []
+        call = self._call({}, actions.append)
         state.context = {}
         if await run_on_start(on_start, call):
             changed = {k: v for k, v in call.context.items() if ticket.context.get(k) != v}
@@ -143,20 +136,26 @@ class Conversation:
 
     def call_for(self, turn_id: str) -> Call:
         """What the tools of a turn get."""
-        loop, ticket = asyncio.get_running_loop(), self.log.ticket
+        loop = asyncio.get_running_loop()
 
         def on_action(action: Action) -> None:  # a blocking tool runs in a thread
             loop.call_soon_threadsafe(self._note_action, action)
 
+        return self._call(self.state.values, on_action, f"{self._session} {turn_id}")
+
+    def _call(
+        self, state: dict[str, Any], on_action: Callable[[Action], None], idempotency_key: str = ""
+    ) -> Call:
+        ticket = self.log.ticket
         return Call(
             ticket.session,
             ticket.context,
             id=self.log.call,
             visitor=ticket.known_as,
-            state=self.state.values,
+            state=state,
             language=self.language,
             in_room=self._in_room,
-            idempotency_key=f"{ticket.session} {turn_id}",
+            idempotency_key=idempotency_key,
             on_action=on_action,
             allowed=self._allowed_number,
         )

@@ -223,8 +223,10 @@ def test_a_key_that_another_visitor_may_choose_needs_a_session(lab, serve, key):
 def test_a_constant_key_does_not_open_a_conversation_that_has_gone_on(lab, serve):
     lab.script("big", says("Hi."))
     client = serve()
-    first = {"json": {"text": "Hi"}, "headers": {"Idempotency-Key": str(uuid.uuid4())}}
+    first = {"json": {"text": "Hi"}, "headers": {"Idempotency-Key": (key := str(uuid.uuid4()))}}
     session = client.post(SAY, **first).json()["session"]
+    quoted = {"Idempotency-Key": f'"{key}"'}
+    assert client.post(SAY, json=first["json"], headers=quoted).json()["session"] == session
     assert client.post(SAY, **first).json()["session"] == session
     client.post(SAY, json={"text": "My passport is K123", "session": session})
     refusal = client.post(SAY, **first)

@@ -409,7 +409,8 @@ def test_a_repeated_key_rings_once(either_database, serve, lab):
 
 def test_a_repeat_gets_its_call_also_when_a_limit_is_reached(serve):
     web = serve(top={"max-sessions": 1})
-    first, repeat, other = (dial(web, headers=KEY | {"Idempotency-Key": key}) for key in "aab")
+    keys = ("a", '"a"', "b")
+    first, repeat, other = (dial(web, headers=KEY | {"Idempotency-Key": key}) for key in keys)
     assert repeat.json()["call"] == first.json()["call"]
     assert other.json()["error"]["code"] == "too_many_sessions"
 

@@ -3,9 +3,9 @@
 import json
 import logging
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, BackgroundTasks, Header, Request
+from fastapi import APIRouter, BackgroundTasks, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from agent.config import Project, setting
@@ -17,7 +17,14 @@ from agent.rooms.server_api import new_room
 from agent.storage.keyed_turns import TurnKey
 
 from ..access import key_needed
-from ..context import NamedProject, Running, count_request, read_body_with_context, takes
+from ..context import (
+    IdempotencyKey,
+    NamedProject,
+    Running,
+    count_request,
+    read_body_with_context,
+    takes,
+)
 from ..phone import twilio
 from ..phone.addresses import Addresses, addresses_for
 from ..phone.calls import FAILED, NO_AGENT_FREE, Leg, PhoneCalls
@@ -47,9 +54,7 @@ async def dial(
     project: NamedProject,
     context: Running,
     later: BackgroundTasks,
-    idempotency_key: Annotated[
-        str, Header(max_length=255, description="A repeat of the request does not ring again.")
-    ] = "",
+    idempotency_key: IdempotencyKey = "",
 ) -> Dialled:
     """Rings a number. The `call.ended` webhook tells how it went, also if nobody answered."""
     if not context.access.has_secret(request, project):
@@ -64,9 +69,9 @@ async def dial(
         raise RefusedError("cannot_dial", f"ringing out needs {', '.join(missing)}")
     livekit, conversations = context.rooms(), context.store.conversations
     call, key = new_room(project.id), None
-    if given := idempotency_key.strip('" '):
-        asked = (given, number, json.dumps(body.context, sort_keys=True), body.visitor)
-        key = TurnKey.of(given, project.id, "dial", asked)
+    if idempotency_key:
+        asked = (idempotency_key, number, json.dumps(body.context, sort_keys=True), body.visitor)
+        key = TurnKey.of(idempotency_key, project.id, "dial", asked)
     if not (key and await conversations.is_reserved(key)):  # a repeat costs nothing
         await context.chat.check_budget(project)
         await context.chat.check_capacity()

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel, Field
@@ -27,7 +27,16 @@ from model_layer import AllModelsFailedError, Attempt, Image, Reply, TextDelta, 
 from model_layer.events import Timings
 from model_layer.usage import Cost
 
-from ..context import Context, NamedProject, Running, Visit, check_default_budget, read_visit, takes
+from ..context import (
+    Context,
+    IdempotencyKey,
+    NamedProject,
+    Running,
+    Visit,
+    check_default_budget,
+    read_visit,
+    takes,
+)
 from ..errors import describe
 
 log = logging.getLogger(__name__)
@@ -97,16 +106,11 @@ class _EventStream(StreamingResponse):
 
 @router.post("/api/run/{project_id}/say", response_model=Answer, openapi_extra=takes(Say))
 async def say(
-    request: Request,
-    project: NamedProject,
-    context: Running,
-    idempotency_key: Annotated[
-        str, Header(max_length=255, description="A repeat of the request gets the first answer.")
-    ] = "",
+    request: Request, project: NamedProject, context: Running, idempotency_key: IdempotencyKey = ""
 ) -> Response:
     """Answers one typed turn. With `stream`, it sends `text` events, and then `done` or `error`."""
     body = await read_visit(request, project, context, Say, _MAX_BODY_BYTES)
-    key, is_operator = idempotency_key.strip('" '), context.access.is_operator(request)
+    key, is_operator = idempotency_key, context.access.is_operator(request)
     key_opens_session = bool(key) and not body.session
     if key_opens_session:
         _check_is_random(key)
