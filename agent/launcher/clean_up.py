@@ -55,6 +55,7 @@ async def tend_recordings(config: Config, recordings: Archive) -> None:
     finally:
         await recordings.delete_erased()
         await recordings.join_parts()
+        await recordings.add_missing_labels()
 
 
 def pause_seconds(config: Config) -> float:

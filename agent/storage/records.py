@@ -151,6 +151,7 @@ class Records:
         """Deletes the records that are older than `seconds`. None keeps them all.
 
         It spares those of other projects, those from up to `after`, and those that a webhook needs.
+        No webhook needs the audio.
         """
         now, write = self.clock(), self.database.write
         await write(erasing.expire, now)
@@ -169,6 +170,10 @@ class Records:
                     AND project = coalesce(:project, project) AND NOT {is_needed} LIMIT {_BATCH})"""
             while await write(execute, query, **values):  # noqa: ASYNC110
                 await asyncio.sleep(_PAUSE_SECONDS)
+        drop_audio = """
+            UPDATE calls SET audio_began = NULL WHERE audio_began IS NOT NULL
+            AND seen < :old AND seen > :after AND project = coalesce(:project, project)"""
+        await write(execute, drop_audio, **values)
         await self.database.scrub()
 
 

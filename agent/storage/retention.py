@@ -21,6 +21,8 @@ from .backends import SqliteFile
 from .conversations import LIFETIME_SECONDS, Conversations
 from .database import Database
 from .migration import Format
+from .recordings import labels
+from .recordings.rows import note_files
 from .records import Records
 from .sql import execute, lock, select
 from .store import LocalStore
@@ -37,6 +39,7 @@ async def expire(config: Config, store: LocalStore, *, is_server: bool) -> None:
     _delete_damaged(migration.CONVERSATIONS, LIFETIME_SECONDS)
     if longest:
         _delete_damaged(migration.RECORDS, longest)
+        await _expire_lost_recordings(store.records, longest)
     if store.records.database.is_shared:  # the files from before PostgreSQL
         for form in (form for form in _FORMS if form.file.exists()):
             async with aclosing(Database(SqliteFile(form, replaces_damaged=False))) as copy:
@@ -90,6 +93,13 @@ async def _expire_records(config: Config, records: Records, is_server: bool) -> 
         if seconds:
             await records.expire(seconds, project=project, after=adopted)
     return 0 if any(held) else _longest(retentions.values())
+
+
+async def _expire_lost_recordings(records: Records, seconds: float) -> None:
+    """The clean-up of recordings then deletes them, since they have no call."""
+    old = records.clock() - seconds
+    if calls := await records.database.report(labels.lost, lambda label: label.seen < old):
+        await records.database.change(note_files, *calls)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Recordings as the web server keeps, serves and erases them."""
 
 import asyncio
+import shutil
 import stat
 import time
 from contextlib import aclosing
@@ -16,7 +17,7 @@ from agent.paths import data_dir
 from agent.storage.database import StoreError
 from agent.storage.recordings.archive import PlaceError
 from agent.storage.recordings.files import CallFiles
-from agent.storage.recordings.places import Folder, unsent_parts
+from agent.storage.recordings.places import Folder, default_folder, unsent_parts
 from agent.storage.recordings.sending import Outbox, send_left_parts
 from tests.support.recordings import (
     beep,
@@ -105,11 +106,11 @@ def test_listening_is_audited_and_kept_to_the_viewers_projects(web):
     store_recording(web, "other", beep(0, 1))
     store_call(web, "silent")
     token = token_of("Leo")
-    for route in ("audio", "waveform"):
+    for route, audited in (("waveform", []), ("audio", [("Leo", "listen", "one")])):
         for call, status in {"one": 200, "other": 404, "silent": 404}.items():
             assert web.get(f"/api/calls/{call}/{route}", headers=token).status_code == status
-    lines = [(x["name"], x["action"], x["subject"]) for x in web.get("/api/audit").json()]
-    assert lines == [("Leo", "listen", "one")]
+        lines = web.get("/api/audit").json()
+        assert [(x["name"], x["action"], x["subject"]) for x in lines] == audited
 
 
 @pytest.mark.parametrize("how", ["delete", "forget"])
@@ -149,13 +150,70 @@ def test_an_erasure_that_passes_a_part_on_its_way_still_takes_it(serve, monkeypa
     assert kept() == []
 
 
-def test_retention_takes_only_the_recordings_of_expired_calls(either_database, web, monkeypatch):
+def clean_up_after(web, days):
     context = web.app.state.context
+    context.store.records.clock = lambda: time.time() + days * 86_400
+    web.portal.call(clean_up.delete_old_data, context.config, context.store)
+    tend(web)
+
+
+def test_retention_takes_only_the_recordings_of_expired_calls(either_database, web):
     for days, count in ((29.9999, 1), (30.1, 0)):
-        monkeypatch.setattr(context.store.records, "clock", lambda d=days: time.time() + d * 86_400)
-        web.portal.call(clean_up.delete_old_data, context.config, context.store)
-        tend(web)
+        clean_up_after(web, days)
         assert len(kept()) == count
+
+
+def test_a_call_that_a_webhook_needs_loses_its_audio_on_time(either_database, serve):
+    web = serve(top={"records": {"retention": "1d"}})
+
+    async def subscribe():
+        await web.app.state.context.store.records.webhooks.subscribe([("1", "call.ended", "crm")])
+
+    web.portal.call(subscribe)
+    store_call(web, "one")
+    store_recording(web, "one", beep(0, 1))
+    for days, count in ((0.9, 1), (1.1, 0)):
+        clean_up_after(web, days)
+        assert len(kept()) == count
+    assert web.get("/api/calls/one").json()["audio_began"] is None
+    assert web.get(AUDIO).status_code == 404
+
+
+@pytest.mark.parametrize("state", ["loose", "joined", "from before labels"])
+def test_erasing_and_retention_reach_the_recordings_of_a_damaged_file(serve, state):
+    def recorded():
+        return {file.parent.name for file in kept()}
+
+    web = serve()
+    session = web.post("/api/run/1/sessions", json={}).json()["session"]
+    for call, facts in {
+        "erased": {"ticket": {"visitor_id": "p-7"}},
+        "erased-too": {"session": "secret-erased"},
+        "forgotten": {"session": session},
+        "other-visitor": {"ticket": {"visitor_id": "p-8"}},
+        "other-project": {"ticket": {"visitor_id": "p-7"}, "project": "2"},
+    }.items():
+        store_call(web, call, **facts)
+        store_recording(web, call, beep(0, 1))
+    if state != "loose":
+        tend(web)
+    if state == "from before labels":
+        shutil.rmtree(data_dir() / "recording-labels")
+        tend(web)
+    foreign = next(parts_of(beep(0, 1), b"", time.time()))
+    CallFiles(default_folder(), "other-deployment").add(*foreign)
+    web.app.state.context.store.records.database.backend.engine.dispose()
+    (data_dir() / "records.sqlite").write_bytes(b"not a database" * 1000)
+    assert web.get("/api/calls").json()["calls"] == []
+
+    web.delete("/api/run/1/visitors/p-7").raise_for_status()
+    web.post("/api/run/1/forget", json={"session": session}).raise_for_status()
+    assert recorded() == {"other-visitor", "other-project", "other-deployment"}
+    clean_up_after(web, 29.9)
+    assert len(recorded()) == 3
+    clean_up_after(web, 30.1)
+    assert recorded() == {"other-deployment"}
+    assert not any((data_dir() / "recording-labels").iterdir())
 
 
 def test_a_backup_holds_the_recordings(web, serve, monkeypatch, tmp_path):

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Depends, Path, Response
 
 from agent.config.ticket import visitor_id
 from agent.errors import RefusedError
-from agent.storage.schema import public_id
+from agent.storage.schema import public_id, visitor_key
+from agent.storage.visitors import erased_name
 
 from .. import erasing
 from ..context import Context, Running
@@ -62,6 +63,7 @@ async def erase_visitor(
     await context.store.refuse_late_writes(project_id, visitor)
     for session in await context.store.sessions_of(project_id, visitor):  # with any new ones
         await erasing.delete(context, session)
+    await context.recordings.erase_lost(erased_name(project_id, visitor_key(visitor)))
 
 
 async def _sessions(context: Context, project: str, visitor: str) -> list[str]:

@@ -13,7 +13,8 @@ from model_layer.tasks import within
 from ...config.recordings import is_place_known
 from ...errors import first_line
 from ..database import Database, StoreError
-from . import rows
+from ..schema import public_id
+from . import labels, rows
 from .files import Audio, CallFiles
 from .parts import PACKET_SECONDS, Part
 from .places import Place, configured_place, default_folder, unsent_parts
@@ -52,6 +53,7 @@ class Archive:
             return False
         if status.began is None or began < status.began:
             await self._database.change(rows.note_audio, call, began)
+            await self._label(call)
         await self._with_files(call, lambda files: files.add(part, content))
         return not await self._delete_if_erased(call)
 
@@ -73,12 +75,14 @@ class Archive:
         """Delete or forget the conversation in the block. Its recordings then go too."""
         calls = await self._database.report(rows.recorded_in, session)
         yield
-        try:
-            async with asyncio.timeout(_ERASING_SECONDS):
-                for call in calls:
-                    await self._delete(call)
-        except (StoreError, TimeoutError) as error:
-            log.error("an erased recording will be deleted later: %s", first_line(error))
+        await self._delete_now(calls)
+        await self.erase_lost(public_id(session))
+
+    async def erase_lost(self, owner: str) -> None:
+        """Erases a conversation's or a visitor's recordings whose records were set aside."""
+        if calls := await self._database.report(labels.lost, lambda label: owner in label.owners):
+            await self._database.change(rows.note_files, *calls)
+            await self._delete_now(calls)
 
     async def delete_erased(self) -> None:
         """Deletes the files of the calls that retention or an erasure has taken."""
@@ -92,6 +96,11 @@ class Archive:
             finally:
                 await self._delete_if_erased(call)
 
+    async def add_missing_labels(self) -> None:
+        if not self._database.is_shared:
+            for call in await self._database.report(labels.without_label):
+                await self._label(call)
+
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
@@ -101,6 +110,20 @@ class Archive:
             most = _MOST_LOOSE_PARTS if status.state is State.LIVE else 0
             if await self._with_files(call, CallFiles.count_loose) > most:
                 await self._with_files(call, lambda files: files.join(began), _SLOW_SECONDS)
+                await self._database.change(rows.note_files, call)  # it may have expired meanwhile
+                await self._label(call)  # its visitor may have been named since it began
+
+    async def _label(self, call: str) -> None:
+        if not self._database.is_shared:
+            await self._database.report(labels.write, call)
+
+    async def _delete_now(self, calls: list[str]) -> None:
+        try:
+            async with asyncio.timeout(_ERASING_SECONDS):
+                for call in calls:
+                    await self._delete(call)
+        except (StoreError, TimeoutError) as error:
+            log.error("an erased recording will be deleted later: %s", first_line(error))
 
     async def _delete_if_erased(self, call: str) -> bool:
         """Call it after each write, since an erasure may have passed that write."""
@@ -114,6 +137,7 @@ class Archive:
             await self._run(CallFiles(folder, call).delete)
         await self._with_files(call, CallFiles.delete, _SLOW_SECONDS)
         if is_place_known():
+            await self._run(lambda: labels.delete(call))
             await self._database.change(rows.note_deleted, call)
 
     async def _status(self, call: str) -> Status:

@@ -2,7 +2,7 @@
 
 The table `recordings` lists each call that may have files. They must go once that call has no
 `audio_began`, however it was erased. Files that are not listed stay, so a new database, or another
-deployment's, destroys nothing.
+deployment's, destroys nothing. `labels.py` finds those that a damaged database had listed.
 """
 
 import enum
@@ -54,8 +54,13 @@ def note_audio(sql: Connection, call: str, began: float) -> None:
     execute(sql, query, id=call, at=began)
 
 
-def note_files(sql: Connection, call: str) -> None:
-    execute(sql, "INSERT INTO recordings VALUES (:call) ON CONFLICT DO NOTHING", call=call)
+def note_files(sql: Connection, *calls: str) -> None:
+    for call in calls:
+        execute(sql, "INSERT INTO recordings VALUES (:call) ON CONFLICT DO NOTHING", call=call)
+
+
+def listed(sql: Connection) -> set[str]:
+    return {row["call"] for row in select(sql, "SELECT call FROM recordings")}
 
 
 def calls_with_audio(sql: Connection) -> dict[str, float]:
