@@ -69,8 +69,8 @@ class _Watcher:
     ) -> None:
         self._store, self._livekit, self._config, self._tasks = store, livekit, config, tasks
         self.announcements = Announcements(store, livekit, config, tasks)
-        self._checking: set[tuple[str, int]] = set()
-        """By the call and its agent's fencing number, so that a new agent's death does not wait."""
+        self._checking: set[tuple[str, int, bool]] = set()
+        """A new agent, or the report of a death, does not wait for the call's earlier check."""
         self._idle_checks: dict[str, tuple[int, float]] = {}
         """For each call, how many checks in a row found nothing to do, and when that lapses."""
 
@@ -107,10 +107,10 @@ class _Watcher:
             return []
 
     def _start_check(self, call: LiveCall) -> None:
-        if (agent := (call.room, call.ticket.fence)) not in self._checking:
-            self._checking.add(agent)
+        if (case := (call.room, call.ticket.fence, call.is_reported_dead)) not in self._checking:
+            self._checking.add(case)
             task = self._tasks.start(self._check(call))
-            task.add_done_callback(lambda _: self._checking.remove(agent))
+            task.add_done_callback(lambda _: self._checking.remove(case))
 
     async def _check(self, call: LiveCall) -> None:
         logs.label_this_task(call=call.room)
@@ -157,7 +157,8 @@ class _Takeover:
         """Replaces a dead agent, or ends the call. Returns True if someone still serves it."""
         call, ticket = self._call, self._call.ticket
         is_first_agent = not (call.has_beaten or ticket.takeovers)
-        if is_unserved := is_first_agent and ticket.is_in_token:  # sent when the visitor joined
+        is_unserved = is_first_agent and ticket.is_in_token and not call.is_reported_dead
+        if is_unserved:  # its agent was sent only when the visitor joined
             await asyncio.sleep(_STARTING_SECONDS)
         is_unserved |= ticket.phone == "sip" and not call.has_started  # it is still ringing
         present = await self._presence()

@@ -312,6 +312,28 @@ async def test_three_killed_replacements_end_the_call(site, web_servers, lifetim
     assert (len(run.server.tickets), run.server.packets) == (3, [LOST])
 
 
+async def test_a_job_that_is_killed_just_after_a_liveness_check_is_replaced_at_once(site):
+    async with site(look_seconds=0.2) as run:
+        run.server.answers_liveness_checks = True
+        ticket = await run.begin()
+        await asyncio.sleep(2.4)
+        assert run.server.requests["send_data"]
+        await run.kill(ticket)
+        await asyncio.sleep(0.25)
+        assert len(run.server.tickets) == 1
+
+
+async def test_a_killed_agent_that_a_token_dispatched_gets_no_time_to_start(site):
+    async with site(look_seconds=0.2) as run:
+        await run.note(ticket := new_ticket(is_in_token=True))
+        run.server.join("room", "visitor")
+        run.server.join_agent("room", ticket)
+        await asyncio.sleep(2.5)
+        await run.kill(ticket)
+        await asyncio.sleep(2)
+        assert run.server.tickets
+
+
 async def test_the_death_of_a_duplicate_agent_replaces_nobody(site):
     async with site(look_seconds=0.2) as run:
         run.server.answers_liveness_checks = True
