@@ -166,9 +166,11 @@ class Turn:
                     thought, self._said, self._text = self._text[len(text) :], said, text
                     yield TextDelta("\n", piece.attempt.spec, retracts=thought)
                 else:
+                    has_begun = bool(self._said)
                     delta = self._say(piece.text, piece.attempt.spec, piece.audio)
-                    for each in candidates:
-                        each.unfit = self._unfit(self._models[each.spec])
+                    if self._said and not has_begun:
+                        for each in candidates:
+                            each.unfit = self._unfit(self._models[each.spec])
                     yield delta
 
     def _candidates(self) -> list[Candidate]:
