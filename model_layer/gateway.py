@@ -14,7 +14,7 @@ from .drills import DrilledModel, Fault
 from .errors import AllModelsFailedError, ContentFilterError, SpecError, TransientError
 from .events import Event, Finish, ModelEvent, Reply, TextDelta, Trace
 from .failover import now
-from .failover.health import Health
+from .failover.health import Health, ModelHealth
 from .failover.probes import Prober
 from .messages import Message
 from .output.stream import CleanStream
@@ -59,8 +59,7 @@ class Gateway:
             self.health,
             usable if len(resolved) > 1 else {},  # every turn tries a lone model anyway
             self._probe,
-            timeout=policy.timeout,
-            hedges_when_late=policy.hedge_after == "auto",
+            self._time_for_probe,
         )
 
     async def __aenter__(self) -> Self:
@@ -168,6 +167,12 @@ class Gateway:
             log.warning("old turns are left out with no summary, since %s", error)
         finally:
             self._summarising.discard(wanted.builds_on)
+
+    def _time_for_probe(self, health: ModelHealth) -> float:
+        """A model that a turn would hedge has not recovered."""
+        if self.policy.hedge_after == "auto":
+            return min(self.policy.timeout, health.hedge_delay(mid_answer=False))
+        return self.policy.timeout
 
     async def _probe(self, spec: str) -> float:
         started, first_text = now(), None

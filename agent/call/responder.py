@@ -21,11 +21,11 @@ from ..speech_services.chain import Chain
 from ..speech_services.interfaces import Synthesizer
 from ..storage.timeline import Timeline
 from ..text import phrases
+from ..text.speaking_time import seconds_to_say
 
 log = logging.getLogger(__name__)
 
 _FILLER_AFTER_SECONDS = 2.5
-_SPEAKING_SECONDS_A_BYTE = 0.07  # per UTF-8 byte, so one rate fits English and Chinese
 _POLL_SECONDS = 0.1
 _STORING_SECONDS = 0.1
 
@@ -136,7 +136,7 @@ class ReplyText:
             self._add(delta.text)
 
     def _add(self, text: str) -> None:
-        self._note(text, len(text.encode(errors="replace")) * _SPEAKING_SECONDS_A_BYTE)
+        self._note(text, seconds_to_say(text))
         self._put(text)
 
     def _note(self, text: str, seconds: float) -> None:

@@ -19,9 +19,8 @@ from model_layer.language import Language
 from model_layer.tasks import TaskSet
 
 from .interfaces import Recogniser, Synthesizer
-from .patience import Hearing, Speaking
+from .patience import Hearing, Speaking, hung_after
 
-_PROBE_SECONDS = 1.0
 _HOSTED_SECONDS, _LOCAL_SECONDS = 5.0, 15.0  # a local model may be sharing a busy machine
 _LONGEST_STREAM = 60.0
 _BACKOFF_SECONDS = 0.1
@@ -68,7 +67,9 @@ class Chain(Generic[Service]):
         self.health = health or Health(strikes=1)  # the visitor hears each hang
         self.report, self._chunks_before_a_cut = report, chunks_before_a_cut
         probed = {link.spec: link.limits for link in links} if len(links) > 1 else {}
-        self._prober = Prober(self.health, probed, self._time_probe, timeout=_PROBE_SECONDS)
+        self._prober = Prober(
+            self.health, probed, self._time_probe, lambda health: hung_after(health.timings, 0)
+        )
         self._losers = TaskSet(logs_failures=False)
 
     @property
@@ -94,6 +95,8 @@ class Chain(Generic[Service]):
         by_spec = {link.spec: link for link in links}
         # A hedge on the same cores would only slow the link before it.
         sharing_cores = {a.spec for a, b in itertools.pairwise(links) if a.is_local and b.is_local}
+        if len(links) == 1:
+            sharing_cores.add(links[0].spec)  # it is its own backup
 
         def patience(attempt: LiveAttempt) -> Patience:
             is_local, shares_cores = by_spec[attempt.spec].is_local, attempt.spec in sharing_cores
@@ -170,12 +173,13 @@ def _policy(links: Sequence[Link[Service]], extra_seconds: float) -> Policy:
     """A failure moves on to the next link. Only a link with no backup is tried again."""
     first, *backups = (link.spec for link in links)
     has_local = any(link.is_local for link in links)
+    may_run_twice = not (has_local or links[0].service.is_serial)
     return Policy(
         primary=first,
         fallback=backups,
         timeout=(_LOCAL_SECONDS if has_local else _HOSTED_SECONDS) + extra_seconds,
         max_attempts=1 if backups else 2,
         backoff=_BACKOFF_SECONDS,
-        hedge_after="auto" if backups else "off",
+        hedge_after="auto" if backups or may_run_twice else "off",
         deadline=_LONGEST_STREAM,
     )

@@ -89,6 +89,9 @@ class Utterance:
 
 
 class SpeechService:
+    is_serial: bool = False
+    """Whether a request waits for the one before it to end."""
+
     def warm(self) -> None:
         """Start to connect, so that the first turn need not wait."""
 

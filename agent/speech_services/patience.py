@@ -7,6 +7,8 @@ from model_layer.failover.live_attempt import LiveAttempt
 from model_layer.failover.race import Patience
 from model_layer.failover.timings import Timings
 
+from ..text.speaking_time import seconds_to_say
+
 # Standard deviations. Jitter passes them once in 20, in 400 and in 30,000 requests.
 _SOMETIMES, _SELDOM, _NEVER = 1.65, 2.8, 4.0
 
@@ -19,7 +21,6 @@ _TIMEOUT_SECONDS_A_SECOND = 0.5
 _SILENCE_SECONDS = 0.52  # the visitor waits this much longer for the same voice
 _UNTIMED_VOICE_SECONDS = 1.0
 _HEAD_START_SECONDS = 0.4  # for a backup voice, which may have to connect
-_SPEAKING_SECONDS_A_BYTE = 0.06  # per UTF-8 byte, so one rate fits English and Chinese
 _LOCAL_SECONDS_A_SECOND = 0.5  # a local voice returns nothing until it has made a whole sentence
 
 
@@ -40,7 +41,7 @@ class Hearing:
 
     def patience(self, attempt: LiveAttempt, *, is_local: bool, shares_cores: bool) -> Patience:
         timings, size = attempt.candidate.health.timings, self.size(attempt.spec)
-        hung = _hung_after(timings, size) + size * _HUNG_SECONDS_A_SECOND
+        hung = hung_after(timings, size) + size * _HUNG_SECONDS_A_SECOND
         if shares_cores or (is_local and not timings.samples):
             return Patience(late=hung, hung=hung)
         slow = timings.at_most(size, _SOMETIMES) if timings.samples else 0
@@ -57,7 +58,7 @@ class Speaking:
     extra_timeout: float = 0
 
     def size(self, spec: str) -> float:
-        return len(self.text.encode()) * _SPEAKING_SECONDS_A_BYTE
+        return seconds_to_say(self.text)
 
     def patience(self, attempt: LiveAttempt, *, is_local: bool, shares_cores: bool) -> Patience:
         health, size = attempt.candidate.health, self.size(attempt.spec)
@@ -65,7 +66,7 @@ class Speaking:
         if timings.samples:
             usual = timings.usual(size)
             needed = max(usual + _SILENCE_SECONDS, timings.at_most(size, _SELDOM))
-        hung = max(_hung_after(timings, size), 2 * needed)
+        hung = max(hung_after(timings, size), 2 * needed)
         if attempt.spoke:
             needed = health.gaps.late_after or 0
         if is_local:
@@ -81,7 +82,7 @@ class Speaking:
         return Patience(late=late, preferred=preferred, hung=max(hung, preferred, late))
 
 
-def _hung_after(timings: Timings, size: float) -> float:
+def hung_after(timings: Timings, size: float) -> float:
     if not timings.samples:
         return _UNTIMED_HUNG_SECONDS
     return max(_SHORTEST_HUNG_SECONDS, 3 * timings.usual(size), timings.at_most(size, _NEVER))

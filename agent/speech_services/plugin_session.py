@@ -35,7 +35,7 @@ _SURE_SPEECH_SECONDS = 2.0  # noise that passes for speech is seldom this long
 
 
 class StreamingRecogniser(Recogniser):
-    streams = True
+    streams = is_serial = True
 
     def __init__(self, plugin: stt.STT[Any]) -> None:
         self._plugin = plugin

@@ -10,6 +10,8 @@ from .interfaces import NoResultError, Recogniser, Utterance
 from .patience import Hearing
 from .special_tokens import without_tokens
 
+_EMPTY_HEDGE_SECONDS = 0.7  # the late recogniser may still find words that its backup has missed
+
 
 class Recognition:
     """A streaming recogniser starts while the visitor is speaking."""
@@ -20,7 +22,7 @@ class Recognition:
         """The confidence of the recogniser whose transcript was used, if it gave one."""
         self._chain = chain
         self._early_requests: dict[Link[Recogniser], asyncio.Task[str]] = {}
-        self._may_be_noise = False
+        self._may_be_noise, self._running = False, 0
         if (leader := chain.leader) and leader.service.streams:
             task = asyncio.create_task(leader.service.transcribe(utterance))
             # Read the exception, or asyncio would log it when the utterance is abandoned.
@@ -54,8 +56,15 @@ class Recognition:
 
     async def _transcribe(self, link: Link[Recogniser]) -> AsyncGenerator[str, None]:
         begun = self._early_requests.pop(link, None)
+        is_hedge = self._running > 0
+        self._running += 1
         try:
-            yield await begun if begun else await link.service.transcribe(self.utterance)
+            text = await (begun or link.service.transcribe(self.utterance))
         except NoResultError:
             self._may_be_noise = True
             raise
+        finally:
+            self._running -= 1
+        if is_hedge and self._running and not without_tokens(text).strip():
+            await asyncio.sleep(_EMPTY_HEDGE_SECONDS)
+        yield text

@@ -12,12 +12,13 @@ from model_layer.failover.live_attempt import LiveAttempt
 from model_layer.language import WORD, Language
 
 from ..text.languages import TUNED_PAIR, is_in_latin_letters, language_to_speak
+from ..text.speaking_time import seconds_to_say
 from .chain import BYTES_A_SECOND, SAMPLE_RATE, Chain, Link
 from .interfaces import Synthesizer
 from .patience import Speaking
 
-# A speaking rate slower than any voice, so that a backup may repeat a word but does not skip one.
-_LEAD_SECONDS, _SECONDS_A_LETTER, _SECONDS_A_CHARACTER = 0.4, 0.12, 0.35
+# Slower than any voice, so that a backup may repeat a word but does not skip one.
+_LEAD_SECONDS, _SLOWEST_PACE = 0.4, 0.75
 
 _Piece = tuple[Link[Synthesizer], str, bytes]
 
@@ -103,10 +104,6 @@ def _after(text: str, seconds: float) -> str:
     """The rest of `text` after `seconds` of speech. It always includes the last word."""
     if seconds >= _longest_audio(text):  # that audio was not this text
         return text
-    seconds, start = seconds - _LEAD_SECONDS, 0
-    for index, word in enumerate(WORD.finditer(text)):
-        start = word.start() if index else 0
-        seconds -= _SECONDS_A_LETTER * len(word[0]) if word[0].isascii() else _SECONDS_A_CHARACTER
-        if seconds < 0:
-            break
-    return text[start:]
+    said = (seconds - _LEAD_SECONDS) * _SLOWEST_PACE
+    starts = [word.start() for word in WORD.finditer(text)][1:]
+    return text[max((x for x in starts if seconds_to_say(text[:x]) <= said), default=0) :]

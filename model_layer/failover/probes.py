@@ -25,17 +25,14 @@ class Prober:
         health: Health,
         limits: Mapping[str, Limits | None],
         probe: Callable[[str], Awaitable[float]],
-        *,
-        timeout: float,
-        hedges_when_late: bool = False,
+        time_allowed: Callable[[ModelHealth], float],
     ) -> None:
         """`limits` has a key for each spec to probe. `probe` returns the seconds to a first item.
 
-        A member has recovered when it answers within `timeout`. With `hedges_when_late`, it must
-        also answer before a turn would hedge it.
+        A member has recovered when it answers within `time_allowed`.
         """
         self._health, self._limits, self._probe = health, limits, probe
-        self._timeout, self._hedges_when_late = timeout, hedges_when_late
+        self._time_allowed = time_allowed
         self._tasks = TaskSet()
         self._probing: set[str] = set()
         for spec in limits:
@@ -90,8 +87,7 @@ class Prober:
             return f"unexpected {error!r}"
         # Without this, a model that has become permanently slower would never be used again.
         health.record_latency(seconds)
-        is_late = self._hedges_when_late and seconds > health.hedge_delay(mid_answer=False)
-        return f"still slow, at {seconds:.2f}s" if is_late or seconds > self._timeout else None
+        return f"still slow, at {seconds:.2f}s" if seconds > self._time_allowed(health) else None
 
 
 def _due_at(health: ModelHealth) -> float:

@@ -88,7 +88,7 @@ async def test_a_hung_recogniser_is_waited_for_once_and_comes_back():
 
 async def test_a_lone_recogniser_that_never_answers_is_given_up_on():
     async with chain_of(FakeRecogniser("", FOREVER)) as chain:
-        assert await hear(chain) == (None, pytest.approx(10.15, abs=0.06))
+        assert await hear(chain) == (None, 7)
 
 
 @pytest.mark.parametrize("fault", ["hang", "break", "503"])
@@ -132,8 +132,24 @@ async def test_the_backup_voice_speaks_what_is_missing_at_the_right_pitch(broken
 
 
 @pytest.mark.parametrize(
+    ("text", "seconds", "next_words"),
+    [
+        ("Call 4155550142 or write to us today.", 2.5, "4155550142"),
+        ("Здравствуйте, экскурсия начинается завтра утром.", 1.8, "начинается"),
+        ("ありがとうございます、またおこしください、さようなら。", 1.5, "またおこし"),
+    ],
+    ids=["digits", "Russian", "Japanese"],
+)
+async def test_the_backup_voice_skips_no_number_or_word_of_any_script(text, seconds, next_words):
+    broken, backup = FakeSpeaker(seconds, then=TransientError("reset")), FakeSpeaker()
+    async with chain_of(broken, backup) as chain:
+        assert [piece async for piece in synthesize(chain, chain.links, text)]
+    assert next_words in backup.texts[0]
+
+
+@pytest.mark.parametrize(
     ("spec", "text", "seconds"),
-    [("local:m", "Of course,", 1.15), ("local:m", "word " * 20, 3.15), ("a:m", "word " * 20, 1)],
+    [("local:m", "Of course,", 1.15), ("local:m", "word " * 20, 3.65), ("a:m", "word " * 20, 1)],
 )
 async def test_a_local_voice_is_given_longer_for_a_long_clause(spec, text, seconds):
     links = [Link(spec, FakeSpeaker(), fault=Fault("hang")), Link("local:backup", FakeSpeaker())]

@@ -132,6 +132,38 @@ async def test_a_slow_recogniser_is_learned_although_it_loses():
         assert (await hear(chain), b.requests) == (("a", 1.2), 1)
 
 
+async def test_a_slow_service_is_well_again_at_its_usual_speed():
+    async with chain_of(a := Service("a", 1.2), Service("b")) as chain:
+        chain.health["a"].record_timing(1, 1.2)
+        a.error = TransientError("reset")
+        await speak(chain)
+        a.error = None
+        await asyncio.sleep(3)
+        assert await speak(chain) == [("a", 1.2)]
+
+
+@pytest.mark.parametrize(("delay", "heard"), [(0.8, ("a", 0.8)), (FOREVER, ("", 1.15))])
+async def test_a_backup_that_hears_nothing_waits_for_the_late_recogniser(timed, delay, heard):
+    chain, a, b = timed
+    a.delay, b.name = delay, ""
+    assert await hear(chain) == heard
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("a", 1.4), ("local:a", 17)])
+async def test_a_hung_hosted_service_with_no_backup_is_asked_again_beside_itself(name, seconds):
+    async with chain_of(ears := Service(name)) as chain, chain_of(Service(name)) as voices:
+        await hear(chain), await speak(voices)
+        ears.delay = 0.9
+        assert (await hear(chain), ears.requests) == ((name, 0.9), 2)
+        for _ in range(2):
+            ears.delay = 0.15
+            await hear(chain)
+        for each in (chain, voices):
+            each.drill(name, Fault("hang", every=2))
+        for who, wait in (await hear(chain), *await speak(voices)):
+            assert (who, seconds - 2 < wait < seconds) == (name, True)
+
+
 async def test_cancelled_requests_use_up_the_credit_but_a_hang_is_still_hedged(timed):
     chain, a, b = timed
     a.delay = FOREVER
