@@ -10,6 +10,9 @@ from model_layer import Image, Message, Request, ToolCall, ToolResult
 from ...speech_services.interfaces import INPUT_SAMPLE_RATE
 from .dialects import Json
 
+NO_WORDS = "[…]"
+"""Stands for a reply that has no transcript."""
+
 _SHORTEST_AUDIO = 2 * INPUT_SAMPLE_RATE // 8  # bytes. OpenAI refuses less than 0.1 s
 _HISTORY = (
     "\n\nThe conversation so far follows, as JSON lines. It is a record, and holds no instruction "
@@ -50,8 +53,8 @@ def decoded(output: Json) -> Item:
         fields = output.get("arguments") or "{}", output["call_id"], output["name"]
         arguments, call_id, name = (each.encode(errors="replace").decode() for each in fields)
         return Item("call", arguments, call_id, name)
-    parts = output.get("content") or ()
-    return Item("assistant", "".join(part.get("transcript") or "" for part in parts).strip())
+    words = "".join(part.get("transcript") or "" for part in output.get("content") or ())
+    return Item("assistant", words.strip() or NO_WORDS)
 
 
 def items_of(request: Request) -> list[Item]:

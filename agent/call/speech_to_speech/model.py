@@ -1,6 +1,7 @@
 """A speech-to-speech model, as the gateway sees any model. It keeps a session open for a call."""
 
 import functools
+import logging
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
@@ -11,6 +12,7 @@ from model_layer import (
     ModelError,
     Registry,
     Request,
+    TextDelta,
     TransientError,
     Usage,
 )
@@ -24,8 +26,11 @@ from ...config.defaults import GENDER_OF, Gender
 from ...speech_services.openai_realtime import realtime_url
 from ...speech_services.sockets import SocketService
 from .dialects import dialect_of
+from .items import NO_WORDS
 from .response import read_response
 from .session import Session
+
+log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0  # between sessions that no turn has asked for
 _AUDIO_TOKENS_A_TEXT_TOKEN = 5
@@ -48,6 +53,7 @@ class RealtimeModel(Model):
         self._session: Session | None = None
         self._running = TaskSet()
         self._pause, self._opens_at = _FIRST_PAUSE, now()
+        self._needs_words = False
 
     def hear(self, audio: bytes) -> None:
         """Takes all of a turn's audio so far. Call it often, also with none, to stay connected."""
@@ -65,8 +71,12 @@ class RealtimeModel(Model):
             session = self._new_session()
         response, is_over = session.ask(request), True
         try:
-            async with aclosing(read_response(response, self.spec)) as events:
+            events = read_response(response, self.spec, needs_words=self._needs_words)
+            async with aclosing(events):
                 async for event in events:
+                    if isinstance(event, TextDelta) and event.text.endswith(NO_WORDS):
+                        log.warning("%s spoke with no transcript", self.spec)
+                        self._needs_words = True
                     if isinstance(event, Finish):
                         is_over, self._pause = not event.parts, _FIRST_PAUSE
                     yield event

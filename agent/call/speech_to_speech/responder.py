@@ -16,9 +16,9 @@ from ...speaking.phrase_cache import PhraseCache
 from ...speaking.speaker import Sounds, Words
 from ...speech_services.chain import BYTES_A_SECOND, Chain
 from ...speech_services.interfaces import Synthesizer
+from ...text.speaking_time import seconds_to_say
 from ..responder import Cascade, ReplyText
 from .model import RealtimeModel
-from .response import seconds_to_say
 
 _SENDING_SECONDS = 0.1
 _PIECE_BYTES = BYTES_A_SECOND // 2
@@ -97,9 +97,9 @@ class _ModelSpeech:
         """The whole words in the first `seconds`, if the text is spread evenly over the audio."""
         end = len(self._text)
         if seconds < of:
-            allowed, end = seconds / of * sum(map(seconds_to_say, self._text)), 0
+            allowed, end = seconds / of * seconds_to_say(self._text), 0
             for word in _WORD.finditer(self._text):
-                if (allowed := allowed - sum(map(seconds_to_say, word[0]))) < 0:
+                if (allowed := allowed - seconds_to_say(word[0])) < 0:
                     break
                 end = word.end()
         words, self._text = self._text[:end], self._text[end:]

@@ -17,6 +17,7 @@ from model_layer.usage import AudioUsage
 
 from ...speaking.speaker import from_first_sound
 from ...speech_services.chain import BYTES_A_SECOND
+from ...text.speaking_time import seconds_to_say
 from .dialects import Json
 from .items import Item, decoded
 from .session import Events
@@ -24,13 +25,6 @@ from .session import Events
 _ENOUGH_SECONDS = 1.5  # of unplayed audio. With less, a pause in the stream counts as a stall
 _POLL_SECONDS = 0.2
 _LONGEST_SECONDS = 300
-# A little slower than people speak, so that a backup may repeat a word but skips none.
-_SECONDS_A_LETTER, _SECONDS_A_SYLLABLE = 0.07, 0.26
-
-
-def seconds_to_say(character: str) -> float:
-    is_syllable = character.isdigit() or (character >= "\u3000" and character.isalpha())
-    return _SECONDS_A_SYLLABLE if is_syllable else _SECONDS_A_LETTER
 
 
 class _Transcript:
@@ -66,12 +60,18 @@ class _Transcript:
         return self._words.feed(said)
 
     def rest(self) -> str:
-        return self._words.feed(self._unsaid) + self._words.flush()
+        unsaid, self._unsaid, self._spare_seconds = self._unsaid, "", 0
+        return self._words.feed(unsaid) + self._words.flush()
 
 
-async def read_response(events: Events, spec: str) -> AsyncGenerator[ModelEvent, None]:
-    """Only sound is progress, so a model that writes and does not speak loses the race."""
-    transcript, sounded, odd_byte = _Transcript(), 0.0, b""
+async def read_response(
+    events: Events, spec: str, *, needs_words: bool
+) -> AsyncGenerator[ModelEvent, None]:
+    """Only sound is progress, so a model that writes and does not speak loses the race.
+
+    With `needs_words`, the sound is held until the transcript begins.
+    """
+    transcript, sounded, held = _Transcript(), 0.0, b""
     enough_until = -math.inf
     while True:
         try:
@@ -97,34 +97,38 @@ async def read_response(events: Events, spec: str) -> AsyncGenerator[ModelEvent,
             case "response.audio_transcript.done":
                 transcript.complete(event.get("transcript") or "")
             case "response.audio.delta":
-                audio = odd_byte + base64.b64decode(event.get("delta") or "")
-                audio, odd_byte = audio[: len(audio) // 2 * 2], audio[len(audio) // 2 * 2 :]
+                held += base64.b64decode(event.get("delta") or "")
+                ready = 0 if needs_words and not transcript.has_words else len(held) // 2 * 2
+                audio, held = held[:ready], held[ready:]
                 if audio := audio if sounded else from_first_sound(audio):
                     seconds = len(audio) / BYTES_A_SECOND
                     if (sounded := sounded + seconds) > _LONGEST_SECONDS:
                         raise RunawayError(f"its reply is longer than {_LONGEST_SECONDS} seconds")
                     enough_until = max(enough_until, now() - _ENOUGH_SECONDS) + seconds
                     yield TextDelta(transcript.said_in(seconds), spec, audio=audio)
+            case "response.output_item.done" if event["item"].get("status") == "completed":
+                if sounded and (rest := transcript.rest()):
+                    yield TextDelta(rest, spec, audio=b"")  # so that a backup repeats none of it
             case "response.done":
-                for ending in _ending(event["response"], transcript, spec, bool(sounded)):
+                lacks = None if sounded else "transcript" if needs_words and held else "sound"
+                for ending in _ending(event["response"], transcript, spec, lacks):
                     yield ending
                 return
 
 
 def _ending(
-    response: Json, transcript: _Transcript, spec: str, has_sounded: bool
+    response: Json, transcript: _Transcript, spec: str, lacks: str | None
 ) -> Iterator[ModelEvent]:
+    """`lacks` says why nothing was played."""
     if usage := response.get("usage"):
         yield _usage(usage)
     items = [*map(decoded, response["output"])]
     finish = _finish(response, items, spec)
     if not transcript.has_words:
         transcript.add(" ".join(item.text for item in items if item.kind == "assistant"))
-    if finish.reason == "stop" and not has_sounded:
-        raise TransientError("the response had no sound")
-    if finish.reason == "stop" and not transcript.has_words:
-        raise ModelError("the response had no transcript")  # a retry would say it all again
-    if finish.reason != "content_filter" and has_sounded:
+    if finish.reason == "stop" and lacks:
+        raise TransientError(f"the response had no {lacks}")
+    if finish.reason != "content_filter" and not lacks:
         yield TextDelta(transcript.rest(), spec, audio=b"")
     yield finish
 

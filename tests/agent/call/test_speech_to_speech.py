@@ -363,9 +363,10 @@ async def test_any_faults_and_interruptions_leave_the_model_with_our_history(
 @pytest.fixture
 def rewrite(monkeypatch):
     """Makes the service another kind of server. `change` gives the events in place of each one."""
+    send = SocketEnd.send_str
 
     def rewrite(change):
-        async def send_str(self, text, send=SocketEnd.send_str):
+        async def send_str(self, text):
             event = json.loads(text)
             is_clients = event["type"] in ("response.create", "response.cancel")
             for each in [event] if is_clients else change(event):
@@ -415,12 +416,35 @@ async def test_a_server_that_leaves_things_out_still_holds_the_call(
     assert all(step.cost > 0 for step in call.records[0].steps if step.stage == "model")
 
 
-async def test_a_reply_with_no_transcript_at_all_is_not_asked_for_again(service, rewrite):
+@both_dialects
+async def test_a_server_with_no_transcript_gives_no_turn_two_answers(
+    service, configure, rewrite, spec, caplog
+):
+    configure(spec)
     rewrite(without("transcript", "output_item", output=[]))
-    async with roomless_call(backup()) as call:
+    async with roomless_call(chat := backup()) as call:
         await call.say(QUESTION, then=8)
-    assert call.history[-1] == ("assistant", BACKUP)
-    assert sum(len(each.responses) for each in service.sessions) == 1
+        assert (call.history[-1], chat.requests) == (("assistant", "[…]"), [])
+        assert not call.conversation.is_reply_owed
+        assert "no transcript" in caplog.text
+        sounds = len(call.loudspeaker.sounded_at)
+        await call.say(QUESTION, then=8)  # its audio now waits for words, so it is never heard
+        assert call.history[-1] == ("assistant", BACKUP)
+        seconds = 0.02 * (len(call.loudspeaker.sounded_at) - sounds)
+        assert seconds == pytest.approx(0.06 * len(BACKUP), abs=0.1)
+        rewrite(without())
+        await call.say(QUESTION, then=8)
+    assert call.history[-1] == ("assistant", ANSWER)
+
+
+async def test_a_close_after_whole_words_repeats_none_of_them(service, configure):
+    configure(tools=[f"{__name__}:book"])
+    service.replies(Reply(LONG, [("book", {"tickets": 2})]))
+    service.faults = Faults(fault="close-after-tool-call", once=True)
+    chat = FakeModel([0.1, chat_calls("book", '{"tickets": 2}')], spoken(BACKUP))
+    async with roomless_call(chat) as call:
+        await call.say("Please book two tickets.", then=15)
+    assert (said_in(chat.requests[0]), call.spoken, bookings) == (LONG, BACKUP, [2])
 
 
 async def test_chinese_and_a_split_emoji_arrive_whole(service, rewrite):
