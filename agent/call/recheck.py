@@ -42,7 +42,7 @@ async def recheck(config: Config, cluster: Cluster) -> None:
             asyncio.TaskGroup() as checks,
         ):
             for spec in project.call_policy.chain:
-                health, model = cluster.health[spec], registry.resolve(spec)
+                health, model = cluster.call_health(project)[spec], registry.resolve(spec)
                 if is_due(health) and not (model.unusable or model.stateful):
                     limits = cluster.limits.get(spec.partition(":")[0])
                     request = partial(_ask, spec, registry, project)

@@ -11,7 +11,7 @@ from model_layer import Endpoint
 from model_layer.failover.health import Health, ModelHealth
 
 from .. import logs
-from ..config import Config, SpeechModel
+from ..config import Config, Project, SpeechModel
 from ..config.environment import setting
 from ..paths import data_dir
 from .backend import SharedBackend
@@ -76,8 +76,9 @@ class Cluster:
                 name = name_of(f"limits:{provider}", endpoint)
                 self.limits[provider] = self._limits(name, *limits)
         for project in config.projects.values():
+            health = self.call_health(project)
             for spec in project.call_policy.chain:
-                self._health_of("model", spec)
+                _ = health[spec]
             for model in project.stt:
                 self.speech_health("stt", model)
             for model in project.tts:
@@ -92,6 +93,11 @@ class Cluster:
     async def start(self, backend: SharedBackend | None = None) -> None:
         """Loads the shared state, or gives up in well under a second."""
         await self._sync.start(backend or await asyncio.to_thread(_chosen_backend))
+
+    def call_health(self, project: Project) -> Health:
+        """Like `health`, but a speech-to-speech model's is kept per voice."""
+        voices = {each.spec: each.voice for each in project.speech_to_speech}
+        return Health(source=lambda spec: self._health_of("model", spec, voices.get(spec)))
 
     def speech_health(self, kind: Kind, model: SpeechModel) -> ModelHealth:
         """Health is kept per voice, so one project's misspelt voice does not affect another."""

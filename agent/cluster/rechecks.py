@@ -17,7 +17,7 @@ from model_layer.tasks import TaskSet, within
 log = logging.getLogger(__name__)
 
 _COMMAND = (sys.executable, "-P", "-m", "agent.call.recheck")
-_FIRST_PAUSE, _LONGEST_PAUSE = 60, 300
+_FIRST_PAUSE, _LONGEST_PAUSE = 60, 3600
 _LONGEST_CHECK = 120
 
 
@@ -31,11 +31,13 @@ class Rechecks:
     def __init__(self) -> None:
         self._tasks = TaskSet()
         self._started_at, self._pause = -math.inf, 0
+        self._failed: set[ModelHealth] = set()
 
     def start_if_due(self, failed: list[ModelHealth]) -> None:
-        """The pause between checks grows for as long as anything has failed."""
-        if not failed:
+        """A check may be billed, so the pause after it grows. A new failure resets that."""
+        if not self._failed.issuperset(failed):
             self._pause = 0
+        self._failed = set(failed)
         is_time = passed(self._started_at + self._pause) and not self._tasks
         if is_time and any(map(is_due, failed)):
             self._started_at = now()

@@ -26,6 +26,7 @@ from agent.paths import data_dir
 from agent.speech_services.vendors import SpeechServices
 from model_layer import Fault, Gateway, Registry, TransientError
 from model_layer.errors import AuthError, RateLimitError
+from model_layer.failover.health import ModelHealth
 from model_layer.failover.limits import NoRoomError
 from tests.support.fakes import (
     FOREVER,
@@ -227,10 +228,42 @@ async def test_a_failure_is_shown_until_it_heals_and_is_probed_only_while_watche
     assert 0 < len(world.primary.started) - requests <= len(rechecked) <= 6
 
     world.primary.scripts = [HEALTHY]
-    assert (await watch(web, 6))[-1] == "answered"
+    assert (await watch(web, 14))[-1] == "answered"
     requests = len(world.primary.started)
     assert set(await watch(web, 10)) == {"answered"}
     assert (web.report()[0].illness, len(world.primary.started)) == (None, requests)
+
+
+@virtual_time
+async def test_a_lasting_failure_is_checked_hourly_and_a_new_one_soon(monkeypatch):
+    async def run():
+        checks.append(now())
+
+    monkeypatch.setattr(rechecks, "_run_process", run)
+    checks, checker, failed = [], rechecks.Rechecks(), []
+    for minute in range(6 * 60):
+        if minute in (0, 5 * 60 + 30):
+            failed.append(health := ModelHealth(2))
+            health.note_failure("down")
+        checker.start_if_due(failed)
+        await asyncio.sleep(60)
+    minutes = [round(moment / 60) for moment in checks]
+    assert minutes[:12] == [1, 2, 4, 8, 16, 32, 64, 124, 184, 244, 304, 330]
+
+
+@virtual_time
+async def test_one_projects_wrong_voice_makes_no_other_skip_the_model(world, configure, lab):
+    voices = {"1": None, "2": "misspelt", "3": "cedar", "4": "misspelt"}
+    projects = {n: {"speech-to-speech": {"model": "a:s", "voice": v}} for n, v in voices.items()}
+    configure(providers={"a": {"base-url": lab.url}}, top={"projects": projects})
+    config = load_config()
+    async with aclosing(await Cluster.join(config, world.store)) as cluster:
+        for _ in range(2):
+            cluster.call_health(config.projects["2"])["a:s"].strike("the connection closed")
+    async with aclosing(await Cluster.join(config, world.store)) as cluster:
+        ill = [n for n, x in config.projects.items() if cluster.call_health(x)["a:s"].illness]
+        assert ill == ["2", "4"]
+        assert [(x.voice, x.speaks) for x in cluster.report() if x.illness] == [("misspelt", True)]
 
 
 @virtual_time
