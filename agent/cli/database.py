@@ -40,7 +40,7 @@ def back_up(
     find_data()
     if not (setting(DATABASE_URL) or retention.sqlite_files()):
         raise SetupError(f"there is nothing to back up in {data_dir()}; run it in your project")
-    if transfer.is_from_earlier_release(transfer.configured(data_dir())):
+    if transfer.is_from_earlier_release(transfer.configured()):
         fix = "run pg_dump" if setting(DATABASE_URL) else f"stop it, and copy {data_dir()}"
         raise SetupError(f"an earlier release could not open its data after this backup; {fix}")
     file = (file or Path()).expanduser()

@@ -13,7 +13,7 @@ from ..errors import SetupError
 from ..launcher.clean_up import unused_files
 from ..paths import data_dir, owners
 from ..storage import adoption, migration, retention
-from ..storage.backends import DATABASE_URL, Postgres, SqliteFile
+from ..storage.backends import DATABASE_URL, backend_for
 from ..storage.recordings.files import JOINED, LOOSE
 from ..storage.recordings.places import configured_place, default_folder, unsent_parts
 from .findings import Finding
@@ -66,16 +66,12 @@ def _copies(config: Config) -> Iterator[Finding]:
 
 
 def _kept_longer(config: Config) -> list[Finding]:
-    form, url = migration.RECORDS, setting(DATABASE_URL)
-    if not (url or form.file.exists()):
+    form = migration.RECORDS
+    if not (setting(DATABASE_URL) or form.file.exists()):
         return []
-    engine = (Postgres(url) if url else SqliteFile(form)).engine
-    try:
-        with engine.connect() as sql:  # which, unlike a store, migrates nothing
-            is_current = migration.stored_version(sql, form) == form.version
-            kept = retention.kept_longer(sql, config) if is_current else {}
-    finally:
-        engine.dispose()
+    with backend_for(form).connected_once() as sql:
+        is_current = migration.stored_version(sql, form) == form.version
+        kept = retention.kept_longer(sql, config) if is_current else {}
     return [
         _warning(f"the records of project {project} are kept longer, for {other}", _CLAIM)
         if other

@@ -85,13 +85,11 @@ def _writable(folder: Path) -> str:
 def _try_postgres(url: str) -> str:
     database = Postgres(url)
     try:
-        with database.engine.connect() as sql:
+        with database.connected_once() as sql:
             if value(sql, "SHOW transaction_read_only") == "on":
                 raise CheckError(f"{database.place} is read-only", "use the primary server")
     except DBAPIError as error:
         raise SetupError(first_line(error.orig or error)) from None
-    finally:
-        database.engine.dispose()
     return f"{database.place} takes writes"
 
 

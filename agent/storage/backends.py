@@ -5,7 +5,8 @@ import sqlite3
 import threading
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from .. import logs
+from ..config.environment import setting
 from ..errors import SetupError, first_line
 from ..paths.private import create_private, make_private, private_folder
 from . import migration
@@ -55,6 +57,15 @@ class Backend(ABC):
     @abstractmethod
     def recover(self, error: DBAPIError) -> bool:
         """Returns whether the transaction may succeed if it is tried again."""
+
+    @contextmanager
+    def connected_once(self) -> Iterator[Connection]:
+        """A connection that migrates nothing, and leaves nothing open."""
+        try:
+            with self.engine.connect() as sql:
+                yield sql
+        finally:
+            self.engine.dispose()
 
 
 class SqliteFile(Backend):
@@ -133,7 +144,7 @@ class Postgres(Backend):
         if self._is_open:
             return
         with self.engine.begin() as sql:
-            for form in (migration.CONVERSATIONS, migration.RECORDS):
+            for form in migration.FORMS:
                 if migration.stored_version(sql, form) != form.version:
                     allow_long_transaction(sql)
                     migration.migrate(sql, form, self.place)
@@ -153,6 +164,10 @@ class Postgres(Backend):
         if state == "25006":  # the address may lead to the new primary by now
             self.engine.dispose()
         return error.connection_invalidated or is_transient
+
+
+def backend_for(form: Format) -> Backend:
+    return Postgres(url) if (url := setting(DATABASE_URL)) else SqliteFile(form)
 
 
 def allow_long_transaction(sql: Connection) -> None:

@@ -26,7 +26,7 @@ from .recordings.rows import calls_with_audio
 log = logging.getLogger(__name__)
 
 _RECORDINGS = "recordings"
-_DATABASES = [f"{form.name}.sqlite" for form in transfer.FORMS]
+_DATABASES = [f"{form.name}.sqlite" for form in migration.FORMS]
 
 
 def back_up(file: Path) -> dict[str, int]:
@@ -34,7 +34,7 @@ def back_up(file: Path) -> dict[str, int]:
     if file.exists():
         raise SetupError(f"{file} exists; name a new file")
     with _work_folder(file.parent) as folder:
-        counts = transfer.copy(transfer.configured(data_dir()), transfer.sqlite_in(folder))
+        counts = transfer.copy(transfer.configured(), transfer.sqlite_in(folder))
         create_private(draft := folder / "backup.zip")
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
             for name in _DATABASES:
@@ -49,7 +49,7 @@ def restore(file: Path) -> dict[str, int]:
     try:
         with _work_folder(private_folder(data_dir())) as folder, zipfile.ZipFile(file) as archive:
             archive.extractall(folder, _DATABASES)
-            target = transfer.configured(data_dir())
+            target = transfer.configured()
             transfer.copy(transfer.sqlite_in(folder / "empty"), target)  # it refuses a used one
             with _restoring_recordings(archive, folder):
                 return transfer.copy(transfer.sqlite_in(folder), target)
@@ -90,12 +90,10 @@ def _recorded_calls(folder: Path) -> dict[str, float]:
     records = transfer.sqlite_in(folder)[migration.RECORDS]
     try:
         records.open()
-        with records.engine.connect() as sql:
+        with records.connected_once() as sql:
             return calls_with_audio(sql)
     except DBAPIError:
         raise zipfile.BadZipFile from None
-    finally:
-        records.engine.dispose()
 
 
 def _place() -> Place:

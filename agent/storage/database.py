@@ -14,9 +14,8 @@ from sqlalchemy.exc import DBAPIError
 
 from model_layer.tasks import within
 
-from ..config.environment import setting
 from ..errors import SetupError, first_line
-from .backends import DATABASE_URL, READERS, Backend, Postgres, SqliteFile
+from .backends import READERS, Backend, Postgres, backend_for
 from .migration import Format
 from .sql import select, value
 
@@ -61,7 +60,7 @@ class Database:
 
     @classmethod
     def holding(cls, form: Format) -> Self:
-        return cls(Postgres(url) if (url := setting(DATABASE_URL)) else SqliteFile(form))
+        return cls(backend_for(form))
 
     @property
     def is_shared(self) -> bool:

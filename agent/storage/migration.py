@@ -56,6 +56,7 @@ class Format:
 
 CONVERSATIONS = Format.read("conversations", tables.CONVERSATIONS)
 RECORDS = Format.read("records", tables.RECORDS)
+FORMS = (CONVERSATIONS, RECORDS)
 
 
 def migrate(sql: Connection, form: Format, place: str) -> None:

@@ -20,7 +20,7 @@ from . import migration
 from .backends import SqliteFile
 from .conversations import LIFETIME_SECONDS, Conversations
 from .database import Database
-from .migration import Format
+from .migration import FORMS, Format
 from .recordings import labels
 from .recordings.rows import note_files
 from .records import Records
@@ -28,8 +28,6 @@ from .sql import execute, lock, select
 from .store import LocalStore
 
 log = logging.getLogger(__name__)
-
-_FORMS = (migration.CONVERSATIONS, migration.RECORDS)
 
 
 async def expire(config: Config, store: LocalStore, *, is_server: bool) -> None:
@@ -41,7 +39,7 @@ async def expire(config: Config, store: LocalStore, *, is_server: bool) -> None:
         _delete_damaged(migration.RECORDS, longest)
         await _expire_lost_recordings(store.records, longest)
     if store.records.database.is_shared:  # the files from before PostgreSQL
-        for form in (form for form in _FORMS if form.file.exists()):
+        for form in (form for form in FORMS if form.file.exists()):
             async with aclosing(Database(SqliteFile(form, replaces_damaged=False))) as copy:
                 if form is migration.RECORDS:
                     await _expire_records(config, Records(database=copy), is_server)
@@ -75,7 +73,7 @@ def kept_longer(sql: Connection, config: Config) -> dict[str, str | None]:
 
 
 def sqlite_files() -> list[Path]:
-    return [form.file for form in _FORMS if form.file.exists()]
+    return [form.file for form in FORMS if form.file.exists()]
 
 
 async def _expire_records(config: Config, records: Records, is_server: bool) -> float:

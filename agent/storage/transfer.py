@@ -9,12 +9,11 @@ from sqlalchemy.exc import DBAPIError
 
 from ..config.environment import setting
 from ..errors import SetupError, first_line
+from ..paths import data_dir
 from . import migration, tables
 from .backends import DATABASE_URL, Backend, Postgres, SqliteFile, allow_long_transaction
-from .migration import Format
+from .migration import FORMS, Format
 from .sql import select
-
-FORMS = (migration.CONVERSATIONS, migration.RECORDS)
 
 _BATCH = 2000
 # A running web server fills these itself.
@@ -31,16 +30,14 @@ def postgres_at(url: str) -> Place:
     return dict.fromkeys(FORMS, Postgres(url))
 
 
-def configured(folder: Path) -> Place:
-    return postgres_at(url) if (url := setting(DATABASE_URL)) else sqlite_in(folder)
+def configured() -> Place:
+    return postgres_at(url) if (url := setting(DATABASE_URL)) else sqlite_in(data_dir())
 
 
 def is_from_earlier_release(place: Place) -> bool:
     """Whether opening it would migrate it. A store that cannot be read is left to `copy`."""
     for form, backend in place.items():
-        with ExitStack() as stack, suppress(DBAPIError):
-            stack.callback(backend.engine.dispose)
-            sql = stack.enter_context(backend.engine.connect())
+        with suppress(DBAPIError), backend.connected_once() as sql:
             if 0 < migration.stored_version(sql, form) < form.version:
                 return True
     return False
