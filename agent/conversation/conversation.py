@@ -18,7 +18,7 @@ from ..api import Action, Call, Card, End, HandOver, Say
 from ..config.phone import phone_number
 from ..config.settings import OnStart, Wording
 from ..knowledge import Passage
-from ..storage.conversations import NameVisitor, VisitorOf
+from ..storage.conversations import Amend, NameVisitor, VisitorOf
 from ..storage.database import or_default
 from ..storage.leases import Lease, LeaseLostError
 from ..storage.schema import visitor_keys
@@ -204,7 +204,7 @@ class Conversation:
     def amend(self, message: Message) -> None:
         """Replaces the message that has the same id, even if there is a later owner by now."""
         self._replace(message)
-        self._store.amend(self._session, with_notes(message, self._notes))
+        self._store.write(Amend(session=self._session, message=with_notes(message, self._notes)))
 
     def forget_pictures(self, pictures: Sequence[Image]) -> None:
         """Leaves only a note of each, so that later turns do not send it again."""

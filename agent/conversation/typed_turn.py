@@ -13,7 +13,7 @@ from model_layer.events import Event, Trace, TraceEvent
 from .. import logs
 from ..api import Card, End, HandOver
 from ..storage import budget
-from ..storage.keyed_turns import TurnKey
+from ..storage.keyed_turns import KeepAnswer, TurnKey
 from ..storage.store import CallLog, LocalStore
 from . import events
 from .assistant import Assistant
@@ -155,7 +155,7 @@ class TypedTurn:
         """It is stored before the reply joins the history, so that no retry is answered twice."""
         if self._key and self._place:
             answer = _StoredAnswer(reply=reply, effects=self.effects).model_dump_json()
-            self._store.keep_answer(self._key, self._place.lease, answer)
+            self._store.write(KeepAnswer(key=self._key, lease=self._place.lease, answer=answer))
 
     async def _close(self, turn: Turn) -> None:
         """Records the turn once its tools have finished, even if the client has left."""

@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from .. import extras
 from ..config import load_config, setting
+from ..config.operator_token import WEB_URL
 from ..config.recordings import RECORDINGS
 from ..errors import SetupError, first_line
 from ..paths import data_dir
@@ -57,7 +58,7 @@ async def check_recordings(seconds: float) -> list[Finding]:
 
 
 def _try_recordings() -> str:
-    if setting("NEVERMUTE_WEB_URL"):
+    if setting(WEB_URL):
         return "are sent to the web server; run `doctor` there to try their storage"
     place, key = configured_place(), f"doctor/{secrets.token_hex(8)}"
     try:

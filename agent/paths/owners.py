@@ -8,14 +8,13 @@ import hashlib
 import itertools
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import platformdirs
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from .private import private_folder, write_private
 
@@ -121,10 +120,8 @@ def has_files(directory: Path) -> bool:
     return any(each.name not in (_OWNER_FILE, "fleet.json") for each in directory.glob("*"))
 
 
-@contextmanager
-def locked() -> Iterator[None]:
-    with FileLock(private_folder(_home()) / "owners.lock", mode=0o600):
-        yield
+def locked() -> BaseFileLock:
+    return FileLock(private_folder(_home()) / "owners.lock", mode=0o600)
 
 
 def _home() -> Path:

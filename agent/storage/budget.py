@@ -24,11 +24,10 @@ async def exceeded(
     budget = project.budget
     if not budget.is_set:
         return None
+    asked = Spending(project=project.id, timezone=project.timezone, call=call)
     try:
         async with asyncio.timeout(_ASKING_SECONDS):
-            spent = await store.read(
-                Spending(project=project.id, timezone=project.timezone, call=call)
-            )
+            spent = await store.read(asked)
     except Exception as error:
         log.warning("going on without checking the budget: %s", first_line(error))
         return None

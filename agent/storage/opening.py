@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any
 
 from ..config.environment import setting
+from ..config.operator_token import WEB_URL
 from ..errors import SetupError
 from .backends import DATABASE_URL
 from .remote import RemoteStore
@@ -51,6 +52,6 @@ async def deliver_left_writes() -> None:
 
 
 def _open() -> Store:
-    if (url := setting("NEVERMUTE_WEB_URL")) and not setting(DATABASE_URL):
+    if (url := setting(WEB_URL)) and not setting(DATABASE_URL):
         return RemoteStore(url)
     return LocalStore()

@@ -32,7 +32,7 @@ class Reports:
     def __init__(self, records: Records, projects: Sequence[str] | None = None) -> None:
         """With `projects`, the calls of any others are not found."""
         self._records, self._projects, self._scope = records, projects, in_projects(projects)
-        self._run = self._records.database.report
+        self._run = records.database.report
 
     @property
     def restarts(self) -> int:
@@ -127,7 +127,7 @@ def _conversations(
     if after is not None and not has_more:  # it has reached the newest, so fill the page
         return _conversations(sql, scope, wanted, None, None)
     page.sort(key=lambda row: -row["seen"])
-    has_newer, has_older = before is not None or after is not None, has_more
+    has_newer = before is not None or after is not None
     live = select(sql, f"SELECT id, handover FROM calls WHERE {LIVE} AND {scope}")
     typed = select(sql, f"SELECT id FROM calls WHERE {_ASKING} AND {scope}")
     conversations = []
@@ -140,7 +140,7 @@ def _conversations(
         "conversations": conversations,
         "count": found.count,
         "count_is_capped": found.count_is_capped,
-        "older": page[-1]["seen"] if has_older else None,
+        "older": page[-1]["seen"] if has_more else None,
         "newer": (page[0]["seen"] if page else before) if has_newer else None,
         "live": len(live),
         "waiting": [row["id"] for row in live if row["handover"] == "waiting"]

@@ -17,9 +17,8 @@ from ..config.ticket import Ticket
 from ..errors import first_line
 from . import erasing, visitors
 from .call_updates import Heartbeats, Note
-from .conversations import Amend, Append, Context, Conversations, History
+from .conversations import Append, Context, Conversations, History
 from .database import StoreError
-from .keyed_turns import KeepAnswer, TurnKey
 from .leases import Lease, LeaseLostError
 from .records import Records
 from .requests import Answer, Read, Request, Write
@@ -90,12 +89,6 @@ class Store(ABC):
             project=project, session=session, messages=messages, removing=removing, lease=lease
         )
         return self.write(append)
-
-    def amend(self, session: str, message: Message) -> Written:
-        return self.write(Amend(session=session, message=message))
-
-    def keep_answer(self, key: TurnKey, lease: Lease, answer: str) -> Written:
-        return self.write(KeepAnswer(key=key, lease=lease, answer=answer))
 
     def note(self, entry: CallUpdate) -> Written:
         note = Note(**dict(entry))

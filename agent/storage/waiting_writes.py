@@ -155,7 +155,7 @@ async def _deliver_if_left(folder: Path, send: Send) -> None:
         return
     try:
         errors = []
-        for file in _files_in(folder):
+        for file in sorted(folder.glob("*")):
             write = _read(file)
             try:
                 if write:
@@ -187,10 +187,6 @@ def _read(file: Path) -> Write[Any] | None:
         log.error("dropping %s, which has waited too long", file)
         return None
     return write.after(waited)
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*"))
 
 
 def _root() -> Path:

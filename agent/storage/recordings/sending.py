@@ -14,6 +14,7 @@ from model_layer.network import client_for
 from model_layer.tasks import TaskSet, within
 
 from ...config.environment import setting
+from ...config.operator_token import WEB_URL
 from ...errors import SetupError, first_line
 from ..database import Database, StoreError
 from ..remote import RemoteStore, cause_of, worker_token
@@ -36,7 +37,7 @@ _SENDING_SECONDS, _DISK_SECONDS, _PAUSE_SECONDS, _CLOSING_SECONDS = 2, 2, 1, 5
 @asynccontextmanager
 async def open_sender(database: Database | None) -> AsyncIterator[Send]:
     """A worker that knows a web server sends parts there, and so needs no key for a bucket."""
-    if not (url := setting("NEVERMUTE_WEB_URL")):
+    if not (url := setting(WEB_URL)):
         assert database, "a store that is not the web server's has a database"
         with closing(Archive(database)) as archive:
             yield archive.add

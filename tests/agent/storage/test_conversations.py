@@ -6,7 +6,7 @@ import pytest
 
 from agent.errors import SetupError
 from agent.paths import data_dir
-from agent.storage.conversations import LIFETIME_SECONDS
+from agent.storage.conversations import LIFETIME_SECONDS, Amend
 from agent.storage.store import LocalStore
 from model_layer import Message
 
@@ -42,9 +42,9 @@ async def test_messages_are_changed_by_their_ids(either_database):
         store.append("1", "other", [said("A", "a")])
         store.append("1", "s", first := [said("A", "a"), said("B", "b"), said("C", "c")])
         store.append("1", "s", [said("D", "d"), said("A again", "a")], removing=["b", "unknown"])
-        store.amend("s", said("A, amended", "a"))
-        store.amend("s", said("B, amended", "b"))
-        store.amend("s", said("Unknown", "unknown"))
+        store.write(Amend(session="s", message=said("A, amended", "a")))
+        store.write(Amend(session="s", message=said("B, amended", "b")))
+        store.write(Amend(session="s", message=said("Unknown", "unknown")))
         store.append("1", "s", first)
         store.append("1", "s", [said("C, moved", "c")], removing=["c"])
         history = await store.history("1", "s")
