@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from agent.config import Ticket
 from agent.errors import RefusedError
 from agent.storage.reports import Reports
-from agent.storage.staff import OPERATOR, TOKEN_PREFIX, Action, Member, Role, Staff
+from agent.storage.staff import OPERATOR, TOKEN_PREFIX, Action, Member, Role
 
 from .access import TOKEN, bearer_token
 from .context import Context, Running
@@ -33,13 +33,13 @@ class SignedIn:
 
     async def audit(self, action: Action, subject: str) -> None:
         """Call it before the action."""
-        await Staff(self.context.store.records.database).note(self.member.name, action, subject)
+        await self.context.store.records.staff.note(self.member.name, action, subject)
 
 
 async def member_of(request: Request, context: Context) -> Member | None:
     token, access = bearer_token(request), context.access
     if token.startswith(TOKEN_PREFIX) and token != access.token:
-        return await Staff(context.store.records.database).holder_of(token)
+        return await context.store.records.staff.holder_of(token)
     return OPERATOR if access.is_operator(request) else None
 
 

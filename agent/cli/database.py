@@ -14,8 +14,7 @@ from ..errors import SetupError
 from ..paths import data_dir, folders, owners
 from ..storage import LocalStore, adoption, backup, retention, transfer
 from ..storage.backends import DATABASE_URL
-from ..storage.records import Records
-from ..storage.staff import OPERATOR, Staff
+from ..storage.staff import audit_command
 
 log = logging.getLogger(__name__)
 
@@ -47,15 +46,9 @@ def back_up(
     if file.is_dir():
         file /= f"nevermute-{datetime.now().astimezone():%Y%m%d-%H%M%S}.zip"
     print(f"Wrote {file}, with {_counts(backup.back_up(file))}. It is not encrypted.")
-    asyncio.run(_audit_backup())
-
-
-async def _audit_backup() -> None:
-    """Unlike other exports, a backup is still made if the store's disk is full."""
     try:
-        async with aclosing(Records().database) as database:
-            await Staff(database).note(OPERATOR.name, "export", "a backup of all stored data")
-    except SetupError as error:
+        asyncio.run(audit_command("export", "a backup of all stored data"))
+    except SetupError as error:  # a backup is most needed when the store's disk is full
         log.error("this backup is not in the audit: %s", error)
 
 

@@ -1,6 +1,7 @@
 """A project's models, tools and knowledge. Builds the model request for each turn."""
 
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -165,7 +166,7 @@ def build_request(
     persona = filled(project.instructions or "", context or {}) or _PERSONA.format(
         name=project.name
     )
-    now = now or _local_time(project.timezone or timezone)
+    now = now or local_time(time.time(), project.timezone or timezone)
     if project.timezone:
         persona += f"\n\nIt is now {now:%A %Y-%m-%d %H:%M} in {project.timezone}."
     elif project.tools or project.mcp or project.knowledge:  # "next Saturday", "open today?"
@@ -183,9 +184,9 @@ def build_request(
     return Request(messages, language=code, settings=project.settings, tools=tools)
 
 
-def _local_time(timezone: str | None) -> datetime:
+def local_time(moment: float, timezone: str | None) -> datetime:
     """The time in that zone, or else in this machine's. A visitor may name an unknown zone."""
-    now = datetime.now().astimezone()
     with suppress(LookupError, ValueError, OSError):
-        return now.astimezone(ZoneInfo(timezone)) if timezone else now
-    return now
+        if timezone:
+            return datetime.fromtimestamp(moment, ZoneInfo(timezone))
+    return datetime.fromtimestamp(moment).astimezone()

@@ -10,28 +10,28 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import yaml
 
 from model_layer import Message
 
 from ..config import Project
-from ..conversation.assistant import MAX_TEXT_CHARACTERS
+from ..conversation.assistant import MAX_TEXT_CHARACTERS, local_time
 from ..conversation.conversation import UNKNOWN_RESULT
 from ..conversation.pictures import NOTE
 from ..errors import SetupError
 from ..imports import import_object
 from ..storage.schema import Step, TurnRecord
+from ..storage.staff import audit_command
+from ..storage.timeline import LONGEST_DETAIL, LONGEST_VALUE
 from ..text import phrases
 from ..text.formatting import one_line
 from ..tools import RESERVED_NAMES, load_tool
 from ..tools.injection import with_call_injected
 from .scenario_runs import SCHEMA_ERRORS
-from .stored_call import StoredCall, audit_export
+from .stored_call import StoredCall
 
 _HEADING = """\
 # This file holds a visitor's data. Erasing the call, or its retention, does not reach it.
@@ -44,7 +44,7 @@ _REFUSALS = (  # they come from nevermute, which gives them again if they still 
     "Error: the visitor cannot be asked",
     "Error: ValidationError",
 )
-_ARROW, _LONGEST_DETAIL, _LONGEST_RESULT = " → ", 500, 100_000
+_ARROW = " → "
 _PICTURE_FACTS = re.compile(r"(; )?\d+ bytes, sha256 \w+$")
 _WIDTH = 100
 
@@ -70,7 +70,7 @@ async def export(call: StoredCall, project: Project, file: Path | None) -> tuple
         descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as opened:
-                await audit_export(call)
+                await audit_command("export", call.id)
                 opened.write(text)
         except BaseException:
             file.unlink()
@@ -110,10 +110,11 @@ class _Writer:
         if earlier:
             earlier[0].notes.insert(0, "Earlier calls of the conversation, given as they went.")
             own[0].notes.insert(0, "The call itself begins here.")
+        began = local_time(call.began, self._project.timezone or ticket.timezone)
         keys = {
             "name": f"call {call.id}",
             "channel": "telephone" if ticket.phone else "typed" if call.is_typed else "page",
-            "time": _local_time(call.began, self._project.timezone or ticket.timezone),
+            "time": f"{began:%Y-%m-%d %H:%M}",
             "browser-language": ticket.language,
             "context": ticket.context,
             "state": self._first_state,
@@ -268,15 +269,15 @@ def _why_empty(turns: Sequence[TurnRecord]) -> str:
 def _tool_texts(step: Step) -> tuple[str, str, bool]:
     """The arguments, the result, and whether that is whole. Older releases kept only `detail`."""
     if step.arguments is not None:
-        return step.arguments, step.result or "", len(step.result or "") < _LONGEST_RESULT
+        return step.arguments, step.result or "", len(step.result or "") < LONGEST_VALUE
     detail = step.detail or ""
     end = detail.find(_ARROW)
-    if detail.startswith(_ARROW, _LONGEST_DETAIL):
-        end = _LONGEST_DETAIL
+    if detail.startswith(_ARROW, LONGEST_DETAIL):
+        end = LONGEST_DETAIL
     with suppress(ValueError):  # the arguments may hold an arrow themselves
         end = json.JSONDecoder().raw_decode(detail)[1]
     result = detail[end:].partition(_ARROW)[2]
-    return detail[:end], result, bool(detail) and len(result) < _LONGEST_DETAIL
+    return detail[:end], result, bool(detail) and len(result) < LONGEST_DETAIL
 
 
 def _pictures_by_turn(history: Sequence[Message]) -> dict[str, list[str]]:
@@ -302,13 +303,6 @@ def _conditions(project: Project) -> dict[str, str]:
 def _tools_with_call(project: Project) -> set[str]:
     functions = (import_object(each.function) for each in project.tools)
     return {each.__name__ for each in functions if with_call_injected(each) is not each}
-
-
-def _local_time(moment: float, timezone: str | None) -> str:
-    time = datetime.fromtimestamp(moment).astimezone()
-    with suppress(LookupError, ValueError, OSError):  # a visitor may name an unknown zone
-        time = time.astimezone(ZoneInfo(timezone)) if timezone else time
-    return f"{time:%Y-%m-%d %H:%M}"
 
 
 def _lines(entry: _Entry, indent: str) -> Iterator[str]:

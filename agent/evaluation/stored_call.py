@@ -14,7 +14,7 @@ from ..storage.records import Records
 from ..storage.reports import Reports
 from ..storage.schema import TurnRecord
 from ..storage.sql import Row
-from ..storage.staff import OPERATOR, Staff
+from ..storage.staff import audit_command
 from ..text.formatting import one_line
 
 
@@ -61,13 +61,8 @@ async def read_recording(call: StoredCall) -> bytes:
                     f"call {call.id!r} has no recording: it was typed or erased, "
                     "or `records: {audio: on}` was not set"
                 )
-            await Staff(database).note(OPERATOR.name, "listen", call.id)
+            await audit_command("listen", call.id)
             return await archive.read(audio, 0, audio.size)
-
-
-async def audit_export(call: StoredCall) -> None:
-    async with aclosing(Records().database) as database:
-        await Staff(database).note(OPERATOR.name, "export", call.id)
 
 
 def _unknown(call_id: str) -> SetupError:

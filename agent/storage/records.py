@@ -16,6 +16,7 @@ from .database import Database, or_default
 from .leases import fence_after
 from .schema import IDLE_ENDING, HandoverState
 from .sql import Row, execute, select, value
+from .staff import Staff
 
 _OPEN_TYPED = "kind = 'typed' AND ending IS NULL"
 _IDLE_SECONDS = 600
@@ -56,6 +57,7 @@ class Records:
         self.database = database or Database.holding(migration.RECORDS)
         self.clock = clock or self.database.now
         self.webhooks = webhook_queue.WebhookQueue(self.database, self.clock)
+        self.staff = Staff(self.database)
         self._caught_up_at = 0.0
 
     async def silent_calls(self, seconds: float) -> list[LiveCall]:

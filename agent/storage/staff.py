@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import secrets
+from contextlib import aclosing
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
@@ -13,6 +14,7 @@ from sqlalchemy import Connection
 
 from ..errors import SetupError
 from .database import Database, StoreError
+from .migration import RECORDS
 from .sql import Row, execute, select
 
 log = logging.getLogger(__name__)
@@ -85,6 +87,12 @@ class Staff:
     async def audit(self, since: float = -math.inf) -> list[Row]:
         query = "SELECT * FROM audit WHERE at >= :since ORDER BY at"
         return await self._database.report(select, query, since=since)
+
+
+async def audit_command(action: Action, subject: str) -> None:
+    """Whoever runs a command on the server counts as the operator."""
+    async with aclosing(Database.holding(RECORDS)) as database:
+        await Staff(database).note(OPERATOR.name, action, subject)
 
 
 def _add(sql: Connection, member: Member, digest: str, now: float) -> None:

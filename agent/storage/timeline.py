@@ -19,7 +19,7 @@ from ..logs import redact, redact_error
 from . import tracing
 from .schema import Stage, Step, TurnRecord
 
-_LONGEST_DETAIL, _LONGEST_VALUE = 500, 100_000  # characters
+LONGEST_DETAIL, LONGEST_VALUE = 500, 100_000  # characters
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
@@ -131,9 +131,9 @@ def _step_of_tool(call: ToolCall, started: float, result: ToolResult | None) -> 
         why="not run" if result and not result.has_run else "",
         started=started,
         duration=now() - started,
-        detail=" → ".join(redact(text)[:_LONGEST_DETAIL] for text in texts),
-        arguments=_redacted_data(call.arguments)[:_LONGEST_VALUE],
-        result=_redacted_data(result.text)[:_LONGEST_VALUE] if result else None,
+        detail=" → ".join(redact(text)[:LONGEST_DETAIL] for text in texts),
+        arguments=_redacted_data(call.arguments)[:LONGEST_VALUE],
+        result=_redacted_data(result.text)[:LONGEST_VALUE] if result else None,
     )
 
 

@@ -14,7 +14,7 @@ from pydantic import FiniteFloat
 
 from agent.errors import RefusedError
 from agent.storage.call_filter import CallFilter
-from agent.storage.staff import Member, Staff
+from agent.storage.staff import Member
 
 from .. import erasing, spreadsheet
 from ..context import Running
@@ -146,7 +146,7 @@ async def me(viewer: Viewer) -> Member:
 @router.get("/api/audit")
 async def audit(_: Operator, context: Running, since: Moment = "") -> list[dict[str, Any]]:
     """Who deleted, exported, listened to or took over which call, oldest first."""
-    return await Staff(context.store.records.database).audit(unix_time("since", since, -math.inf))
+    return await context.store.records.staff.audit(unix_time("since", since, -math.inf))
 
 
 @router.get("/metrics")

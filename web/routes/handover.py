@@ -10,7 +10,7 @@ from agent.conversation import checked_text
 from agent.errors import RefusedError
 from agent.rooms import AgentCommand
 from agent.rooms.commands import MAX_SPOKEN_CHARACTERS
-from agent.storage.staff import OPERATOR, Staff
+from agent.storage.staff import OPERATOR
 
 from ..context import Running, read_body, takes
 from ..staff import MayTakeOver, SignedIn
@@ -43,7 +43,7 @@ async def join(
 async def staff(call: str, person: MayTakeOver, context: Running) -> dict[str, Any]:
     """Who has taken the call over. A name is null if its token has been revoked since."""
     (room, ticket), rooms = await _live_room(call, person), context.rooms()
-    members = [OPERATOR, *await Staff(context.store.records.database).members()]
+    members = [OPERATOR, *await context.store.records.staff.members()]
     names = {rooms.alias(room, member.name): member.name for member in members}
     present = (await rooms.presence(room, ticket)).operators
     return {"staff": [{"identity": who, "name": names.get(x)} for who, x in present.items()]}
