@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -52,6 +52,12 @@ async def checking(subject: str, seconds: float, fix: str) -> AsyncIterator[Find
     except Exception as error:
         found.detail = cause_of(error)
     found.seconds = time.monotonic() - started
+
+
+async def checked(subject: str, seconds: float, fix: str, trial: Awaitable[str]) -> Finding:
+    async with checking(subject, seconds, fix) as found:
+        found.detail = await trial
+    return found
 
 
 def cause_of(error: Exception) -> str:

@@ -6,7 +6,7 @@ from livekit import api
 
 from ..config import Project, setting
 from ..rooms import LiveKit, sip
-from .findings import CheckError, Finding, checking
+from .findings import CheckError, Finding, checked
 
 _LIVEKIT = "set LIVEKIT_URL to LiveKit Cloud, or to a server that has Redis and LiveKit SIP"
 
@@ -22,9 +22,8 @@ async def check_phones(projects: Sequence[Project], seconds: float) -> list[Find
         if project.phone.sip and project.phone.sip.outbound_trunk:
             checks["SIP outbound trunk"] = _outbound
         for name, check in checks.items():
-            async with checking(f"project {project.id}: {name}", seconds, _LIVEKIT) as found:
-                found.detail = await check(project)
-            findings.append(found)
+            subject = f"project {project.id}: {name}"
+            findings.append(await checked(subject, seconds, _LIVEKIT, check(project)))
     return findings
 
 

@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Awaitable
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
@@ -19,7 +18,7 @@ from ..paths import data_dir
 from ..storage.backends import DATABASE_URL, Postgres
 from ..storage.recordings.places import configured_place
 from ..storage.sql import value
-from .findings import CheckError, Finding, checking
+from .findings import CheckError, Finding, checked
 from .kept_data import check_kept_data
 
 _LOW_DISK_SPACE_MB = 200
@@ -27,20 +26,15 @@ _PROBE_KEY = "nevermute:doctor"
 
 
 async def check_stores(seconds: float) -> list[Finding]:
-    async def check(subject: str, trial: Awaitable[str], fix: str) -> Finding:
-        async with checking(subject, seconds, fix) as found:
-            found.detail = await trial
-        return found
-
     folder = data_dir()
     fix = f"make {folder} a folder that this user may write to, or set NEVERMUTE_DATA_DIR"
-    checks = [check("data directory", asyncio.to_thread(_writable, folder), fix)]
+    checks = [checked("data directory", seconds, fix, asyncio.to_thread(_writable, folder))]
     if (url := setting("REDIS_URL")) and extras.is_installed("redis"):
         fix = "start Redis or correct REDIS_URL; one machine needs neither"
-        checks.append(check("Redis", _try_redis_write(url), fix))
+        checks.append(checked("Redis", seconds, fix, _try_redis_write(url)))
     if url := setting(DATABASE_URL):
         fix = f"start PostgreSQL or correct {DATABASE_URL}; one machine needs neither"
-        checks.append(check("PostgreSQL", asyncio.to_thread(_try_postgres, url), fix))
+        checks.append(checked("PostgreSQL", seconds, fix, asyncio.to_thread(_try_postgres, url)))
     found = await asyncio.gather(*checks)
     return [*found, *await check_recordings(seconds), *await check_kept_data(seconds)]
 
@@ -52,9 +46,7 @@ async def check_recordings(seconds: float) -> list[Finding]:
     except SetupError:  # another check reports it
         return []
     fix = f"correct {RECORDINGS} or its keys; docs/recordings.md lists them"
-    async with checking("recordings", seconds, fix) as found:
-        found.detail = await asyncio.to_thread(_try_recordings)
-    return [found]
+    return [await checked("recordings", seconds, fix, asyncio.to_thread(_try_recordings))]
 
 
 def _try_recordings() -> str:

@@ -14,7 +14,7 @@ from ..text.formatting import counted
 from ..tools import mcp_client
 from ..tools.definitions import portable, with_rules
 from ..tools.toolbox import unmatched_rules
-from .findings import CheckError, Finding, checking
+from .findings import CheckError, Finding, checked
 
 
 async def check_tools(projects: Sequence[Project], seconds: float) -> list[Finding]:
@@ -23,8 +23,8 @@ async def check_tools(projects: Sequence[Project], seconds: float) -> list[Findi
     folders = dict.fromkeys((x.knowledge, tuple(x.languages)) for x in projects if x.knowledge)
     # Loading the config has already checked each function.
     loaded = [Finding(f"tool {path}", "ok", "loads") for path in functions]
-    checked = await asyncio.gather(*(_check_server(server, seconds) for server in servers))
-    return loaded + checked + [each for x in folders for each in await _check_knowledge(*x)]
+    reached = await asyncio.gather(*(_check_server(server, seconds) for server in servers))
+    return loaded + reached + [each for x in folders for each in await _check_knowledge(*x)]
 
 
 async def _check_server(server: McpServer, seconds: float) -> Finding:
@@ -32,9 +32,7 @@ async def _check_server(server: McpServer, seconds: float) -> Finding:
         fix = f"check that it is running, its url, and {server.api_key_env or 'api-key-env'}"
     else:
         fix = f"run its command in {server.cwd} to see why; it gets only the variables under `env`"
-    async with checking(f"MCP server {server.label}", seconds, fix) as found:
-        found.detail = await _try_mcp(server)
-    return found
+    return await checked(f"MCP server {server.label}", seconds, fix, _try_mcp(server))
 
 
 async def _try_mcp(server: McpServer) -> str:

@@ -12,7 +12,7 @@ from ..config.operator_token import TOKEN, WEB_URL, why_untrusted
 from ..errors import RefusedError, SetupError
 from ..launcher.ports import listen
 from ..storage.remote import worker_token
-from .findings import CheckError, Finding, cause_of, checking
+from .findings import CheckError, Finding, cause_of, checked, checking
 
 _PROBE_SECONDS = 10
 
@@ -71,8 +71,7 @@ class WebServer:
 async def find_web_server(site: WebServer, seconds: float) -> tuple[Finding, bool]:
     """Return the finding, and whether nevermute is running. On this machine, a free port passes."""
     fix = "start it there, or correct --url"
-    async with checking("web server", min(seconds, _PROBE_SECONDS), fix) as found:
-        found.detail = await site.identify()
+    found = await checked("web server", min(seconds, _PROBE_SECONDS), fix, site.identify())
     if found.status == "ok" or not site.is_on_this_machine:
         return found, found.status == "ok"
     subject = f"web port {site.port}"
