@@ -99,7 +99,12 @@ def foreign_origin(request: HTTPConnection) -> str | None:
     return None if is_ours else origin
 
 
-def key_needed(project: Project) -> RefusedError:
+def key_required() -> RefusedError:
+    """The refusal of a visitor."""
+    return RefusedError("key_required", "this project needs its key, as a bearer token")
+
+
+def backend_only(project: Project) -> RefusedError:
     """The refusal of a request that only the business's backend may make."""
     code = "key_required" if project.access_key_env else "unauthorized"
     return RefusedError(code, f"send the project's key or {TOKEN}, as a bearer token")

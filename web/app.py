@@ -48,8 +48,8 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     stored = LocalStore()
     stored.records.database.open()
     rate_limit = RateLimit.from_environment(stored)
-    chat, reports = TypedChat(config, stored), Reports(stored.records)
-    context = Context(chat, livekit, stored, reports, access, rate_limit, Metrics(reports))
+    chat, metrics = TypedChat(config, stored), Metrics(Reports(stored.records))
+    context = Context(chat, livekit, stored, access, rate_limit, metrics)
     stored.keeps_transcripts = lambda: context.config.keeps_transcripts
     # FastAPI's own documentation pages would load from a CDN.
     app = FastAPI(
@@ -61,10 +61,8 @@ def create_app(config: Config, livekit: LiveKit | None, access: Access) -> FastA
     )
     app.state.context = context
     app.add_middleware(OriginMiddleware, context)
-    for_visitors, for_operators = (
-        (pages, sessions, connect, say, twilio, dial),
-        (calls, recordings, handover, visitors),
-    )
+    for_visitors = (pages, sessions, connect, say, twilio, dial)
+    for_operators = (calls, recordings, handover, visitors)
     for routes in (*for_visitors, *for_operators, store, signalling):
         app.include_router(routes.router)
     app.add_route("/openapi.json", lambda _: JSONResponse(describe_api(app)))

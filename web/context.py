@@ -15,9 +15,8 @@ from agent.launcher import needs_budget
 from agent.rooms import LiveKit
 from agent.storage import LocalStore
 from agent.storage.recordings.archive import Archive
-from agent.storage.reports import Reports
 
-from .access import Access, bearer_token
+from .access import Access, bearer_token, key_required
 from .metrics import Metrics
 from .rate_limit import RateLimit
 
@@ -50,7 +49,6 @@ class Context:
     """Replaced when the config is edited."""
     livekit: LiveKit | None
     store: LocalStore
-    reports: Reports
     access: Access
     rate_limit: RateLimit
     metrics: Metrics
@@ -108,14 +106,6 @@ IdempotencyKey = Annotated[
 ]
 
 
-async def _worker(request: Request, context: Running) -> None:
-    if not context.access.is_worker(request):
-        raise RefusedError("unauthorized", "a worker needs this server's LIVEKIT_API_SECRET")
-
-
-WORKERS_ONLY = [Depends(_worker)]
-
-
 async def count_request(request: Request, context: Context) -> None:
     """Refuses a visitor who is over the rate limit."""
     if not (context.rate_limit.spares_operator and context.access.is_operator(request)):
@@ -150,7 +140,7 @@ async def read_visit(
     except RefusedError:
         session = None
     if not await context.is_issued(project, session):
-        raise RefusedError("key_required", "this project needs its key, as a bearer token")
+        raise key_required()
     return _parsed(body, shape)
 
 

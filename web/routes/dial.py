@@ -16,7 +16,7 @@ from agent.rooms import LiveKit
 from agent.rooms.server_api import new_room
 from agent.storage.keyed_turns import TurnKey
 
-from ..access import key_needed
+from ..access import backend_only
 from ..context import (
     IdempotencyKey,
     NamedProject,
@@ -59,7 +59,7 @@ async def dial(
     """Rings a number. The `call.ended` webhook tells how it went, also if nobody answered."""
     if not context.access.has_secret(request, project):
         await count_request(request, context)
-        raise key_needed(project)
+        raise backend_only(project)
     body, phone = await read_body_with_context(request, Dial), project.phone
     try:
         number = phone.allowed(body.number)

@@ -8,9 +8,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from agent.config import Project
-from agent.errors import RefusedError
 
-from ..access import bearer_token
+from ..access import bearer_token, key_required
 from ..context import NamedProject, Running, count_request
 from ..faces import FaceFiles, face_files
 
@@ -25,7 +24,7 @@ async def _permitted(request: Request, project: NamedProject, context: Running) 
     if project.access_key_env and not await context.is_issued(project, bearer_token(request)):
         await count_request(request, context)  # or the key could be guessed here at any speed
         if not context.access.may_visit(request, project):
-            raise RefusedError("key_required", "this project needs its key, as a bearer token")
+            raise key_required()
     return await prepared(project)
 
 

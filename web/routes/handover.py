@@ -58,12 +58,12 @@ async def hand_back(call: str, person: MayTakeOver, context: Running) -> dict[st
     return {"status": "sent"}
 
 
-@router.post("/api/calls/{room}/speak", openapi_extra=takes(Speak))
+@router.post("/api/calls/{call}/speak", openapi_extra=takes(Speak))
 async def speak(
-    room: str, request: Request, person: MayTakeOver, context: Running
+    call: str, request: Request, person: MayTakeOver, context: Running
 ) -> dict[str, str]:
     text = checked_text((await read_body(request, Speak)).text, MAX_SPOKEN_CHARACTERS)
-    ticket, call = await person.ticket_of(room), room
+    ticket = await person.ticket_of(call)
     present = await context.rooms().presence(room := ticket.room or call, ticket)
     if not present.agents:
         raise RefusedError("unknown_call", "no agent is in such a room")

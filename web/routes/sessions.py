@@ -10,7 +10,7 @@ from agent.errors import RefusedError
 from agent.storage.schema import public_id
 
 from .. import erasing
-from ..access import bearer_token, key_needed
+from ..access import backend_only, bearer_token, key_required
 from ..context import NamedProject, Running, count_request, read_body, read_body_with_context, takes
 from ..staff import SignedIn, member_of
 
@@ -42,7 +42,7 @@ async def create_session(
     """Starts a conversation that holds `context`. Its session then needs no key."""
     if not context.access.may_issue_sessions(request, project):
         await count_request(request, context)
-        raise key_needed(project)
+        raise backend_only(project)
     body = await read_body_with_context(request, NewSession)
     session = await context.chat.issue_session(project, body.context or {}, body.visitor)
     # A browser does not send the fragment, so no server logs the session.
@@ -71,7 +71,7 @@ async def forget(request: Request, project: NamedProject, context: Running) -> N
             return
     await count_request(request, context)
     if not context.access.may_visit(request, project):
-        raise RefusedError("key_required", "this project needs its key, as a bearer token")
+        raise key_required()
     if not (
         body.session or (bearer_token(request) and not context.access.has_secret(request, project))
     ):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from agent.errors import RefusedError
 from agent.storage import LocalStore
@@ -12,9 +12,15 @@ from agent.storage.recordings.parts import Part
 from agent.storage.requests import REQUESTS, Read, Write
 from model_layer.tasks import within
 
-from ..context import WORKERS_ONLY, Running, read_body, read_bytes
+from ..context import Running, read_body, read_bytes
 
-router = APIRouter(prefix="/api/store", tags=["workers"], dependencies=WORKERS_ONLY)
+
+async def _worker(request: Request, context: Running) -> None:
+    if not context.access.is_worker(request):
+        raise RefusedError("unauthorized", "a worker needs this server's LIVEKIT_API_SECRET")
+
+
+router = APIRouter(prefix="/api/store", tags=["workers"], dependencies=[Depends(_worker)])
 
 _WRITING_SECONDS = 4  # a worker waits 5
 _MAX_BODY_BYTES = 16 * 2**20  # a tool's whole result is in the conversation
