@@ -155,7 +155,7 @@ async def _deliver_if_left(folder: Path, send: Send) -> None:
         return
     try:
         errors = []
-        for file in sorted(folder.glob("*")):
+        for file in sorted(folder.glob("*")):  # noqa: ASYNC240
             write = _read(file)
             try:
                 if write:

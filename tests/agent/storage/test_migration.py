@@ -112,7 +112,8 @@ def test_the_next_column_reaches_old_and_new_databases(
         f"ALTER TABLE {table} ADD mood TEXT NOT NULL DEFAULT 'calm';\n"
         f"ALTER TABLE {table} ADD stars INTEGER;\nUPDATE {table} SET stars = 7 % 4;\n"
     )
-    monkeypatch.setattr(migration, name, later := migration.Format.read(form.name, tables, steps))
+    later = migration.Format.read(form.name, tables, steps)
+    monkeypatch.setattr(migration, "FORMS", [later if x is form else x for x in migration.FORMS])
     with databases("old", later) as old, databases("new", later) as new:
         assert select(old, f"SELECT DISTINCT mood, stars FROM {table}") == [
             {"mood": "calm", "stars": 3}
@@ -123,7 +124,7 @@ def test_the_next_column_reaches_old_and_new_databases(
 def test_a_step_that_fails_changes_nothing(databases, tmp_path, monkeypatch):
     (oops := tmp_path / "oops.sql").write_text("DELETE FROM calls;\noops;")
     steps = (*migration.RECORDS.steps, migration.Step(migration.RECORDS.version, 99, oops))
-    monkeypatch.setattr(migration, "RECORDS", form := replace(migration.RECORDS, steps=steps))
+    monkeypatch.setattr(migration, "FORMS", [form := replace(migration.RECORDS, steps=steps)])
     with databases("old", form, migrated=False) as sql:
         before = schema(sql), rows(sql), migration.stored_version(sql, form)
     with pytest.raises(Exception, match="oops"), databases("old", form):
