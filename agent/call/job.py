@@ -26,7 +26,7 @@ from .call import open_call
 from .dispatch import is_duplicate, ticket_for
 from .inspector import Inspector, refuse_drill
 from .lifecycle import CallLifecycle
-from .livekit_compat import load_silero
+from .livekit_compat import load_silero, start_native_runtime
 from .phone_channel import PhoneChannel, note_telephone
 from .room_channel import RoomChannel
 from .speech_to_speech.model import added_to
@@ -54,6 +54,7 @@ async def run(job: JobContext) -> None:
     project = config.projects[ticket.project]
     logs.label(call=ticket.call or job.job.room.name)
     bypass_proxy_if_exempt(setting("LIVEKIT_URL"))
+    start_native_runtime()
     await job.connect()
     if is_duplicate(job.room):
         log.info("leaving %s: another agent came first", job.room.name)

@@ -3,9 +3,11 @@
 Imports are inside the functions, because `start_fork_server` must run before the slow ones.
 """
 
+import ctypes
 import multiprocessing.forkserver
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 FORK_SERVER_MODULES = ("livekit.agents.ipc._preload", "livekit.agents.ipc._preload_freeze")
 LOCAL_INFERENCE = "LIVEKIT_AGENTS_PRELOAD_LOCAL_INFERENCE"
 LOOP_WATCHDOG = "LIVEKIT_AGENTS_LOOP_BLOCK_WARN_MS"
+RUNTIME_THREADS = "TOKIO_WORKER_THREADS"
 
 _SAFE_PATH, _SET_BY_US = "PYTHONSAFEPATH", "nevermute"
 
@@ -45,6 +48,27 @@ def turn_off_unused_work(*, keeps_watchdog: bool) -> None:
         os.environ.setdefault(LOOP_WATCHDOG, "0")
 
 
+def start_native_runtime() -> None:
+    """Starts LiveKit's Rust runtime in a job process, in the form that costs one call least."""
+    from livekit.rtc._ffi_client import FfiClient
+
+    known_threads = {threading.get_ident()}
+
+    def keep_thread_state(_event: object) -> bool:
+        """Otherwise Python maps and frees memory for a native thread at each of its events."""
+        if threading.get_ident() not in known_threads:
+            known_threads.add(threading.get_ident())
+            ctypes.pythonapi.PyGILState_Ensure()
+        return False
+
+    # By default it has a thread for each core, and each 10 ms of audio wakes two of them.
+    is_chosen = RUNTIME_THREADS in os.environ
+    os.environ.setdefault(RUNTIME_THREADS, "1")
+    FfiClient.instance.queue.subscribe(filter_fn=keep_thread_state)
+    if not is_chosen:  # a program that a tool starts must not inherit it
+        del os.environ[RUNTIME_THREADS]
+
+
 def on_job_died(server: "AgentServer", callback: Callable[["RunningJobInfo"], object]) -> None:
     """Calls back when a job's process has been killed, or has exited with an error."""
     from livekit.agents.ipc.job_executor import JobExecutor, JobStatus
@@ -58,8 +82,7 @@ def on_job_died(server: "AgentServer", callback: Callable[["RunningJobInfo"], ob
 
 def load_silero() -> "Likelihood":
     """The Silero model that LiveKit comes with, for 16 kHz, without its stream and thresholds."""
-    import numpy as np
     from livekit.local_inference import VAD
 
     model = VAD()
-    return lambda samples: model.predict(np.clip(samples * 2**15, -(2**15), 2**15 - 1).astype("i2"))
+    return lambda samples: model.predict((samples * 2**15).astype("i2"))

@@ -24,7 +24,7 @@ _IMPORTED_ON_FIRST_USE = (
     "numpy.fft",
     "numpy.ma",
     "openai.pagination",
-    "openai.resources.audio",
+    "openai.resources.audio.audio",
     "openai.resources.chat",
 )
 

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from livekit import rtc
@@ -37,13 +38,19 @@ class _Piece:
     def end(self) -> float:
         return self.start + len(self.samples) / SAMPLE_RATE
 
-    def resampled(self, start: float, count: int) -> NDArray[np.int16]:
-        """At the microphone's rate. A voice has too little above 8 kHz to need a filter."""
-        first, step = (start - self.start) * SAMPLE_RATE, SAMPLE_RATE / INPUT_SAMPLE_RATE
-        skipped = max(0, int(first))
-        near = self.samples[skipped : skipped + int(count * step) + 2]
-        positions = np.arange(count) * step + (first - skipped)
-        return np.interp(positions, np.arange(len(near)), near, 0, 0).astype(np.int16)
+    def copy_into(self, played: bytearray, start: float) -> None:
+        """Fills its own part of `played`, which begins at `start` and has the microphone's rate."""
+        offset, end = (2 * round((at - start) * INPUT_SAMPLE_RATE) for at in (self.start, self.end))
+        first, last = max(0, offset), min(end, len(played), offset + len(self._resampled))
+        if first < last:
+            played[first:last] = self._resampled[first - offset : last - offset]
+
+    @cached_property
+    def _resampled(self) -> bytes:
+        """A voice has too little above 8 kHz to need a filter."""
+        count = len(self.samples)
+        positions = np.arange(0, count, SAMPLE_RATE / INPUT_SAMPLE_RATE)
+        return np.interp(positions, np.arange(count), self.samples).astype(np.int16).tobytes()
 
 
 class RoomOutput(io.AudioOutput):
@@ -116,12 +123,12 @@ class RoomOutput(io.AudioOutput):
         self._microphone_starts.append(now() - self._microphone_seconds)
         end = min(self._microphone_starts) + self._microphone_seconds
         start = max(self._reported_until, end - _REMEMBERED_SECONDS)
-        played = np.zeros(max(0, round((end - start) * INPUT_SAMPLE_RATE)), np.int16)
-        self._reported_until = start + len(played) / INPUT_SAMPLE_RATE
+        played = bytearray(2 * max(0, round((end - start) * INPUT_SAMPLE_RATE)))
+        self._reported_until = start + len(played) / 2 / INPUT_SAMPLE_RATE
         for piece in self._sent:
-            if piece.end > start + 1 / SAMPLE_RATE and piece.start < end:
-                played += piece.resampled(start, len(played))
-        return played.tobytes()
+            if piece.start < end and piece.end > start:
+                piece.copy_into(played, start)
+        return bytes(played)
 
     @property
     def _empty_at(self) -> float:

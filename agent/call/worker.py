@@ -174,6 +174,7 @@ def _server(livekit: LiveKit, production: bool, health_port: int, cap: float) ->
         initialize_process_timeout=_PROCESS_START_SECONDS,
         shutdown_process_timeout=_DRAIN_SECONDS,  # a running tool finishes, and then the writes
         drain_timeout=_DRAIN_SECONDS,
+        job_memory_warn_mb=0,  # its check reads every page of every job, every five seconds
     )
     if production and cap == math.inf:
         (load := CpuLoad()).start()

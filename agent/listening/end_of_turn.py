@@ -48,6 +48,7 @@ _NOTICING_SECONDS = 0.2  # the delay in detecting that a pause has ended
 MEASURES = ("constant", "fall", "rise", "last fall", "last rise", "fading")
 
 _FRAME, _HOP = 640, 256  # 40 ms and 16 ms
+_BLOCK_FRAMES = 16  # at a time, because fresh memory for all of them costs more than the FFT
 _LONGEST_SAMPLES = 4 * INPUT_SAMPLE_RATE
 _SHORTEST_PERIOD, _LONGEST_PERIOD = INPUT_SAMPLE_RATE // 400, INPUT_SAMPLE_RATE // 65
 _PERIODIC = 0.55  # the least autocorrelation of a voiced frame, relative to lag 0
@@ -233,11 +234,16 @@ def intonation(audio: bytes | bytearray) -> Floats:
 
 def _voiced_frames(samples: Floats) -> tuple[Floats, Floats]:
     """The pitch in semitones, and the level in decibels, of each frame that has a pitch."""
-    frames = sliding_window_view(samples, _FRAME)[::_HOP] * _TAPER
-    correlation = np.fft.irfft(np.abs(np.fft.rfft(frames, 1024)) ** 2)
+    frames = sliding_window_view(samples, _FRAME)[::_HOP]
+    blocks = (frames[at : at + _BLOCK_FRAMES] for at in range(0, len(frames), _BLOCK_FRAMES))
+    correlation = np.concatenate([*map(_autocorrelation, blocks)])
     energy, periods = correlation[:, 0] + 1, np.arange(_SHORTEST_PERIOD, _LONGEST_PERIOD)
     likeness = correlation[:, periods] / energy[:, None] / _TAPER_CORRELATION[periods]
     best = (likeness - 0.05 * np.log2(periods)).argmax(axis=1)  # prefer T to 2T, which also fits
     level = 10 * np.log10(energy)
     voiced = (likeness.max(axis=1) > _PERIODIC) & (level > level.max() - _AUDIBLE_DB)
     return -12 * np.log2(periods[best[voiced]]), level[voiced]
+
+
+def _autocorrelation(frames: Floats) -> Floats:
+    return np.fft.irfft(np.abs(np.fft.rfft(frames * _TAPER, 1024)) ** 2)[:, :_LONGEST_PERIOD]

@@ -484,4 +484,4 @@ def _windows(waiting: bytearray, audio: bytes) -> Iterator[bytes]:
 
 
 def _floats(window: bytes) -> NDArray[np.float32]:
-    return np.frombuffer(window, np.int16) * np.float32(2**-15)
+    return np.frombuffer(window, np.int16).astype(np.float32) / 2**15
