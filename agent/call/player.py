@@ -80,6 +80,7 @@ class Player:
         self._output_is_free = asyncio.Lock()
         self._resumed = asyncio.Event()
         self._activity: events.Activity = "listening"
+        self._paused_at, self._seconds_paused = math.inf, 0.0
         self._is_closed = False
 
     @property
@@ -123,8 +124,11 @@ class Player:
             speech.may_go_on.clear()
         if self._output and self._output.can_pause:  # an avatar cannot
             self._output.pause()
+            self._paused_at = min(self._paused_at, now())
 
     def resume(self) -> None:
+        self._seconds_paused += max(0, now() - self._paused_at)
+        self._paused_at = math.inf
         self._resumed.set()
         if self._speeches:
             self._speeches[0].may_go_on.set()
@@ -132,8 +136,9 @@ class Player:
             self._output.resume()
 
     @property
-    def _is_output_paused(self) -> bool:
-        return bool(self._output and self._output.can_pause and not self._resumed.is_set())
+    def _clock(self) -> float:
+        """It stands still while the output is paused."""
+        return min(now(), self._paused_at) - self._seconds_paused
 
     async def _play(self, speech: Speech) -> None:
         def on_started(_: object) -> None:
@@ -195,18 +200,17 @@ class Player:
             with suppress(TimeoutError):
                 await within(output.wait_for_playout(), 1)
                 return
-            if is_stopped or not self._is_output_paused:
+            if is_stopped or self._paused_at == math.inf:
                 seconds -= 1
         output.on_playback_finished(playback_position=speech.seconds_played, interrupted=is_stopped)
 
     async def _caption_in_time(self, speech: Speech) -> None:
         while not speech.ended.is_set():
             self._caption_until(speech, speech.seconds_played)
-            before = now()
-            await asyncio.sleep(_TICK_SECONDS)
-            if not self._is_output_paused:
-                played = speech.seconds_played + now() - before
-                speech.seconds_played = min(played, speech.seconds_sent)
+            before, next_word_at = self._clock, speech.unplayed[0].at if speech.unplayed else 0
+            await asyncio.sleep(max(_TICK_SECONDS, next_word_at - speech.seconds_played))
+            played = speech.seconds_played + self._clock - before
+            speech.seconds_played = min(played, speech.seconds_sent)
 
     def _caption_until(self, speech: Speech, played: float) -> None:
         while speech.unplayed and speech.unplayed[0].at <= played:
