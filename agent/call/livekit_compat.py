@@ -8,7 +8,8 @@ import multiprocessing.forkserver
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -61,12 +62,26 @@ def start_native_runtime() -> None:
             ctypes.pythonapi.PyGILState_Ensure()
         return False
 
-    # By default it has a thread for each core, and each 10 ms of audio wakes two of them.
-    is_chosen = RUNTIME_THREADS in os.environ
-    os.environ.setdefault(RUNTIME_THREADS, "1")
-    FfiClient.instance.queue.subscribe(filter_fn=keep_thread_state)
-    if not is_chosen:  # a program that a tool starts must not inherit it
-        del os.environ[RUNTIME_THREADS]
+    with _light_native_threads():
+        FfiClient.instance.queue.subscribe(filter_fn=keep_thread_state)
+
+
+@contextmanager
+def _light_native_threads() -> Iterator[None]:
+    """Only a runtime that starts in the block is affected, and not the programs that tools start.
+
+    Every 10 ms of audio passes through several threads, and most of its cost is in waking them.
+    """
+    with ExitStack() as undo:
+        if RUNTIME_THREADS not in os.environ:
+            os.environ[RUNTIME_THREADS] = "1"
+            undo.callback(os.environ.pop, RUNTIME_THREADS)
+        with suppress(OSError):  # a sandbox may refuse it
+            if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+                # A batch thread does not interrupt the thread that has woken it.
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                undo.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 def on_job_died(server: "AgentServer", callback: Callable[["RunningJobInfo"], object]) -> None:

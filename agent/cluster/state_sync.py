@@ -16,7 +16,7 @@ from .backend import SharedBackend, Swap, SwapResult
 
 log = logging.getLogger(__name__)
 
-_ROUND_SECONDS = 0.5  # between rounds, while this process has no changes
+_ROUND_SECONDS = 1.0  # between rounds, while this process has no changes
 # Waits are counted in ticks, so that a stall of our own process is not blamed on the backend.
 _TICK_SECONDS = 0.05
 _SLOW_TICKS, _HUNG_TICKS, _CONNECTING_TICKS = 2, 6, 12

@@ -21,6 +21,7 @@ from model_layer.errors import (
 from model_layer.network import client_for
 from model_layer.request import SpokenQuestion
 
+from ..call.speech_to_speech.items import NO_WORDS
 from ..call.speech_to_speech.model import added_to
 from ..config import Config, Project, SpeechModel, local_models
 from ..config.local_models import folder_of
@@ -105,7 +106,9 @@ async def _try_model(
         aclosing(SingleModel(spec, registry, seconds)) as model,
     ):
         started = time.monotonic()
-        await model.ask(request)
+        reply = await model.ask(request)
+    if reply.text.endswith(NO_WORDS):
+        raise CheckError("it speaks with no transcript", "use a server that sends transcripts")
     if time.monotonic() - started > (timeout := project.policy.timeout):
         raise CheckError(
             f"it answers, but a call gives up on it after {timeout:g}s",

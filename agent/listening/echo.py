@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ..speech_services.interfaces import INPUT_SAMPLE_RATE
-from .voice_activity import WINDOW_SAMPLES, Floats
+from .voice_activity import WINDOW_SAMPLES, Floats, floats
 
 _HOP = WINDOW_SAMPLES // 2
 _FRAMES_A_SECOND = INPUT_SAMPLE_RATE / _HOP
@@ -29,6 +29,7 @@ _KEPT = _LONGEST_DELAY + _LONGEST_COMPARISON + 2 * len(_REVERBERATION)
 _LONGEST_LATENESS = round(0.4 * _FRAMES_A_SECOND)
 _SEARCH_SECONDS = 2.0  # of playback, enough to find an echo if there is one
 
+_SILENCE = bytes(2 * WINDOW_SAMPLES)
 _SILENT_POWER = 1e-3
 _RANGE = 10**-3  # relative to the strongest band; weaker detail is lost in noise
 _ALIKE = 0.6
@@ -43,19 +44,17 @@ class _Spectrogram:
     def __init__(self) -> None:
         self.count = 0
         self._frames: Floats = np.zeros((_KEPT, _BANDS), np.float32)
-        self._tail = np.zeros(_HOP, np.float32)
-        self._waiting = deque[NDArray[np.float32]](maxlen=_KEPT // 2 + 1)
+        self._tail = bytes(2 * _HOP)
+        self._waiting = deque[bytes](maxlen=_KEPT // 2 + 1)
 
-    def add(self, window: NDArray[np.float32]) -> None:
+    def add(self, window: bytes) -> None:
         self._waiting.append(window)
         self.count += 2
 
     def frames(self) -> Floats:
         if self._waiting:
-            samples, self._tail = (
-                np.concatenate([self._tail, *self._waiting]),
-                self._waiting[-1][_HOP:],
-            )
+            audio = self._tail + b"".join(self._waiting)
+            samples, self._tail = floats(audio), audio[-2 * _HOP :]
             self._waiting.clear()
             spectra = np.fft.rfft(sliding_window_view(samples, WINDOW_SAMPLES)[::_HOP] * _TAPER)
             bands = np.add.reduceat(np.abs(spectra) ** 2, _BAND_EDGES, axis=1)[:, :-1]
@@ -107,13 +106,13 @@ class EchoDetector:
     def _has_just_played(self) -> bool:
         return self._played.count - self._last_sound < _LONGEST_DELAY + len(_REVERBERATION)
 
-    def note_played(self, window: NDArray[np.float32]) -> None:
+    def note_played(self, window: bytes) -> None:
         self._played.add(window)
-        if window @ window > _SILENT_POWER:
+        if window != _SILENCE and (samples := floats(window)) @ samples > _SILENT_POWER:
             self._last_sound = self._played.count
             self._seconds_played += WINDOW_SAMPLES / INPUT_SAMPLE_RATE
 
-    def hear(self, window: NDArray[np.float32]) -> bool:
+    def hear(self, window: bytes) -> bool:
         """Whether this microphone window holds only the echo that `find` found earlier."""
         self._heard.add(window)
         if not 0 <= self._lateness <= _LONGEST_LATENESS:  # one of the streams had a gap

@@ -12,9 +12,6 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
 from model_layer.failover import now
 
 from ..config import Project
@@ -143,7 +140,7 @@ class Listener:
     def note_playback(self, audio: bytes) -> None:
         """Takes the audio sent to the visitor as it plays, at the microphone's sample rate."""
         for window in _windows(self._playback_buffer, audio):
-            self._echo.note_played(_floats(window))
+            self._echo.note_played(window)
 
     def note_agent(self, *, is_replying: bool, is_audible: bool) -> None:
         if is_replying:
@@ -246,7 +243,7 @@ class Listener:
                 self._reply = None
 
     def _follow_voice(self, window: bytes) -> None:
-        activity = self._activity(_floats(window))
+        activity = self._activity(window)
         self._recent.append((window, activity))
         if self._segments and not self._segments[-1].has_ended:
             self._extend(self._segments[-1], window, activity)
@@ -258,9 +255,9 @@ class Listener:
         elif not self._segments:
             self._voice.forget_peak()
 
-    def _activity(self, samples: NDArray[np.float32]) -> Activity:
-        is_echo = not self._is_manual and self._echo.hear(samples)
-        activity = self._voice.hear(samples, is_echo=is_echo, is_replying=self._reply is not None)
+    def _activity(self, window: bytes) -> Activity:
+        is_echo = not self._is_manual and self._echo.hear(window)
+        activity = self._voice.hear(window, is_echo=is_echo, is_replying=self._reply is not None)
         if activity.is_speech:
             self._last_speech_at = self._clock
         if self._is_manual:
@@ -481,7 +478,3 @@ def _windows(waiting: bytearray, audio: bytes) -> Iterator[bytes]:
     while len(waiting) >= _WINDOW_BYTES:
         yield bytes(waiting[:_WINDOW_BYTES])
         del waiting[:_WINDOW_BYTES]
-
-
-def _floats(window: bytes) -> NDArray[np.float32]:
-    return np.frombuffer(window, np.int16).astype(np.float32) / 2**15

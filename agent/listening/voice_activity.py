@@ -68,7 +68,8 @@ class VoiceDetector:
         """The levels of the last speech that was ignored for being too quiet."""
         self._since_distant = math.inf
 
-    def hear(self, samples: NDArray[np.float32], *, is_echo: bool, is_replying: bool) -> Activity:
+    def hear(self, window: bytes, *, is_echo: bool, is_replying: bool) -> Activity:
+        samples = floats(window)
         self._powers.append(power := self._power(samples))
         self._levels.append(level := _decibels(sum(self._powers) / len(self._powers)))
         self._dips.append(sorted(self._levels)[len(self._levels) // 4])
@@ -134,6 +135,10 @@ class VoiceDetector:
             self._since_distant = 0
             if stands_out and not is_replying:
                 self._distant.append(level)
+
+
+def floats(audio: bytes) -> NDArray[np.float32]:
+    return np.frombuffer(audio, np.int16).astype(np.float32) / 2**15
 
 
 def _usual(levels: Sequence[float]) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 from model_layer.failover.live_attempt import LiveAttempt
 from model_layer.failover.race import Patience
@@ -58,6 +59,10 @@ class Speaking:
     extra_timeout: float = 0
 
     def size(self, spec: str) -> float:
+        return self._seconds
+
+    @cached_property
+    def _seconds(self) -> float:
         return seconds_to_say(self.text)
 
     def patience(self, attempt: LiveAttempt, *, is_local: bool, shares_cores: bool) -> Patience:

@@ -127,9 +127,9 @@ class Race(Generic[Item]):
             return None
         if all(attempt.first_progress is None for attempt in self._live):
             await self._join_retries()
-        if passed(max(map(self._late_at, self._live))):
+        if passed(late_at := max(map(self._late_at, self._live))):
             await self._hedge()
-        late_at = max(map(self._late_at, self._live))
+            late_at = max(map(self._late_at, self._live))
         return min(soon if passed(late_at) else late_at, self._candidates.next_ready())
 
     async def _replace(self) -> None:
