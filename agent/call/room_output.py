@@ -50,7 +50,7 @@ class _Piece:
         """A voice has too little above 8 kHz to need a filter."""
         count = len(self.samples)
         positions = np.arange(0, count, SAMPLE_RATE / INPUT_SAMPLE_RATE)
-        return np.interp(positions, np.arange(count), self.samples).astype(np.int16).tobytes()
+        return bytes(np.interp(positions, np.arange(count), self.samples).astype(np.int16))
 
 
 class RoomOutput(io.AudioOutput):

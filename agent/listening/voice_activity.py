@@ -138,7 +138,7 @@ class VoiceDetector:
 
 
 def floats(audio: bytes) -> NDArray[np.float32]:
-    return np.frombuffer(audio, np.int16).astype(np.float32) / 2**15
+    return np.frombuffer(audio, np.int16).astype(np.float32) / np.float32(2**15)
 
 
 def _usual(levels: Sequence[float]) -> float:

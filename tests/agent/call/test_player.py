@@ -89,6 +89,20 @@ async def test_a_lost_report_of_the_end_delays_only_one_speech(player_on, is_sto
     await within(play(player, "Three.").ended.wait(), 2.5)
 
 
+async def test_short_pauses_between_two_words_delay_the_second(player_on):
+    player = player_on(Loudspeaker())
+    speech = play(player, "One. Two.")  # half of each word has played after 0.44 s and 1.44 s
+    await asyncio.sleep(0.5)
+    for _ in range(3):
+        player.pause()
+        await asyncio.sleep(0.2)
+        player.resume()
+        await asyncio.sleep(0.3)
+    assert speech.heard == "One."
+    await asyncio.sleep(0.15)
+    assert speech.heard == "One. Two."
+
+
 async def test_a_long_pause_loses_nothing(player_on):
     player = player_on(loudspeaker := Loudspeaker())
     speech = play(player, "One.")

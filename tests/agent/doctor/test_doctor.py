@@ -119,6 +119,9 @@ def test_a_speech_to_speech_model_must_hear_and_answer(configure, monkeypatch, n
         assert service.sessions[0].history[0] == ("user", "(speech)")
         assert report.on("speech-to-speech openai:realtime").startswith("skip")
         report.fails("key OPENAI_API_KEY", "is not set")
+        with monkeypatch.context() as wordless:
+            wordless.setattr("agent.loadtest.stand_ins.realtime.timed_words", lambda _: [])
+            Report().fails(f"speech-to-speech s:{name}", "no transcript")
         service.fail(refusal=401)
         Report().fails(f"speech-to-speech s:{name}", "set S to a valid key")
         service.fail("silent")
