@@ -20,12 +20,12 @@ from sqlalchemy import create_engine
 
 from agent.config import Ticket
 from agent.loadtest.deployment import PROJECT, Deployment
+from agent.loadtest.summary import percentile
 from agent.storage.conversations import Append
 from agent.storage.leases import Lease
 from agent.storage.schema import CallUpdate, Stage, Step, TurnRecord, visitor_key
 from agent.storage.sql import execute
 from agent.storage.store import HEARTBEAT_SECONDS
-from agent.storage.trend import percentile
 from model_layer import Message
 from tests.support.postgres import postgres_server
 

@@ -1,6 +1,7 @@
 """Computes the figures of a load test. A figure that could not be measured is None, never zero."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
@@ -9,10 +10,13 @@ from typing import Self
 from pydantic import BaseModel
 
 from ..storage.schema import Stage, Step, TurnRecord
-from ..storage.trend import percentile
 from .results import Results
 
 TRANSPORT = "Network and audio buffers"
+
+
+def percentile(ordered: Sequence[float], rank: int) -> float | None:
+    return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
 
 
 class Percentiles(BaseModel):

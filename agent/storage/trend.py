@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
@@ -48,10 +47,6 @@ def of(sql: Connection, since: float, until: float, count: int, scope: str = "")
     }
     whole |= _percentiles(every_wait)
     return {"since": since, "width": width, "whole": whole, "buckets": buckets}
-
-
-def percentile(ordered: Sequence[float], rank: int) -> float | None:
-    return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
 
 
 def _percentiles(waits: list[Wait]) -> Row:
