@@ -59,6 +59,7 @@ def start_native_runtime() -> None:
         """Otherwise Python maps and frees memory for a native thread at each of its events."""
         if threading.get_ident() not in known_threads:
             known_threads.add(threading.get_ident())
+            # Never released, so the state stays. ctypes still gives up the GIL after each event.
             ctypes.pythonapi.PyGILState_Ensure()
         return False
 

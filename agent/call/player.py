@@ -136,6 +136,10 @@ class Player:
             self._output.resume()
 
     @property
+    def _is_output_paused(self) -> bool:
+        return self._paused_at < math.inf
+
+    @property
     def _clock(self) -> float:
         """It stands still while the output is paused."""
         return min(now(), self._paused_at) - self._seconds_paused
@@ -178,7 +182,8 @@ class Player:
         resampler = None if rate == SAMPLE_RATE else rtc.AudioResampler(SAMPLE_RATE, rate)
         try:
             while (sound := await wait_for(speech.sounds.get)) is not None:
-                await wait_for(self._resumed.wait)
+                if not self._is_output_paused:  # a paused output holds the audio itself
+                    await wait_for(self._resumed.wait)
                 if isinstance(sound, Words):
                     speech.on_words(sound)
                     speech.unplayed += _timed(sound, ends_at=speech.seconds_sent)
@@ -200,7 +205,7 @@ class Player:
             with suppress(TimeoutError):
                 await within(output.wait_for_playout(), 1)
                 return
-            if is_stopped or self._paused_at == math.inf:
+            if is_stopped or not self._is_output_paused:
                 seconds -= 1
         output.on_playback_finished(playback_position=speech.seconds_played, interrupted=is_stopped)
 
@@ -228,11 +233,13 @@ class Player:
         speech.is_interrupted = is_interrupted
         speech.ended.set()
         speech.making.cancel()
+        was_playing = speech is self._speeches[0]
         self._speeches.remove(speech)
         if speech.heard:
             self._emit(events.Caption("agent", "", is_last=True))
         speech.on_end()
-        self._set_activity("thinking" if self._speeches else "listening")
+        if was_playing:
+            self._set_activity("thinking" if self._speeches else "listening")
 
     def _set_activity(self, activity: events.Activity) -> None:
         if activity != self._activity:

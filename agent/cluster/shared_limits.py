@@ -10,7 +10,7 @@ from model_layer.failover.limits import Limits, NoRoomError
 from .state_sync import SharedValue, StateSync, SyncedEntry
 
 _RESERVATION_SECONDS = 4.0  # how long a killed process keeps its slots
-_RENEW_AFTER = 1.0
+_RENEW_AFTER = 0.5
 _REFUSAL_SECONDS = 0.25  # how long a refusal is cached before the backend is asked again
 _MINUTE = 60
 

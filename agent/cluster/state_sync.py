@@ -16,7 +16,8 @@ from .backend import SharedBackend, Swap, SwapResult
 
 log = logging.getLogger(__name__)
 
-_ROUND_SECONDS = 1.0  # between rounds, while this process has no changes
+# Between rounds with no changes, and after a failure. A limit's reservation must outlast both.
+_ROUND_SECONDS, _RETRY_SECONDS = 1.0, 0.5
 # Waits are counted in ticks, so that a stall of our own process is not blamed on the backend.
 _TICK_SECONDS = 0.05
 _SLOW_TICKS, _HUNG_TICKS, _CONNECTING_TICKS = 2, 6, 12
@@ -112,7 +113,7 @@ class StateSync:
                 await self._round(backend)
             except Exception as error:
                 self._give_up(str(error) or repr(error))
-                await asyncio.sleep(_ROUND_SECONDS)
+                await asyncio.sleep(_RETRY_SECONDS)
                 continue
             if not self._has_changes.is_set():
                 self._delivered.set()

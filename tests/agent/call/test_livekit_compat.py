@@ -49,8 +49,10 @@ async def main():
     source = rtc.AudioSource(16000, 1)
     for _ in range(3):
         await source.capture_frame(rtc.AudioFrame.create(16000, 1, 160))
-    threads = pathlib.Path("/proc/self/task").iterdir()
-    runtime = [int(x.name) for x in threads if (x / "comm").read_text().startswith("tokio")]
+    names, runtime = [*pathlib.Path("/proc/self/task").glob("*/comm")], []
+    while not runtime:  # a thread names itself once it runs
+        await asyncio.sleep(0.05)
+        runtime = [int(x.parent.name) for x in names if x.read_text().startswith("tokio")]
     policies = [*map(os.sched_getscheduler, [0, *runtime])]
     print(json.dumps([counts, policies, os.environ.get(RUNTIME_THREADS)]))
 

@@ -103,6 +103,31 @@ async def test_short_pauses_between_two_words_delay_the_second(player_on):
     assert speech.heard == "One. Two."
 
 
+async def test_words_that_played_before_a_pause_are_kept_though_their_piece_ends_in_it(player_on):
+    async def sounds():
+        yield tone(2)
+        await asyncio.sleep(1.2)
+        yield tone(1)
+        yield Words("One two six ten.", 3)
+
+    (player := player_on(Loudspeaker())).play(speech := Speech(sounds()))
+    await asyncio.sleep(1.1)
+    player.pause()
+    await asyncio.sleep(0.5)
+    player.stop()
+    assert speech.heard == "One two"
+
+
+async def test_the_agent_is_still_speaking_when_only_a_waiting_speech_is_stopped(player_on):
+    player = player_on(Loudspeaker())
+    play(player, "This call is recorded.").is_protected = True
+    waiting = play(player, "Hello.")
+    await asyncio.sleep(1)
+    player.stop()
+    assert waiting.is_interrupted
+    assert player._activity == "speaking"
+
+
 async def test_a_long_pause_loses_nothing(player_on):
     player = player_on(loudspeaker := Loudspeaker())
     speech = play(player, "One.")
