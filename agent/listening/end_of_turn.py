@@ -7,7 +7,7 @@ import functools
 import re
 import zlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -27,7 +27,7 @@ from .question import Question
 from .voice_activity import Floats
 
 WEIGHTS = Path(__file__).with_name("end_of_turn.npz")
-FEATURE_ROWS, VOCABULARY_BITS = 2**15, 2**19
+FEATURE_ROWS, VOCABULARY_BITS = 2**18, 2**19
 SPELLING_ROWS = 2**15
 
 _BREAKS_OFF = ("...", "…", ",", "，", "-", "—", "、")  # recognisers add "." or "?" to any text
@@ -37,6 +37,7 @@ _LETTERS_IN_A_GROUP = 4  # people often pause after this many letters, or fewer
 _TONE_SHARE_IN_DICTATION = 0.2  # each group of digits or letters tends to sound like an end
 _NO_QUESTION = Question()
 _FILLERS = frozenset({"uh", "um", "er", "erm", "呃"})
+_DOTTED_TIME = re.compile(r"(?<![a-z])([ap])\. ?m\b", re.IGNORECASE)
 _SPELT_DIGIT = re.compile(
     r"zero|oh|one|two|three|four|five|six|seven|eight|nine|[零幺一二三四五六七八九]"
 )
@@ -82,10 +83,12 @@ WAITS: dict[Patience, Waits] = {
 class EndOfTurnModel:
     """A network with one hidden layer for words, and logistic regressions for tone and spelling."""
 
-    embeddings: Floats
+    embeddings: NDArray[np.int8]
     output: Floats
     vocabulary: NDArray[np.bool_]
     """Whether the training data had a word with this hash."""
+    word_classes: NDArray[np.uint8]
+    """A number for the usual part of speech of an English word with this hash, or else 0."""
     tone: Floats
     spelling: Floats
 
@@ -93,9 +96,7 @@ class EndOfTurnModel:
     @functools.cache
     def load(cls, path: Path = WEIGHTS) -> Self:
         with np.load(path) as saved:
-            embeddings = saved["embeddings"].astype(np.float32) * saved["scale"]
-            vocabulary = np.unpackbits(saved["vocabulary"]).astype(bool)
-            return cls(embeddings, saved["output"], vocabulary, saved["tone"], saved["spelling"])
+            return cls(**saved)
 
     def odds(self, text: str, audio: bytes | bytearray, question: Question = _NO_QUESTION) -> float:
         """The log odds that the turn is over. `audio` is its last utterance."""
@@ -125,9 +126,8 @@ class EndOfTurnModel:
         foreign = sum(1 if word.isascii() else len(word) for word in words if word not in known)
         if not known or foreign > len(known):
             return 1.0 if was_asked else 0.0
-        words = [word if word in known else unknown(word) for word in words]
-        hidden = self.embeddings[feature_rows(words, was_asked)].sum(axis=0)
-        return float(np.maximum(0, hidden) @ self.output)
+        rows = feature_rows(words, known, self.word_classes, was_asked=was_asked)
+        return float(np.maximum(0, self.embeddings[rows].sum(axis=0)) @ self.output)
 
 
 class Waiting:
@@ -137,21 +137,27 @@ class Waiting:
         self.waits = waits
         self._pauses = deque[float](maxlen=_PAUSES_REMEMBERED)
         """The longest pause inside each of the last turns."""
+        self._misleading = deque[float](maxlen=_PAUSES_REMEMBERED)
+        """The same, of the pauses that sounded like an end."""
 
-    def note_turn(self, pauses: Sequence[float]) -> None:
+    def note_turn(self, pauses: Sequence[float], misleading: Sequence[float]) -> None:
         self._pauses.append(self._longest_hesitation(pauses))
+        self._misleading.append(self._longest_hesitation(misleading))
 
     def before_answering(self, odds: float, pauses: Sequence[float] = ()) -> float:
         """Seconds of silence to wait before answering. `pauses` are those in this turn."""
         usual = np.interp(odds, [_UNSURE, _SURE], [self.waits.longest, self.waits.shortest])
         # Wait longer than this visitor's own pauses, unless they have certainly finished.
         own = self._longest_hesitation(pauses) + _NOTICING_SECONDS
+        # Those of earlier turns count for less, and least if they did not sound like an end.
+        misleading = max(self._misleading, default=0) + _NOTICING_SECONDS
         earlier = max(self._pauses, default=0) + _NOTICING_SECONDS
         return float(
             max(
                 usual,
                 np.interp(odds, [_SURE, _CERTAIN], [own, 0]),
-                np.interp(odds, [_SURE - 0.5, _CERTAIN - 1], [earlier, 0]),  # these count for less
+                np.interp(odds, [_SURE - 0.5, _CERTAIN - 1], [misleading, 0]),
+                np.interp(odds, [0, _SURE - 0.5], [earlier, 0]),
             )
         )
 
@@ -166,17 +172,17 @@ class Waiting:
 
 def tokens(text: str) -> list[str]:
     """Words, or Chinese characters, with every digit as 0. A filler counts only at the end."""
-    words = words_of(re.sub(r"\d", "0", simplified(text)))
+    text = _DOTTED_TIME.sub(r"\1m", re.sub(r"\d", "0", simplified(text)))
+    words = ["okay" if word == "ok" else word for word in words_of(text)]
     return [word for word in words[:-1] if word not in _FILLERS] + words[-1:]
 
 
-def unknown(word: str) -> str:
-    """The placeholder token for a word that was not in the training data."""
-    return f"?{word[-2:]}" if len(word) > 1 else "?"
-
-
-def feature_rows(words: list[str], was_asked: bool) -> list[int]:
+def feature_rows(
+    words: list[str], known: Container[str], word_classes: NDArray[np.uint8], *, was_asked: bool
+) -> list[int]:
     """The rows of the embedding table that describe a turn's words. Their number is fixed."""
+    classes = [0, 0, *(word_classes.item(hashed(word, VOCABULARY_BITS)) for word in words[-3:])]
+    words = [word if word in known else _placeholder(word, word_classes) for word in words]
     *earlier, third, second, last = ([""] * 10 + words)[-10:]
     first, length = " ".join(words[:2]), min(len(words), 12)
     features = [
@@ -184,6 +190,10 @@ def feature_rows(words: list[str], was_asked: bool) -> list[int]:
         f"second {second}",
         f"third {third}",
         f"before {third} {second}",
+        *(f"classes {classes[-n:]}" for n in (1, 2, 3)),
+        f"second class {classes[-2]}",
+        f"third class {classes[-3]}",
+        f"class after {second} {classes[-1]}",
         f"suffix {last[-3:]}",
         f"second suffix {second[-3:]}",
         *(f"earlier {word}" for word in earlier),
@@ -204,6 +214,13 @@ def spelling_rows(letters: str) -> list[int]:
 
 def hashed(text: str, size: int) -> int:
     return zlib.crc32(text.encode()) % size
+
+
+def _placeholder(word: str, word_classes: NDArray[np.uint8]) -> str:
+    """Stands for an unknown word: its part of speech, or else its last two letters."""
+    if len(word) == 1:
+        return "?"
+    return f"?{word_classes.item(hashed(word, VOCABULARY_BITS)) or word[-2:]}"
 
 
 def _digits_at_end(words: list[str]) -> int:

@@ -417,8 +417,9 @@ class Listener:
         elif not self._is_manual:
             wait = self._waiting.before_tools(self._odds(turn), turn.pauses())
             self._tools_at = max(self._tools_at, last.last_voice_at + wait)
+            # Dictation is not their usual pace.
             if self._model.odds_of_dictation(turn.text, turn.segments[0].asked) is None:
-                self._waiting.note_turn(turn.pauses())  # dictation is not their usual pace
+                self._waiting.note_turn(turn.pauses(), turn.pauses(only_misleading=True))
         self._voice.learn([level for segment in turn.segments for level in segment.levels])
         self._segments = [segment for segment in self._segments if segment not in turn.segments]
         self._caption, self._has_missed_speech, self.last_word_at = "", False, last.last_voice_at

@@ -3,7 +3,7 @@
 import functools
 import random
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +48,17 @@ _DIGITS = {
     "zh": "零 幺 二 三 四 五 六 七 八 九",
 }
 _CALL_OPENERS = "okay|yes|yeah|oh|well|great|okay great|all right|oh okay|and|so|thank you|no|hi"
-_CALL_CLOSERS = "please|thanks|thank you|thank you bye|for me|then|as well|if possible"
+_CALL_CLOSERS = "please|thanks|thank you|thank you bye|for me|then|as well|if possible|too|though"
+_INTERCHANGEABLE = (
+    "north|south|east|west|centre|center",
+    "Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday",
+    "two|three|four|five|six|seven|eight|2|12",
+    "11:30|12:30|13:00|18:30|19:30|9:15|8:45|7 am|10 am|5 pm|4:30 pm|6 o'clock|nine thirty|noon",
+    "cheap|expensive|moderate|small|large|quiet|nice",
+    "Indian|Chinese|Italian|French|Thai|Mexican|British|vegetarian",
+    "hotel|guesthouse|restaurant|museum|college|park|theatre|cinema|shop|clinic|hostel|bar",
+)
+_ALTERNATIVES = {word: group for group in _INTERCHANGEABLE for word in group.split("|")}
 # Each {} is filled from `_SLOTS`, or with a word of that tag from jieba's dictionary.
 _CHINESE_PATTERNS = (
     "{play} {title}|{play} {media} {title}|{play} {nr} 的 {title}|{go} {place}|{find} {place}"
@@ -74,13 +84,14 @@ _SLOTS = {
     "venue": "广场|大厦|公园|酒店|宾馆|饭店|餐厅|超市|商场|医院|中学|小学|大学|小区|花园|中心|银行"
     "|车站|地铁站|机场|市场|公司|分店|店|路|街|馆|寺|村|镇|城|苑|楼|桥|园|厂|所|公寓|加油站",
 }
+# Model-written turns. A "/" marks each earlier place where the turn could also end.
 _EVERYDAY_ENGLISH = Path(__file__).with_name("written-en.txt")
 _EVERYDAY_CHINESE = Path(__file__).with_name("written-zh.txt")
 _CLAUSE_END = re.compile(r"[，。！？,!?]")
 _CHINESE_REPEATS, _EVERYDAY_REPEATS, _ORDER_REPEATS, _WRITTEN_TURNS = 2, 8, 6, 1000
-_PATTERN_REPEATS = 3
-# Turns of calls are cut only after common words that seldom end a request, such as "the".
-_COMMON_WORDS, _SELDOM = 100, 0.05
+_PATTERN_REPEATS, _CALL_TURNS = 3, 18_000
+_WORDS_BETWEEN_PAUSES = 8
+_ENDS_AT_A_MARK = 0.8  # the chance that a pause at a "/" is the end
 
 Phrase = list[str]
 """A list of words. Chinese is split into words, not characters, so no cut falls inside a word."""
@@ -101,20 +112,20 @@ class Examples:
         chinese = [turn for line in data.requests("zh") for turn in _turns_in(line)]
         chinese += _EVERYDAY_CHINESE.read_text("utf-8").split() * _EVERYDAY_REPEATS
         self._chinese = [_tagged(turn) for turn in chinese]
-        self._calls = [x.split() for x in _EVERYDAY_ENGLISH.read_text("utf-8").splitlines()]
-        endings = Counter(phrase[-1] for phrase in self._english)
-        uses = Counter(word for phrase in self._english for word in phrase)
-        self._inner_words = {
-            word for word, n in uses.most_common(_COMMON_WORDS) if endings[word] < _SELDOM * n
-        }
+        self._calls = _EVERYDAY_ENGLISH.read_text("utf-8").splitlines()
+        self._whole_turns = {tuple(tokens(line)) for line in (*data.requests("en"), *self._calls)}
         self._cut_orders = [order.before for order in orders] * _ORDER_REPEATS
         self._random = random.Random(0)
 
     def draw(self) -> list[Example]:
         """Return the examples for one pass over the data, cut at new random places."""
         found = [Example(tokens(text), False, False) for text in self._cut_orders]
-        for phrase in self._english:
-            found += self._from_request(phrase, "en")
+        for phrase in self._english:  # a cut that is some other whole turn is skipped
+            found += (
+                example
+                for example in self._from_request(phrase, "en")
+                if example.is_finished or tuple(example.words) not in self._whole_turns
+            )
         for phrase in self._orders:  # a cut after a word that ends some order may be whole: skip it
             found += (
                 example
@@ -126,7 +137,9 @@ class Examples:
         for _ in range(_WRITTEN_TURNS):
             found += [*self._written("en"), *self._written("zh")]
             for _ in range(_PATTERN_REPEATS):
-                found += [*self._from_call(), *self._from_pattern()]
+                found += self._from_pattern()
+        for _ in range(_CALL_TURNS):
+            found += self._from_call()
         return [example for example in found if example.words]
 
     def _from_request(self, phrase: Phrase, language: Language) -> Iterator[Example]:
@@ -170,16 +183,22 @@ class Examples:
 
     def _from_call(self) -> Iterator[Example]:
         """A turn of a telephone call, which often joins a few short sentences."""
-        chance, last = self._random.random, self._random.choice(self._calls)
+        chance = self._random.random
         opening = [self._any(_CALL_OPENERS)] if chance() < 0.4 else []
-        opening += self._random.choice(self._calls) if chance() < 0.3 else []
+        if chance() < 0.3:
+            opening += [self._random.choice(self._calls), "and" if chance() < 0.3 else ""]
+        last = [
+            self._any(_ALTERNATIVES.get(word, word)) if chance() < 0.5 else word
+            for word in self._random.choice(self._calls).split()
+        ]
         closing = [self._any(_CALL_CLOSERS)] if chance() < 0.2 else []
         was_asked = chance() < 0.7
         yield _example(opening + last + closing, was_asked, is_finished=True)
-        cuts = [n for n in range(1, len(last)) if last[n - 1].lower() in self._inner_words]
-        if cuts := [n for n in cuts if last[:n] not in self._calls]:
-            kept = last[: self._random.choice(cuts)]
-            yield _example(opening + kept, was_asked, is_finished=False)
+        cuts = [n for n in range(1, len(last)) if last[n - 1] != "/"]
+        if chance() < len(cuts) / _WORDS_BETWEEN_PAUSES:
+            cut = self._random.choice(cuts)
+            is_finished = last[cut] == "/" and chance() < _ENDS_AT_A_MARK
+            yield _example(opening + last[:cut], was_asked, is_finished=is_finished)
 
     def _from_pattern(self) -> Iterator[Example]:
         """A short Chinese command, or a place. Names and titles in them can be any words."""
@@ -229,7 +248,13 @@ def _turns_in(line: str) -> list[str]:
 
 
 def _tagged(line: str) -> list[tuple[str, str]]:
-    return [(word, tag) for word, tag in jieba.posseg.cut(line) if tokens(word)]
+    """Words and their tags. jieba joins a number to its measure word, but people pause there."""
+    return [
+        (part, tag)
+        for word, tag in jieba.posseg.cut(line)
+        for part in (word if tag == "m" and word[0] in "几一两三" else [word])
+        if tokens(part)
+    ]
 
 
 @functools.cache

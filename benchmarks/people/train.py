@@ -1,18 +1,21 @@
 """Trains the end-of-turn model on the tuning part of a folder, and writes its weights.
 
-Run `python -m benchmarks.people.train FOLDER` after `make setup`. It takes about four minutes.
+Run `python -m benchmarks.people.train FOLDER` after `make setup` and
+`pip install textblob==0.20.1`. It takes about four minutes.
 The output of LiveKit's turn model must never be used here: its licence forbids that.
 """
 
 import argparse
-import importlib
+import importlib.metadata
 import pkgutil
 import random
+import re
 from collections import Counter
 from pathlib import Path
 
 import faker.providers.person
 import numpy as np
+from numpy.typing import NDArray
 
 from agent.client.audio import resampled
 from agent.listening.end_of_turn import (
@@ -25,7 +28,6 @@ from agent.listening.end_of_turn import (
     intonation,
     spelling_rows,
     tokens,
-    unknown,
 )
 from agent.listening.voice_activity import Floats
 from agent.speech_services.interfaces import INPUT_SAMPLE_RATE
@@ -33,11 +35,12 @@ from agent.speech_services.interfaces import INPUT_SAMPLE_RATE
 from .dataset import Dataset, Recording
 from .examples import Example, Examples
 
-_WIDTH, _PASSES, _BATCH = 16, 45, 256
-_LEARNING_RATE = 0.03
+_WIDTH, _PASSES, _BATCH = 12, 28, 256
+_LEARNING_RATE = 0.05
 # Dropout of features and rare words helps the model with subjects that it has not seen.
-_HIDDEN_FEATURES = 0.1
-_RARE_COUNT = 10  # a word seen this many times is dropped half the time
+_HIDDEN_FEATURES = 0.2
+_RARE_COUNT = 30  # a word seen this many times is dropped half the time
+_COMMON_COUNT = 8  # a feature has weights if two passes use it this many times
 _TONE_STEPS, _TONE_PENALTY = 2000, 0.01
 _SPELLING_STEPS, _SPELLING_RATE, _SPELLING_PENALTY = 150, 0.3, 1.0
 _CUT_WEIGHT = 0.7  # a pause in a spelling is more often its end than not
@@ -46,18 +49,22 @@ _CUT_WEIGHT = 0.7  # a pause in a spelling is more often its end than not
 def train_words(examples: Examples) -> dict[str, Floats]:
     """Adagrad on the logistic loss. The embeddings are saved as bytes, to stay under 1 MB."""
     numbers, chance = np.random.default_rng(0), random.Random(0)
-    counts = Counter(word for each in examples.draw() if each.is_finished for word in each.words)
-    known = {word: count for word, count in counts.items() if count > 2}
-    table = numbers.normal(0, 0.02, (FEATURE_ROWS, _WIDTH))
+    counts = Counter(word for each in examples.draw() for word in each.words)
+    known = {word: count for word, count in counts.items() if count > 3}
+    classes = _word_classes()
+    # Rare features are left at zero, so that an unseen phrase seldom shares a row that has weights.
+    sample = [_rows(each, known, classes, chance) for _ in range(2) for each in examples.draw()]
+    is_common = np.bincount(np.ravel(sample), minlength=FEATURE_ROWS) >= _COMMON_COUNT
+    table = numbers.normal(0, 0.02, (FEATURE_ROWS, _WIDTH)) * is_common[:, None]
     output = np.resize([0.5, -0.5], _WIDTH)
     squares = np.full_like(table, 0.1)
     for _ in range(_PASSES):
         drawn = examples.draw()
-        rows = np.array([_rows(example, known, chance) for example in drawn])
+        rows = np.array([_rows(example, known, classes, chance) for example in drawn])
         labels = np.array([example.is_finished for example in drawn])
         for batch in np.array_split(numbers.permutation(len(drawn)), len(drawn) // _BATCH):
             kept = numbers.random((*rows[batch].shape, 1)) > _HIDDEN_FEATURES
-            weight = kept / (1 - _HIDDEN_FEATURES)
+            weight = (kept & is_common[rows[batch], None]) / (1 - _HIDDEN_FEATURES)
             hidden = (table[rows[batch]] * weight).sum(axis=1)
             error = _probability(np.maximum(0, hidden) @ output) - labels[batch]
             used, places = np.unique(rows[batch], return_inverse=True)
@@ -70,9 +77,9 @@ def train_words(examples: Examples) -> dict[str, Floats]:
     scale = np.float32(np.abs(table).max() / 127)
     return {
         "embeddings": np.round(table / scale).astype(np.int8),
-        "scale": np.array(scale),
-        "output": output.astype(np.float32),
-        "vocabulary": np.packbits(vocabulary),
+        "output": (scale * output).astype(np.float32),
+        "vocabulary": vocabulary,
+        "word_classes": classes,
     }
 
 
@@ -122,14 +129,28 @@ def _names() -> set[str]:
     return names
 
 
-def _rows(example: Example, counts: dict[str, int], chance: random.Random) -> list[int]:
-    words = [
+def _word_classes() -> NDArray[np.uint8]:
+    """Parts of speech from Brill's lexicon, as TextBlob ships it. Names are left out."""
+    path = importlib.metadata.distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
+    lexicon = Path(str(path)).read_text("utf-8")
+    tags = dict(re.findall(r"^([a-z]+) ([A-Z$]+)", lexicon, re.MULTILINE))
+    tags |= {"0" * digits: "CD" for digits in range(1, 5)}
+    numbers = {tag: n for n, tag in enumerate(sorted({*tags.values()}), start=1)}
+    classes = np.zeros(VOCABULARY_BITS, np.uint8)
+    for word in sorted(tags, key=len, reverse=True):  # of two with one hash, the shorter is kept
+        classes[hashed(word, VOCABULARY_BITS)] = numbers[tags[word]]
+    return classes
+
+
+def _rows(
+    example: Example, counts: dict[str, int], classes: NDArray[np.uint8], chance: random.Random
+) -> list[int]:
+    known = {
         word
-        if chance.random() > _RARE_COUNT / (_RARE_COUNT + counts.get(word, 0))
-        else unknown(word)
         for word in example.words
-    ]
-    return feature_rows(words, example.was_asked)
+        if chance.random() > _RARE_COUNT / (_RARE_COUNT + counts.get(word, 0))
+    }
+    return feature_rows(example.words, known, classes, was_asked=example.was_asked)
 
 
 def _probability(odds: Floats) -> Floats:

@@ -36,6 +36,28 @@ def test_a_whole_turn_is_told_from_its_beginning(whole, cut_off):
     assert MODEL.odds_of_words(cut_off) < min(0, MODEL.odds_of_words(whole) - 1)
 
 
+@pytest.mark.parametrize(
+    "text", ["uh no the boiler is leaking", "yes and could you send a plumber", "is there a sauna"]
+)
+def test_an_answer_on_an_unseen_subject_is_whole(text):
+    assert MODEL.odds_of_words(text, was_asked=True) > 0.7
+
+
+def test_the_way_a_recogniser_writes_a_word_changes_nothing():
+    assert MODEL.odds("OK, at 10 a.m.", b"") == MODEL.odds("okay at 10 am", b"")
+
+
+def test_an_earlier_pause_slows_only_the_turns_that_sound_no_more_finished():
+    def waits(pauses, misleading):
+        (waiting := Waiting(WAITS["normal"])).note_turn(pauses, misleading)
+        return [waiting.before_answering(odds) for odds in (-2, 1.5, 4)]
+
+    unfinished, likely, certain = waits([], [])
+    assert unfinished < 2
+    assert waits([2], []) == pytest.approx([2.2, likely, certain])
+    assert waits([2], [2]) == pytest.approx([2.2, 2.2, certain])
+
+
 def test_only_a_mark_of_breaking_off_counts():
     plain = MODEL.odds("can i get a table", b"")
     assert MODEL.odds("Can I get a table?", b"") == MODEL.odds("CAN I GET A TABLE.", b"") == plain
@@ -66,7 +88,7 @@ def test_any_input_gives_a_wait_within_the_projects_bounds(text, audio, waits):
 def test_the_weights_are_small_and_hold_only_numbers():
     assert WEIGHTS.stat().st_size < 1_000_000
     with np.load(WEIGHTS) as saved:
-        assert all(saved[name].dtype.kind in "fiu" for name in saved)
+        assert all(saved[name].dtype.kind in "fiub" for name in saved)
 
 
 def test_any_folder_of_recordings_can_be_split_and_scored():

@@ -17,6 +17,7 @@ from tests.support.listening import Room, Scripted, buzz, mixed, quiet, scaled, 
 pytestmark = pytest.mark.looptime
 
 WHOLE, UNSURE, CUT_OFF = "What time is it in London?", "Je voudrais un café.", "I would like a."
+BARELY_WHOLE, LIKELY_WHOLE = "Is there a pool?", "Is there a pool at the hotel?"
 
 
 def steady(seconds, decibels):
@@ -56,26 +57,33 @@ async def test_a_reply_is_prepared_once_before_the_turn_ends():
     assert room.all(events.LikelyTurn)[0].ended_at == room.all(events.FinishedTurn)[0].ended_at
 
 
-async def test_a_hesitation_is_waited_out_and_teaches_the_visitors_pace():
-    room, text = Room(), "Is there a pool at the hotel?"
-    usual = await wait_after(room, text)
-    await room.say(buzz(1), CUT_OFF, then=1.4)
+@pytest.mark.parametrize(
+    ("opening", "pause", "later"), [(CUT_OFF, 1.4, UNSURE), (BARELY_WHOLE, 1.1, LIKELY_WHOLE)]
+)
+async def test_a_hesitation_is_waited_out_and_teaches_the_visitors_pace(opening, pause, later):
+    usual = await wait_after(room := Room(), later)
+    await room.say(buzz(1), opening, then=pause)
     await room.say(buzz(1), "Room for tonight.", then=6)
-    assert room.turns[1:] == [f"{CUT_OFF} Room for tonight."]
-    assert await wait_after(room, text) > usual + 0.3
+    assert room.turns[1:] == [f"{opening} Room for tonight."]
+    assert await wait_after(room, later) > usual + 0.2
     for _ in range(4):
         await wait_after(room, WHOLE)
-    assert await wait_after(room, text) == pytest.approx(usual, abs=0.04)
+    assert await wait_after(room, later) == pytest.approx(usual, abs=0.04)
 
 
-@pytest.mark.parametrize(
-    ("opening", "slows"), [(CUT_OFF, False), ("Is there a pool at the hotel?", True)]
-)
+async def test_a_pause_in_mid_sentence_does_not_slow_later_whole_turns():
+    usual = await wait_after(room := Room(), LIKELY_WHOLE)
+    await room.say(buzz(1), CUT_OFF, then=1.4)
+    await room.say(buzz(1), "Room for tonight.", then=6)
+    assert await wait_after(room, LIKELY_WHOLE) == pytest.approx(usual, abs=0.04)
+
+
+@pytest.mark.parametrize(("opening", "slows"), [(CUT_OFF, False), (BARELY_WHOLE, True)])
 async def test_only_a_pause_that_sounded_like_an_end_slows_its_own_turn(opening, slows):
     waits = []
     for pause in (0.5, 1.1):
         await (room := Room()).say(buzz(1), opening, then=pause)
-        waits.append(await wait_after(room, "I would like a coffee."))
+        waits.append(await wait_after(room, LIKELY_WHOLE))
         assert len(room.turns) == 1
     assert (waits[1] > waits[0] + 0.1) is slows
 
@@ -432,7 +440,7 @@ async def test_dictation_in_groups_is_one_turn(question, groups):
 
 
 async def test_pauses_in_dictation_do_not_slow_later_turns():
-    room, text = await asked("What is your phone number?"), "Is there a pool at the hotel?"
+    room, text = await asked("What is your phone number?"), UNSURE
     await room.say(buzz(1), "415 555.", then=1.3)
     await room.say(buzz(1), "0142.", then=4)
     assert await wait_after(room, text) == pytest.approx(await wait_after(Room(), text), abs=0.04)
