@@ -202,7 +202,8 @@ async def test_a_slow_answer_gets_one_filler_and_silence_a_clean_end(worker, web
 
 
 async def test_a_handover_and_a_filter_in_the_room(worker, web, lab, configure):
-    configure(model={"hedge-after": "auto"})
+    # A retry could join the race, and take the reply that is scripted for the next turn.
+    configure(model={"hedge-after": "auto", "max-attempts": 1})
     worker()
     broken = streams(*words("It opens at nine. It closes"), 0.1, RESET)
     lab.script("big", broken, fails(400, "content_filter"), says("Hello."))
