@@ -11,6 +11,7 @@ from model_layer.registry import installed
 
 from ..config import setting
 from ..config.file import read_file
+from ..config.operator_token import WEB_URL
 from ..config.recordings import BucketSettings, chosen_place
 from ..errors import SetupError
 from ..listening.end_of_turn import EndOfTurnModel
@@ -42,6 +43,6 @@ livekit_compat.restore_environment()
 with suppress(SetupError, ImportError):
     if read_file(config_path()).records.audio:
         importlib.import_module("agent.call.recording")
-        if isinstance(chosen_place(), BucketSettings) and not setting("NEVERMUTE_WEB_URL"):
+        if isinstance(chosen_place(), BucketSettings) and not setting(WEB_URL):
             importlib.import_module("agent.storage.recordings.bucket")
 livekit_compat.turn_off_unused_work(keeps_watchdog="debug" in setting("NEVERMUTE_LOG").lower())

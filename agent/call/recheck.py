@@ -41,8 +41,9 @@ async def recheck(config: Config, cluster: Cluster) -> None:
             aclosing(SpeechServices(project, config.endpoints, cluster)) as speech,
             asyncio.TaskGroup() as checks,
         ):
+            call_health = cluster.call_health(project)
             for spec in project.call_policy.chain:
-                health, model = cluster.call_health(project)[spec], registry.resolve(spec)
+                health, model = call_health[spec], registry.resolve(spec)
                 if is_due(health) and not (model.unusable or model.stateful):
                     limits = cluster.limits.get(spec.partition(":")[0])
                     request = partial(_ask, spec, registry, project)

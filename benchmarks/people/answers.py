@@ -17,7 +17,7 @@ from livekit.plugins.silero import onnx_model
 
 from agent.client.audio import SAMPLE_RATE, read_clip, resampled
 from agent.listening.numbers import VALUES
-from agent.listening.voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS
+from agent.listening.voice_activity import WINDOW_SAMPLES, WINDOW_SECONDS, floats
 from agent.loadtest.stand_ins.recogniser import WORD
 from agent.speech_services.interfaces import INPUT_SAMPLE_RATE
 
@@ -116,12 +116,12 @@ def speech_spans(samples: bytes) -> list[tuple[float, float]]:
 
 def _voiced_windows(samples: bytes) -> list[int]:
     """Where Silero hears speech, and not a breath or a click. It notices a start late."""
-    values = np.frombuffer(resampled(samples, INPUT_SAMPLE_RATE), np.int16) / np.float32(2**15)
+    values = floats(resampled(samples, INPUT_SAMPLE_RATE))
     windows = values[: len(values) // WINDOW_SAMPLES * WINDOW_SAMPLES].reshape(-1, WINDOW_SAMPLES)
     # The plugin's copy has the MIT licence, which allows training our model on what it finds.
     session = onnx_model.new_inference_session(force_cpu=True)
     silero = onnx_model.OnnxModel(onnx_session=session, sample_rate=INPUT_SAMPLE_RATE)
-    likelihoods = enumerate(map(silero, windows.astype(np.float32)))
+    likelihoods = enumerate(map(silero, windows))
     return [n - back for n, likelihood in likelihoods if likelihood > 0.5 for back in range(3)]
 
 

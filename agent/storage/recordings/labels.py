@@ -42,8 +42,10 @@ def without_label(sql: Connection) -> set[str]:
 
 def lost(sql: Connection, is_wanted: Callable[[Label], bool]) -> list[str]:
     """The wanted calls among those that have a label, but that the database does not list."""
+    if not (labelled := _labelled()):
+        return []
     calls = []
-    for call in _labelled() - rows.listed(sql):
+    for call in labelled - rows.listed(sql):
         with suppress(FileNotFoundError, ValidationError):
             if is_wanted(Label.model_validate_json(_file(call).read_bytes())):
                 calls.append(call)
